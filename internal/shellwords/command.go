@@ -1,0 +1,188 @@
+package shellwords
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// shellOnly are the keywords and builtins of sh and bash, less echo, printf,
+// pwd, test, true and false, which are programs as well.
+var shellOnly = []string{
+	"!", "{", "}", "case", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "select", "then", "time", "until", "while",
+	".", ":", "alias", "bg", "break", "builtin", "cd", "chdir", "command", "continue", "declare", "eval", "exit", "export", "fg", "getopts",
+	"hash", "jobs", "kill", "let", "local", "read", "readonly", "return", "set", "shift", "shopt", "source", "times", "trap", "type",
+	"typeset", "ulimit", "umask", "unalias", "unset", "wait",
+}
+
+// A Command is one parsed command line.
+type Command struct {
+	Source    string // as written, without its comment
+	Program   string // the word that names the program, with variables unexpanded
+	Construct string // the first thing in it that needs a shell; empty for a simple command
+	Braces    bool   // holds an unquoted {, which is text to sh and syntax to bash
+
+	assignments []word
+	words       []word
+	viaEnv      bool // a leading env was dropped, so leading NAME=value fields assign
+}
+
+// Exact returns the command that runs argv as it stands.
+func Exact(argv []string) Command {
+	c := Command{Source: strings.Join(argv, " "), Program: argv[0]}
+	for _, arg := range argv {
+		c.words = append(c.words, word{{text: arg, quoted: true}})
+	}
+	return c
+}
+
+// Parse reads a command line: sh syntax, or a JSON array of strings.
+func Parse(line string) (Command, error) {
+	line = strings.TrimLeft(line, " \t")
+	s := scanner{rest: line}
+	var c Command
+	for s.rest != "" && s.rest[0] != '#' {
+		if op := s.rest[:len(s.rest)-len(strings.TrimLeft(s.rest, operators))]; op != "" {
+			s.needsShell(s.take(len(op)))
+		} else {
+			c.words = append(c.words, s.unquoted(" \t"+operators))
+		}
+		c.Source = line[:len(line)-len(s.rest)]
+		s.rest = strings.TrimLeft(s.rest, " \t")
+	}
+	if exact, ok, err := parseArray(line); ok {
+		return exact, err
+	}
+	switch {
+	case s.err != nil:
+		return c, s.err
+	case c.Source == "":
+		return c, errors.New("the command is missing")
+	}
+	c.Construct, c.Braces = s.construct, s.braces
+	if c.Construct == "" {
+		c.Construct = c.findProgram()
+	}
+	return c, nil
+}
+
+// parseArray reads a JSON argv. ok is false if line was not meant as one:
+// the test command starts with a bracket too.
+func parseArray(line string) (c Command, ok bool, err error) {
+	inner, ok := strings.CutPrefix(line, "[")
+	if !ok {
+		return c, false, nil
+	}
+	var argv []string
+	decoder := json.NewDecoder(strings.NewReader(line))
+	err = decoder.Decode(&argv)
+	source, after := line[:decoder.InputOffset()], strings.TrimSpace(line[decoder.InputOffset():])
+	if err != nil || after != "" && after[0] != '#' {
+		first, _, _ := strings.Cut(strings.TrimSpace(inner), " ")
+		meant := strings.IndexAny(inner, `"'`) == 0 || strings.HasSuffix(first, ",")
+		return c, meant, errors.New(`not a JSON array of strings; write it as ["program", "argument"]`)
+	}
+	switch {
+	case len(argv) == 0 || argv[0] == "":
+		return c, true, errors.New("the command is missing")
+	case !utf8.ValidString(source) || strings.Contains(strings.Join(argv, ""), "\x00"):
+		return c, true, errors.New("a JSON array must be UTF-8 text without NUL")
+	}
+	c = Exact(argv)
+	c.Source = source
+	return c, true, nil
+}
+
+// findProgram sets aside the assignments, exec and env that lead a command.
+// It returns what needs a shell after all, if anything does.
+func (c *Command) findProgram() (construct string) {
+	n := firstCommandWord(c.words)
+	c.assignments, c.words = c.words[:n], c.words[n:]
+	if len(c.words) == 0 {
+		return "an assignment with no command"
+	}
+	switch name := c.words[0].literal(); {
+	case slices.Contains(shellOnly, name), name == "echo" && echoesDiffer(c.words[1:]):
+		return name
+	case name == "exec":
+		if c.words = c.words[1:]; len(c.words) == 0 || c.words[0].isOption() {
+			return name
+		}
+	}
+	c.Program = c.words[0].literal()
+	if c.Program == "env" || c.Program == "/usr/bin/env" {
+		args := c.words[1:]
+		if n := firstCommandWord(args); n < len(args) && !args[n].isOption() {
+			c.words, c.viaEnv, c.Program = args, true, args[n].literal()
+		}
+	}
+	return ""
+}
+
+// echoesDiffer reports whether the echo program would print args otherwise
+// than the builtin of sh.
+func echoesDiffer(args []word) bool {
+	return len(args) > 0 && args[0].isOption() && args[0].literal() != "-n" ||
+		slices.ContainsFunc(args, func(w word) bool { return strings.Contains(w.literal(), `\`) })
+}
+
+func firstCommandWord(words []word) int {
+	for i, w := range words {
+		if _, ok := w.assigned(); !ok {
+			return i
+		}
+	}
+	return len(words)
+}
+
+// assigned returns the name that w assigns to, if it starts with NAME=.
+func (w word) assigned() (name string, ok bool) {
+	if len(w) == 0 || w[0].quoted {
+		return "", false
+	}
+	name, _, ok = strings.Cut(w[0].text, "=")
+	return name, ok && name != "" && nameLength(name) == len(name)
+}
+
+func (w word) isOption() bool { return strings.HasPrefix(w.literal(), "-") }
+
+// Expand returns the arguments of a simple command, and the NAME=value pairs
+// that it adds to its environment.
+func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
+	x := expansion{lookup: lookup, split: true}
+	for _, w := range c.words {
+		if err := x.word(w); err != nil {
+			return nil, nil, err
+		}
+		x.endField()
+	}
+	// The arguments do not see the assignments; later assignments do.
+	seeAssigned := func(name string) (string, bool) {
+		for _, pair := range slices.Backward(assigned) {
+			if value, ok := strings.CutPrefix(pair, name+"="); ok {
+				return value, true
+			}
+		}
+		return lookup(name)
+	}
+	for _, w := range c.assignments {
+		pair, err := w.join(seeAssigned)
+		if x.size += len(pair); err == nil && x.size > maxExpansion {
+			err = errTooLong
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		assigned = append(assigned, pair)
+	}
+	argv = x.fields
+	for c.viaEnv && len(argv) > 0 && strings.Contains(argv[0], "=") {
+		assigned, argv = append(assigned, argv[0]), argv[1:]
+	}
+	if len(argv) == 0 || argv[0] == "" {
+		return nil, nil, errors.New("the command is empty once its variables are expanded")
+	}
+	return argv, assigned, nil
+}

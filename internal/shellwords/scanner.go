@@ -1,0 +1,194 @@
+package shellwords
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// maxDepth bounds the nesting of quotes and substitutions, and so the stack.
+const maxDepth = 64
+
+// shellVariables have a value that only a shell knows.
+var shellVariables = []string{"IFS", "PPID", "OPTIND", "LINENO", "PS1", "PS2", "PS4", "RANDOM", "SECONDS", "UID", "EUID"}
+
+// A scanner reads sh syntax. It reads on past what only a shell can run, to
+// find the comment and any quote left open.
+type scanner struct {
+	rest      string
+	depth     int
+	construct string // the first thing met that needs a shell
+	braces    bool   // an unquoted { was met, which some shells expand
+	err       error
+}
+
+func (s *scanner) take(n int) string {
+	taken := s.rest[:min(n, len(s.rest))]
+	s.rest = s.rest[len(taken):]
+	return taken
+}
+
+func (s *scanner) accept(prefix string) (ok bool) {
+	s.rest, ok = strings.CutPrefix(s.rest, prefix)
+	return ok
+}
+
+// takeUntil takes one byte, and then all up to the first of special.
+func (s *scanner) takeUntil(special string) string {
+	if n := strings.IndexAny(s.rest[1:], special); n >= 0 {
+		return s.take(n + 1)
+	}
+	return s.take(len(s.rest))
+}
+
+func (s *scanner) needsShell(construct string) {
+	if s.construct == "" {
+		s.construct = construct
+	}
+}
+
+func (s *scanner) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+	s.rest = ""
+}
+
+// enclosed runs read on what stands between open, already taken, and close.
+func (s *scanner) enclosed(open, close string, read func()) {
+	if s.depth++; s.depth > maxDepth {
+		s.fail(errors.New("quotes and variables are nested too deeply"))
+	}
+	read()
+	s.depth--
+	if !s.accept(close) {
+		s.fail(fmt.Errorf("%s is never closed; add %s", open, close))
+	}
+}
+
+const operators = "&|;<>()\n"
+
+// unquoted reads a word up to the first unquoted byte of end.
+func (s *scanner) unquoted(end string) (w word) {
+	for s.rest != "" && strings.IndexByte(end, s.rest[0]) < 0 {
+		switch c := s.rest[0]; {
+		case s.accept(`'`):
+			s.enclosed(`'`, `'`, func() {
+				text, _, _ := strings.Cut(s.rest, `'`)
+				w = append(w, part{text: s.take(len(text)), quoted: true})
+			})
+		case s.accept(`"`):
+			s.enclosed(`"`, `"`, func() { w = append(w, s.quoted('"')...) })
+		case s.accept("$'"):
+			s.needsShell("$'")
+			s.skipTo("$'", "'")
+		case c == '$' || c == '`':
+			w = append(w, s.substitution(false))
+		case c == '\\' && len(s.rest) > 1:
+			w = append(w, part{text: s.take(2)[1:], quoted: true})
+		default:
+			if c == '*' || c == '?' || c == '[' || c == '~' && tildeExpandsAfter(w) {
+				s.needsShell(string(c))
+			}
+			s.braces = s.braces || c == '{'
+			w = append(w, part{text: s.takeUntil(end + "'\"$`\\*?[~{")})
+		}
+	}
+	return w
+}
+
+// tildeExpandsAfter reports whether a ~ that follows w may name a home
+// directory: at the start of a word, and after the = or a : of an assignment.
+func tildeExpandsAfter(w word) bool {
+	if len(w) == 0 {
+		return true
+	}
+	last := w[len(w)-1].text
+	_, assigns := w.assigned()
+	return strings.HasSuffix(last, ":") || assigns && strings.HasSuffix(last, "=")
+}
+
+// quoted reads what stands in double quotes, up to end.
+func (s *scanner) quoted(end byte) word {
+	w := word{{quoted: true}} // "" is a field
+	for s.rest != "" && s.rest[0] != end {
+		switch c := s.rest[0]; {
+		case s.accept(`"`): // inside "${V-…}", where shells disagree
+			s.needsShell(`" inside "${…}"`)
+			s.enclosed(`"`, `"`, func() { s.quoted('"') })
+		case end == '"' && s.depth > 1 && s.accept(`\}`): // in ${V-"…"}, likewise
+			s.needsShell(`\}`)
+		case c == '$' || c == '`':
+			w = append(w, s.substitution(true))
+		case c == '\\' && len(s.rest) > 1 && strings.IndexByte("$`\"\\"+string(end), s.rest[1]) >= 0:
+			w = append(w, part{text: s.take(2)[1:], quoted: true})
+		default:
+			w = append(w, part{text: s.takeUntil("\"$`\\}"), quoted: true})
+		}
+	}
+	return w
+}
+
+// substitution reads what starts with $ or a backquote.
+func (s *scanner) substitution(quoted bool) part {
+	p := part{quoted: quoted}
+	switch {
+	case s.accept("`"):
+		s.needsShell("`")
+		s.skipTo("`", "`")
+	case s.accept("$("):
+		s.needsShell("$(")
+		s.skipParentheses()
+	case s.accept("${"):
+		s.enclosed("${", "}", func() {
+			if !s.parameter(&p) {
+				s.needsShell("this form of ${…}")
+			}
+			if quoted {
+				p.arg = s.quoted('}')
+			} else {
+				p.arg = s.unquoted("}")
+			}
+		})
+	case nameLength(s.rest[1:]) > 0:
+		p.name = s.take(1 + nameLength(s.rest[1:]))[1:]
+	case len(s.rest) > 1 && strings.IndexByte("0123456789@*#?-$!", s.rest[1]) >= 0:
+		s.needsShell(s.take(2))
+	default:
+		p.text = s.take(1)
+	}
+	if slices.Contains(shellVariables, p.name) {
+		s.needsShell("$" + p.name)
+	}
+	return p
+}
+
+// parameter reads the name and operator that follow ${, and reports whether
+// they are a form that this package expands.
+func (s *scanner) parameter(p *part) bool {
+	p.name = s.take(nameLength(s.rest))
+	p.colon = s.accept(":")
+	if s.rest != "" && strings.IndexByte("-+?", s.rest[0]) >= 0 {
+		p.op = s.take(1)[0]
+	}
+	return p.name != "" && (p.op != 0 || !p.colon && strings.HasPrefix(s.rest, "}"))
+}
+
+// skipTo passes over text in which only a backslash is special.
+func (s *scanner) skipTo(open, close string) {
+	s.enclosed(open, close, func() {
+		for s.rest != "" && !strings.HasPrefix(s.rest, close) {
+			s.accept(`\`)
+			s.take(1)
+		}
+	})
+}
+
+func (s *scanner) skipParentheses() {
+	s.enclosed("(", ")", func() {
+		for s.unquoted("()"); s.accept("("); s.unquoted("()") {
+			s.skipParentheses()
+		}
+	})
+}

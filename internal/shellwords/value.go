@@ -1,0 +1,92 @@
+package shellwords
+
+import (
+	"errors"
+	"strings"
+)
+
+// A Value is the right side of a setting or of a line in a .env file. Unlike
+// a command it is one string: quotes count only around the whole of it.
+type Value struct{ w word }
+
+// Dollars says which spellings of a variable a value may hold.
+type Dollars bool
+
+const (
+	AnyVariable Dollars = false // $V and ${V}
+	BracedOnly  Dollars = true  // ${V} alone, so that the $ of a password is text
+)
+
+// Literal returns the value that is text and nothing else.
+func Literal(text string) Value { return Value{word{{text: text}}} }
+
+// Expand returns the value with its variables filled in.
+func (v Value) Expand(lookup Lookup) (string, error) { return v.w.join(lookup) }
+
+// String returns the value with its variables unexpanded, fit for a message.
+func (v Value) String() string { return v.w.literal() }
+
+// ReadValue reads the value that text starts with, through the end of its
+// last line, and returns what follows.
+func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
+	s := scanner{rest: strings.TrimLeft(text, " \t")}
+	switch {
+	case s.accept(`'`):
+		s.enclosed(`'`, `'`, func() {
+			for s.rest != "" && s.rest[0] != '\'' {
+				if strings.HasPrefix(s.rest, `\'`) {
+					s.take(1)
+				}
+				v.w = append(v.w, part{text: s.takeUntil(`\'`)})
+			}
+		})
+	case s.accept(`"`):
+		s.enclosed(`"`, `"`, func() { v.w = s.text(`"`, true, dollars) })
+	default:
+		line, rest, _ := strings.Cut(text, "\n")
+		s.rest = strings.Trim(cutComment(line), " \t")
+		v.w = s.text("", false, dollars)
+		return v, rest, s.err
+	}
+	trailing, rest, _ := strings.Cut(s.rest, "\n")
+	if trailing = strings.TrimLeft(trailing, " \t"); trailing != "" && trailing[0] != '#' {
+		s.fail(errors.New("text follows the closing quote; put the whole value in one pair of quotes"))
+	}
+	return v, rest, s.err
+}
+
+func cutComment(line string) string {
+	for i := 1; i < len(line); i++ {
+		if line[i] == '#' && isBlank(line[i-1]) {
+			return line[:i]
+		}
+	}
+	return line
+}
+
+// text reads literal text and variables up to the first byte of end.
+func (s *scanner) text(end string, escapes bool, dollars Dollars) (w word) {
+	const escaped, unescaped = `nrt"\$`, "\n\r\t\"\\$"
+	for s.rest != "" && strings.IndexByte(end, s.rest[0]) < 0 {
+		var p part
+		switch {
+		case escapes && len(s.rest) > 1 && s.rest[0] == '\\' && strings.IndexByte(escaped, s.rest[1]) >= 0:
+			p.text = string(unescaped[strings.IndexByte(escaped, s.take(2)[1])])
+		case strings.HasPrefix(s.rest, `\${`), dollars == AnyVariable && strings.HasPrefix(s.rest, `\$`):
+			p.text = s.take(2)[1:]
+		case s.accept("${"):
+			s.enclosed("${", "}", func() {
+				if !s.parameter(&p) {
+					s.fail(errors.New("${ does not start a variable; put the value in single quotes to keep it as text"))
+				}
+				p.arg = s.text("}", escapes, dollars)
+			})
+		case dollars == AnyVariable && s.rest[0] == '$' && nameLength(s.rest[1:]) > 0:
+			p.name = s.take(1 + nameLength(s.rest[1:]))[1:]
+		default:
+			p.text = s.takeUntil(end + `$\`)
+		}
+		w = append(w, p)
+	}
+	return w
+}

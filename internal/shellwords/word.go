@@ -1,0 +1,139 @@
+// Package shellwords reads simple commands as sh would, and the variables in
+// commands, settings and .env files.
+//
+// Text is parsed once and expanded later, so a variable's value is never read
+// as syntax. No error holds a variable's value.
+package shellwords
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Lookup returns a variable's value, and whether it is set.
+type Lookup func(name string) (value string, ok bool)
+
+// maxExpansion is more than execve takes in one string. It stops a few lines
+// of A=${A}${A} from using up memory.
+const maxExpansion = 1 << 20
+
+var errTooLong = errors.New("its variables expand to more than 1 MiB")
+
+// A word is literal text and variables, in the order written.
+type word []part
+
+type part struct {
+	text   string // the literal text, if name is empty
+	name   string // the variable
+	quoted bool   // not split into fields
+	op     byte   // '-', '+' or '?' in ${name-arg} and its like
+	colon  bool   // op treats an empty variable as unset
+	arg    word
+}
+
+// An expansion collects the fields that words expand to.
+type expansion struct {
+	lookup Lookup
+	split  bool
+	fields []string
+	field  []byte
+	begun  bool // field exists, though it may be empty
+	size   int
+}
+
+func (x *expansion) word(w word) error {
+	for _, p := range w {
+		if err := x.part(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *expansion) part(p part) error {
+	if p.name == "" {
+		return x.text(p.text, p.quoted)
+	}
+	value, set := x.lookup(p.name)
+	set = set && (value != "" || !p.colon)
+	switch {
+	case p.op == '-' && !set, p.op == '+' && set:
+		return x.word(p.arg)
+	case p.op == '?' && !set:
+		if advice := p.arg.literal(); advice != "" {
+			return fmt.Errorf("$%s is not set: %s", p.name, advice)
+		}
+		return fmt.Errorf("$%s is not set", p.name)
+	}
+	return x.text(value, p.quoted)
+}
+
+func (x *expansion) text(s string, quoted bool) error {
+	if x.size += len(s); x.size > maxExpansion {
+		return errTooLong
+	}
+	if quoted || !x.split {
+		x.field, x.begun = append(x.field, s...), true
+		return nil
+	}
+	for i := range len(s) {
+		if isBlank(s[i]) || s[i] == '\n' {
+			x.endField()
+		} else {
+			x.field, x.begun = append(x.field, s[i]), true
+		}
+	}
+	return nil
+}
+
+func (x *expansion) endField() {
+	if x.begun {
+		x.fields = append(x.fields, string(x.field))
+	}
+	x.field, x.begun = x.field[:0], false
+}
+
+// join expands w to one string, with no field splitting.
+func (w word) join(lookup Lookup) (string, error) {
+	x := expansion{lookup: lookup}
+	err := x.word(w)
+	return string(x.field), err
+}
+
+// literal returns w without its quotes, with each variable left as $NAME.
+func (w word) literal() string {
+	var b strings.Builder
+	for _, p := range w {
+		if p.name != "" {
+			b.WriteString("$" + p.name)
+		}
+		b.WriteString(p.text)
+	}
+	return b.String()
+}
+
+// Mentions reports whether text holds $name or ${name, quoted or not: a
+// nested sh -c expands what the outer command quotes.
+func Mentions(text, name string) bool {
+	for _, rest := range strings.Split(text, "$")[1:] {
+		rest = strings.TrimPrefix(rest, "{")
+		if rest[:nameLength(rest)] == name {
+			return true
+		}
+	}
+	return false
+}
+
+// nameLength returns the length of the variable name that s starts with.
+func nameLength(s string) int {
+	for i := range len(s) {
+		c := s[i]
+		if c != '_' && (c|0x20 < 'a' || c|0x20 > 'z') && (i == 0 || c < '0' || c > '9') {
+			return i
+		}
+	}
+	return len(s)
+}
+
+func isBlank(c byte) bool { return c == ' ' || c == '\t' }
