@@ -1,0 +1,184 @@
+package cronexpr
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// The integration tests run the same rows on the built-in zone data alone.
+func TestVectors(t *testing.T) {
+	rows := strings.Split(strings.TrimSpace(string(must(os.ReadFile("testdata/vectors.tsv")))), "\n")[1:]
+	for _, row := range rows {
+		column := strings.Split(row, "\t")
+		s := must(Parse(column[0]))
+		at := must(time.Parse(time.RFC3339, column[2])).In(must(LoadZone(column[1])))
+		for want := range strings.FieldsSeq(column[3]) {
+			if at, _ = s.Next(at); at.Format(time.RFC3339) != want {
+				t.Errorf("%s: got %s, want %s", row, at.Format(time.RFC3339), want)
+			}
+		}
+	}
+}
+
+func TestSameSchedules(t *testing.T) {
+	for a, b := range map[string]string{
+		"@HOURLY": "0 * * * *", "@weekly": "0 0 * * sun", "@annually": "0 0 1 jan *", "0 0 ? * 1": "0 0 * * Monday",
+		"0 0 * * sat-sun": "0 0 * * 0,6", "0 0 * * 5-0": "0 0 * * 5-7", "0 0 * * friL": "0 0 * * 5l", "0 0 * * 7#2": "0 0 * * 0#2",
+		"50/5 0 * * *": "50,55\t0  * * *", "@every 90": "@every 1m 30s",
+	} {
+		if must(Parse(a)) != must(Parse(b)) {
+			t.Errorf("%q and %q differ", a, b)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for expr, want := range map[string]string{
+		"0 0 30 2 *": "never fires", "0 0 31 4,6 *": "write L", "*/90 * * * *": "@every 90m", "0 */24 * * *": "@every 24h",
+		"*/0 * * * *": "from 1 to 59", "0 0 0 * * *": "@every 30s", "0 0 0 * * * 2030": "7 fields", "0 22-2 * * *": "22-23,0-2",
+		"0 0 * * fri-mon": "5-7,0-1", "* * * *": "five fields", "": "five fields", "60 * * * *": "from 0 to 59", "0 0 0 * *": "from 1 to 31",
+		"0 0 * foo *": "such as feb", "0 0 * * 1#6": "from 1 to 5", "0 0 * * L": "5L", "1,,2 * * * *": `minute ""`, "+1 * * * *": "not a number",
+		"@dialy": `"@daily"`, "@daily 3": "nothing may follow", "@every": "duration", "@every 0s": "100ms or more", "CRON_TZ=UTC 0 0 * * *": "timezone",
+	} {
+		if _, err := Parse(expr); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", expr, err, want)
+		}
+	}
+}
+
+func TestRareSchedules(t *testing.T) {
+	for _, c := range [][4]string{
+		{"0 0 31 2 1", "UTC", "2027-01-01T00:00:00Z", "2027-02-01T00:00:00Z"},
+		{"0 0 */28 2 1#5", "UTC", "2072-03-01T00:00:00Z", "2112-02-29T00:00:00Z"},
+		{"0 12 30 12 *", "Pacific/Apia", "2011-12-01T00:00:00Z", "2011-12-31T00:00:00+14:00"},
+		{"* 2 * 3 0L", "Europe/Berlin", "2027-01-01T00:00:00Z", "0001-01-01T00:00:00Z"}, // only ever in the skipped hour
+	} {
+		got, ok := must(Parse(c[0])).Next(must(time.Parse(time.RFC3339, c[2])).In(must(LoadZone(c[1]))))
+		if got.Format(time.RFC3339) != c[3] || ok == got.IsZero() {
+			t.Errorf("%v: got %v, %v", c, got, ok)
+		}
+	}
+}
+
+func TestZoneHints(t *testing.T) {
+	for name, want := range map[string]string{
+		"Europe/Berln": `"Europe/Berlin"`, "america/new york": `"America/New_York"`, "utc": `"UTC"`, "Asia/Toyko": `"Asia/Tokyo"`, "Mars/Olympus": "such as",
+	} {
+		if _, err := LoadZone(name); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", name, err, want)
+		}
+	}
+}
+
+// A randomField is a field's text and, made apart from the parser, its meaning.
+type randomField struct {
+	text string
+	has  func(n int) bool
+}
+
+func newRandomField(r *rand.Rand, low, high, stars int) randomField {
+	a := low + r.IntN(high-low+1)
+	b, step := a+r.IntN(high-a+1), 1+r.IntN(high/2)
+	switch r.IntN(5 + stars) {
+	case 0:
+		return randomField{fmt.Sprint(a), func(n int) bool { return n == a }}
+	case 1:
+		return randomField{fmt.Sprintf("%d,%d", low, a), func(n int) bool { return n == low || n == a }}
+	case 2:
+		return randomField{fmt.Sprintf("%d-%d", a, b), func(n int) bool { return a <= n && n <= b }}
+	case 3:
+		return randomField{fmt.Sprintf("%d-%d/%d", a, b, step), func(n int) bool { return a <= n && n <= b && (n-a)%step == 0 }}
+	case 4:
+		return randomField{fmt.Sprintf("*/%d", step), func(n int) bool { return (n-low)%step == 0 }}
+	}
+	return randomField{"*", func(int) bool { return true }}
+}
+
+// The oracle lives through every real minute around a change of offset, and
+// reads the wall clock at each.
+func TestNextAgainstWalk(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 4))
+	zones := []string{"Australia/Lord_Howe", "America/Santiago", "America/Havana", "Europe/Dublin", "America/New_York", "Antarctica/Troll", "Africa/Casablanca"}
+	fired := 0
+	for range 1500 {
+		zone := must(LoadZone(zones[r.IntN(len(zones))]))
+		start := time.Date(2020+r.IntN(25), time.Month(1+r.IntN(12)), 1, 0, 0, 0, 0, time.UTC).In(zone)
+		for start.AddDate(0, 0, 2).Format("-0700") == start.Format("-0700") && start.Year() < 2046 {
+			start = start.Add(24 * time.Hour)
+		}
+		f := []randomField{newRandomField(r, 0, 59, 1), newRandomField(r, 0, []int{3, 23}[r.IntN(2)], 1), newRandomField(r, 1, 31, 9), newRandomField(r, 1, 12, 30), newRandomField(r, 0, 6, 9)}
+		expr := fmt.Sprint(f[0].text, " ", f[1].text, " ", f[2].text, " ", f[3].text, " ", f[4].text)
+		s, err := Parse(expr)
+		if err != nil {
+			if !strings.Contains(err.Error(), "never fires") {
+				t.Fatalf("%s: %v", expr, err)
+			}
+			continue
+		}
+		matches := func(c time.Time) bool {
+			byDate, byWeekday := f[2].has(c.Day()), f[4].has(int(c.Weekday()))
+			either := f[2].text[0] != '*' && f[4].text[0] != '*'
+			return f[0].has(c.Minute()) && f[1].has(c.Hour()) && f[3].has(int(c.Month())) && (byDate && byWeekday || either && (byDate || byWeekday))
+		}
+		clock := func(t time.Time) time.Time {
+			return time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), 0, 0, time.UTC)
+		}
+		last, reached := start, clock(start)
+		for now := start.Add(time.Minute); now.Sub(start) < 96*time.Hour; now = now.Add(time.Minute) {
+			fires := false
+			for ; reached.Before(clock(now)); fires = fires || matches(reached) {
+				reached = reached.Add(time.Minute)
+			}
+			if f[0].text[0] == '*' || f[1].text[0] == '*' {
+				fires = matches(clock(now))
+			}
+			if !fires {
+				continue
+			}
+			for _, from := range []time.Time{last, last.Add(time.Duration(r.Int64N(int64(now.Sub(last)))))} {
+				if got, ok := s.Next(from); !ok || !got.Equal(now) {
+					t.Fatalf("%s in %s after %s: got %s, want %s", expr, zone, from, got, now)
+				}
+			}
+			last = now
+			fired++
+		}
+		if got, ok := s.Next(last); ok && got.Sub(start) < 96*time.Hour {
+			t.Fatalf("%s in %s after %s: fires at %s, where the walk does not", expr, zone, last, got)
+		}
+	}
+	if fired < 10000 {
+		t.Fatalf("only %d firings were compared", fired)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{"*/5 1-3,7 L jan-mar 5L", "0 2 LW * 1#2", "@every 1h", "@daily", "30 2 ? * sat-sun"} {
+		f.Add(seed, uint32(1.8e9))
+	}
+	zone := must(LoadZone("Australia/Lord_Howe"))
+	f.Fuzz(func(t *testing.T, expr string, unix uint32) {
+		s, err := Parse(expr)
+		if err != nil || s.Reboot {
+			return
+		}
+		from := time.Unix(int64(unix), 0)
+		if next, ok := s.Next(from.UTC()); !ok || !next.After(from) {
+			t.Fatalf("%q after %v in UTC: %v, %v", expr, from, next, ok)
+		}
+		if next, ok := s.Next(from.In(zone)); ok && !next.After(from) {
+			t.Fatalf("%q after %v: %v", expr, from, next)
+		}
+	})
+}

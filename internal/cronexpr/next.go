@@ -1,0 +1,112 @@
+package cronexpr
+
+import "time"
+
+// All arithmetic here is on Unix seconds. A "reading" is what the wall clock
+// shows, held as if it were UTC: an instant plus the zone's offset. time.Date
+// and ZoneBounds are avoided, as neither is reliable around a change of offset.
+const (
+	oneDay = 24 * 60 * 60
+	// The longest wait of a schedule that fires at all is 40 years: 29 February
+	// on a given weekday, across a century that skips its leap day.
+	horizon = 41 * 366 * oneDay
+)
+
+// Next returns the first time later than after at which s fires, in after's
+// zone. ok is false if there is none.
+//
+// A schedule that follows real time fires whenever the clock shows a match.
+// Any other fires when the clock first reaches or passes one, and so right
+// after a skipped hour, and once in a repeated one.
+func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
+	switch {
+	case s.Reboot:
+		return time.Time{}, false
+	case s.Every > 0:
+		return after.Add(s.Every), true
+	}
+	z := zone{after.Location()}
+	now := after.Unix()
+	offset, end := z.offset(now), now+horizon
+	passed := now + offset
+	if change, ok := z.change(now-oneDay, now); ok && !s.realTime {
+		passed = max(passed, change-1+z.offset(change-1))
+	}
+	reading, ok := s.readingAfter(passed, end)
+	for ok {
+		due := reading - offset
+		until := min(due, now+oneDay)
+		change, changed := z.change(now, until)
+		if !changed {
+			if now = until; now == due {
+				return time.Unix(due, 0).In(z.Location), true
+			}
+			continue
+		}
+		now, offset = change, z.offset(change)
+		if s.realTime {
+			reading, ok = s.readingAfter(now+offset-1, end)
+		} else {
+			reading = max(reading, now+offset)
+		}
+	}
+	return time.Time{}, false
+}
+
+// readingAfter returns the first reading later than passed that matches s.
+func (s Schedule) readingAfter(passed, end int64) (int64, bool) {
+	t := time.Unix(passed, 0).UTC().Truncate(time.Minute).Add(time.Minute)
+	for t.Unix() < end {
+		switch {
+		case !s.matchesDay(t):
+			t = t.Truncate(24 * time.Hour).Add(24 * time.Hour)
+		case !s.hours.has(t.Hour()):
+			t = t.Truncate(time.Hour).Add(time.Hour)
+		case !s.minutes.has(t.Minute()):
+			t = t.Add(time.Minute)
+		default:
+			return t.Unix(), true
+		}
+	}
+	return 0, false
+}
+
+func (s Schedule) matchesDay(t time.Time) bool {
+	year, month, day := t.Date()
+	if !s.months.has(int(month)) {
+		return false
+	}
+	daysLeft := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day() - day
+	weekday := int(t.Weekday())
+	lastWorkday := daysLeft == 0 && weekday >= 1 && weekday <= 5 || daysLeft <= 2 && weekday == 5
+	byDate := s.days.has(day) || s.lastDay && daysLeft == 0 || s.lastWorkday && lastWorkday
+	byWeekday := s.weekdays.has(weekday) || s.nthWeekdays[(day-1)/7].has(weekday) || s.lastWeekdays.has(weekday) && daysLeft < 7
+	if s.bothDays {
+		return byDate && byWeekday
+	}
+	return byDate || byWeekday
+}
+
+type zone struct{ *time.Location }
+
+func (z zone) offset(instant int64) int64 {
+	_, offset := time.Unix(instant, 0).In(z.Location).Zone()
+	return int64(offset)
+}
+
+// change returns the instant in (from, to] at which the offset changes. The
+// two are at most a day apart, and no zone changes twice in a day.
+func (z zone) change(from, to int64) (instant int64, ok bool) {
+	before := z.offset(from)
+	if z.offset(to) == before {
+		return 0, false
+	}
+	for to-from > 1 {
+		if middle := from + (to-from)/2; z.offset(middle) == before {
+			from = middle
+		} else {
+			to = middle
+		}
+	}
+	return to, true
+}
