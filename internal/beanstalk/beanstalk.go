@@ -1,0 +1,256 @@
+// Package beanstalk is a client for as much of beanstalkd's protocol as a
+// worker and a producer need.
+package beanstalk
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// MaxBody is the largest job that beanstalkd can be told to accept.
+	MaxBody = 1 << 30
+
+	maxLine  = 1024 // the protocol's longest line is 224 bytes
+	maxStats = 4096
+	retries  = 3 // of a command that the server had no memory for
+)
+
+// A Refusal is an error that the server replied with. The connection is still
+// in step after one; after any other error it must be closed.
+type Refusal string
+
+const (
+	NotFound    Refusal = "NOT_FOUND"
+	Buried      Refusal = "BURIED" // to a put or a release, for want of memory
+	OutOfMemory Refusal = "OUT_OF_MEMORY"
+	Internal    Refusal = "INTERNAL_ERROR"
+	Draining    Refusal = "DRAINING"
+	TooBig      Refusal = "JOB_TOO_BIG"
+
+	timedOut     Refusal = "TIMED_OUT"
+	deadlineSoon Refusal = "DEADLINE_SOON"
+)
+
+func (r Refusal) Error() string { return "the server replied " + string(r) }
+
+// A Conn is one connection. A job's id means nothing on any other, as a server
+// that has restarted gives the same ids out again.
+type Conn struct {
+	conn     net.Conn
+	in       *bufio.Reader
+	patience time.Duration
+}
+
+// A Job is a reserved job, but for its body.
+type Job struct {
+	ID       uint64
+	Tube     string
+	Priority uint32
+	TTR      time.Duration
+	Reserves uint64 // this time included
+}
+
+// New speaks the protocol on conn. A server that is silent for longer than
+// patience, when it owes a reply, is an error.
+func New(conn net.Conn, patience time.Duration) *Conn {
+	return &Conn{conn, bufio.NewReaderSize(conn, maxLine), patience}
+}
+
+// CheckTube returns an error if the server would not take name as a tube's.
+func CheckTube(name string) error {
+	const allowed = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-+/;.$_()"
+	if name == "" || len(name) > 200 || name[0] == '-' || strings.Trim(name, allowed) != "" {
+		return errors.New("a tube's name is 1 to 200 letters, digits and -+/;.$_(), and does not start with -")
+	}
+	return nil
+}
+
+// Watch makes tubes the only ones that Reserve takes from.
+func (c *Conn) Watch(tubes []string) error {
+	ignoreDefault := true
+	for _, tube := range tubes {
+		if _, err := c.ask("watch "+tube, "WATCHING", 0); err != nil {
+			return err
+		}
+		ignoreDefault = ignoreDefault && tube != "default"
+	}
+	if !ignoreDefault {
+		return nil
+	}
+	_, err := c.ask("ignore default", "WATCHING", 0) // last: the only watched tube cannot be ignored
+	return err
+}
+
+// Reserve waits for a job and copies its body to body. It returns nil if none
+// came within wait.
+func (c *Conn) Reserve(wait time.Duration, body io.Writer) (*Job, error) {
+	reply, err := c.ask(fmt.Sprint("reserve-with-timeout ", seconds(wait)), "RESERVED", wait)
+	if err == timedOut || err == deadlineSoon {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	id, size, _ := strings.Cut(reply, " ")
+	job := new(Job)
+	if job.ID, err = strconv.ParseUint(id, 10, 64); err != nil {
+		return nil, unexpected(reply)
+	}
+	if err := c.readChunk(body, size, MaxBody); err != nil {
+		return nil, err
+	}
+	return job, c.describe(job)
+}
+
+// describe fills in what RESERVED leaves out.
+func (c *Conn) describe(job *Job) error {
+	size, err := c.ask(fmt.Sprint("stats-job ", job.ID), "OK", 0)
+	if err != nil {
+		return err
+	}
+	var stats strings.Builder
+	if err := c.readChunk(&stats, size, maxStats); err != nil {
+		return err
+	}
+	stat := func(key string) string {
+		_, rest, _ := strings.Cut(stats.String(), "\n"+key+": ")
+		value, _, _ := strings.Cut(rest, "\n")
+		return strings.Trim(value, `"`) // the tube is quoted from 1.13 on
+	}
+	priority, err1 := strconv.ParseUint(stat("pri"), 10, 32)
+	ttr, err2 := strconv.ParseUint(stat("ttr"), 10, 32)
+	reserves, err3 := strconv.ParseUint(stat("reserves"), 10, 64)
+	if errors.Join(err1, err2, err3, CheckTube(stat("tube"))) != nil {
+		return errors.New("the server's stats for a job lack its tube, pri, ttr or reserves")
+	}
+	job.Tube, job.Priority, job.Reserves = stat("tube"), uint32(priority), reserves
+	job.TTR = time.Duration(max(ttr, 1)) * time.Second
+	return nil
+}
+
+// Touch starts the job's TTR afresh.
+func (c *Conn) Touch(job *Job) error {
+	_, err := c.ask(fmt.Sprint("touch ", job.ID), "TOUCHED", 0)
+	return err
+}
+
+// Delete removes the job for good.
+func (c *Conn) Delete(job *Job) error {
+	_, err := c.ask(fmt.Sprint("delete ", job.ID), "DELETED", 0)
+	return err
+}
+
+// Release puts the job back after delay, at the priority that it had.
+func (c *Conn) Release(job *Job, delay time.Duration) error {
+	_, err := c.ask(fmt.Sprint("release ", job.ID, job.Priority, seconds(delay)), "RELEASED", 0)
+	return err
+}
+
+// Bury sets the job aside until it is kicked, at the priority that it had.
+func (c *Conn) Bury(job *Job) error {
+	_, err := c.ask(fmt.Sprint("bury ", job.ID, job.Priority), "BURIED", 0)
+	return err
+}
+
+// Put adds a job to tube and returns its id.
+func (c *Conn) Put(tube string, body []byte, priority uint32, delay, ttr time.Duration) (id string, err error) {
+	if _, err := c.ask("use "+tube, "USING", 0); err != nil {
+		return "", err
+	}
+	return c.ask(fmt.Sprintf("put %d %d %d %d\r\n%s", priority, seconds(delay), seconds(ttr), len(body), body), "INSERTED", 0)
+}
+
+// ask sends a command, and returns what follows want in the reply. The server
+// may take wait to think before its silence counts.
+func (c *Conn) ask(command, want string, wait time.Duration) (string, error) {
+	for try := 1; ; try++ {
+		if err := c.send(command + "\r\n"); err != nil {
+			return "", err
+		}
+		c.conn.SetReadDeadline(time.Now().Add(wait + c.patience))
+		line, err := c.in.ReadSlice('\n')
+		if err == bufio.ErrBufferFull {
+			return "", unexpected(string(line))
+		} else if err != nil {
+			return "", describeEOF(err)
+		}
+		word, rest, _ := strings.Cut(string(bytes.TrimRight(line, "\r\n")), " ")
+		switch refusal := Refusal(word); {
+		case word == want:
+			return rest, nil
+		case refusal == OutOfMemory && try < retries:
+			time.Sleep(time.Duration(try) * 50 * time.Millisecond)
+		case refusal == NotFound, refusal == Buried, refusal == OutOfMemory, refusal == Internal,
+			refusal == Draining, refusal == TooBig, refusal == timedOut, refusal == deadlineSoon:
+			return rest, refusal
+		default:
+			return "", unexpected(word)
+		}
+	}
+}
+
+// piece is how much of a body must move within one spell of patience.
+const piece = 32 << 10
+
+func (c *Conn) send(text string) error {
+	for text != "" {
+		c.conn.SetWriteDeadline(time.Now().Add(c.patience))
+		n, err := io.WriteString(c.conn, text[:min(len(text), piece)])
+		if err != nil {
+			return err
+		}
+		text = text[n:]
+	}
+	return nil
+}
+
+// readChunk copies the data that a reply announced to w.
+func (c *Conn) readChunk(w io.Writer, announced string, limit uint64) error {
+	left, err := strconv.ParseUint(announced, 10, 64)
+	if err != nil || left > limit {
+		return fmt.Errorf("the server announced %.20q bytes, and the limit is %d", announced, limit)
+	}
+	buffer := make([]byte, max(min(left, piece), 2))
+	read := func(b []byte) error {
+		c.conn.SetReadDeadline(time.Now().Add(c.patience))
+		_, err := io.ReadFull(c.in, b)
+		return describeEOF(err)
+	}
+	for left > 0 {
+		b := buffer[:min(left, piece)]
+		if err := read(b); err != nil {
+			return err
+		}
+		if _, err := w.Write(b); err != nil {
+			return err
+		}
+		left -= uint64(len(b))
+	}
+	if err := read(buffer[:2]); err != nil || string(buffer[:2]) == "\r\n" {
+		return err
+	}
+	return errors.New("the server sent more data than it announced")
+}
+
+func describeEOF(err error) error {
+	if err == io.EOF || err == io.ErrUnexpectedEOF {
+		return errors.New("the server closed the connection")
+	}
+	return err
+}
+
+func unexpected(reply string) error {
+	return fmt.Errorf("unexpected reply %.32q; is this beanstalkd?", reply)
+}
+
+// seconds rounds up, so that a short delay is not none.
+func seconds(d time.Duration) uint32 {
+	return uint32(min((d-1)/time.Second+min(d, 1), 1<<32-1))
+}

@@ -1,0 +1,99 @@
+package beanstalk
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// The integration tests use the real server. This one gives the replies that
+// the real one will not give on demand.
+type scripted struct {
+	net.Conn
+	replies io.Reader
+	sent    bytes.Buffer
+}
+
+func (s *scripted) Read(b []byte) (int, error)       { return s.replies.Read(b) }
+func (s *scripted) Write(b []byte) (int, error)      { return s.sent.Write(b) }
+func (s *scripted) SetReadDeadline(time.Time) error  { return nil }
+func (s *scripted) SetWriteDeadline(time.Time) error { return nil }
+
+func script(replies string) (*Conn, *scripted) {
+	s := &scripted{replies: strings.NewReader(replies)}
+	return New(s, time.Second), s
+}
+
+func stats(yaml string) string { return "OK " + strconv.Itoa(len(yaml)) + "\r\n" + yaml + "\r\n" }
+
+var reserved = "RESERVED 7 4\r\na\r\nb\r\n" + stats("---\nid: 7\ntube: \"mail\"\npri: 4294967295\nttr: 9\ntime-left: -1\nreserves: 2\n")
+
+func TestReserveReadsQuotedTubes(t *testing.T) {
+	c, _ := script(reserved)
+	var body bytes.Buffer
+	job, err := c.Reserve(time.Second, &body)
+	if err != nil || *job != (Job{7, "mail", 4294967295, 9 * time.Second, 2}) || body.String() != "a\r\nb" {
+		t.Fatalf("got %+v, %q, %v", job, body.String(), err)
+	}
+}
+
+func TestBadRepliesToReserve(t *testing.T) {
+	for replies, want := range map[string]string{
+		"RESERVED 1 1073741825\r\n":               "limit",
+		"RESERVED 1 -1\r\n":                       "limit",
+		"RESERVED x 1\r\n":                        "unexpected",
+		"RESERVED 1 5\r\nab":                      "closed",
+		"RESERVED 1 1\r\nabc\r\n":                 "more data",
+		"RESERVED 1 0\r\n\r\nOK 99999\r\n":        "limit",
+		"RESERVED 1 0\r\n\r\n" + stats("---\n"):   "lack",
+		"RESERVED 1 0\r\n\r\nNOT_FOUND\r\n":       "NOT_FOUND",
+		"INTERNAL_ERROR\r\n":                      "INTERNAL_ERROR",
+		strings.Repeat("OUT_OF_MEMORY\r\n", 3):    "OUT_OF_MEMORY",
+		"HTTP/1.1 400 Bad Request\r\n":            "is this beanstalkd",
+		strings.Repeat("x", 1<<20) + "TIMED_OUT.": "unexpected",
+	} {
+		c, _ := script(replies)
+		if _, err := c.Reserve(0, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q: got %v, want %q", replies, err, want)
+		}
+	}
+}
+
+func TestActions(t *testing.T) {
+	c, server := script("OUT_OF_MEMORY\r\nDELETED\r\nBURIED\r\nRELEASED\r\nBURIED\r\n")
+	job := &Job{ID: 7, Priority: 30}
+	got := [...]error{c.Delete(job), c.Release(job, 100*time.Millisecond), c.Release(job, 0), c.Bury(job)}
+	if got != [...]error{nil, Buried, nil, nil} {
+		t.Errorf("got %v", got)
+	}
+	if want := "delete 7\r\ndelete 7\r\nrelease 7 30 1\r\nrelease 7 30 0\r\nbury 7 30\r\n"; server.sent.String() != want {
+		t.Errorf("sent %q, want %q", server.sent.String(), want)
+	}
+}
+
+func TestSilenceIsAnError(t *testing.T) {
+	ours, theirs := net.Pipe()
+	defer ours.Close()
+	go io.Copy(io.Discard, theirs)
+	_, err := New(ours, time.Millisecond).Reserve(0, io.Discard)
+	if timeout, ok := err.(net.Error); !ok || !timeout.Timeout() {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func FuzzReplies(f *testing.F) {
+	f.Add(reserved)
+	f.Add("TIMED_OUT\r\n")
+	f.Fuzz(func(t *testing.T, replies string) {
+		c, _ := script(strings.ReplaceAll(replies, "OUT_OF_MEMORY", "")) // which sleeps
+		var body bytes.Buffer
+		job, err := c.Reserve(0, &body)
+		if err == nil && job != nil && (job.TTR <= 0 || CheckTube(job.Tube) != nil) {
+			t.Fatalf("accepted %+v", job)
+		}
+	})
+}
