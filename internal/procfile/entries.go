@@ -1,0 +1,273 @@
+package procfile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"tend/internal/cronexpr"
+	"tend/internal/shellwords"
+	"tend/internal/suggest"
+)
+
+// A draft is an entry on its way into the plan.
+type draft struct {
+	*Entry
+	place
+	header
+	defaults, own []assignment
+}
+
+// declare drafts the entries of one file.
+func (b *builder) declare(declarations []*declaration, defaults []assignment) {
+	if len(b.drafts)+len(declarations) > MaxInstances {
+		b.problem(declarations[MaxInstances-len(b.drafts)].place, "over the limit of %d entries", MaxInstances)
+		return
+	}
+	for _, decl := range declarations {
+		command, commandErr := shellwords.Parse(decl.command)
+		h, err := parseHeader(decl.header, command.Source)
+		if err = cmp.Or(err, commandErr); err != nil {
+			b.problem(decl.place, "%v", err)
+		}
+		if twin := b.find(h.name); twin != nil {
+			b.problem(decl.place, "%s is declared at %s already; give each entry its own name", h.name, twin.where)
+		} else if h.name != "" {
+			b.draft(decl.place, h, command, defaults, decl.settings)
+		}
+	}
+}
+
+// declareCommand drafts the one entry of tend start -- CMD.
+func (b *builder) declareCommand(defaults []assignment) {
+	h := header{name: b.plan.Name, count: cmp.Or(b.Total, "1")}
+	b.draft(b.newPlace("the command line", ""), h, shellwords.Exact(b.Argv), defaults, nil)
+}
+
+func (b *builder) draft(at place, h header, command shellwords.Command, defaults, own []assignment) {
+	d := &draft{Entry: newEntry(h.name), place: at, header: h, defaults: defaults, own: own}
+	d.Where, d.Command.Command = at.where, command
+	d.needsPort = shellwords.Mentions(command.Source, "PORT")
+	for i, a := range slices.Concat(defaults, own) {
+		if a.setting.fits != nil && shellwords.Mentions(a.text, "PORT") && a.setting.Key != "port" {
+			d.needsPort = true
+		}
+		if a.setting.early && (a.setting.Key != "port" || i >= len(defaults)) { // the file's port is the base
+			b.apply(a, d.Entry, b.plan.Env)
+		}
+	}
+	if h.glued {
+		b.plan.Notes = append(b.plan.Notes, fmt.Sprintf("%s: read %sx%s as %[2]s[x%[3]s]; if it is one name, write %[2]sx%[3]s[x1]", at.where, h.name, h.count))
+	}
+	b.drafts = append(b.drafts, d)
+}
+
+func (b *builder) find(name string) *draft {
+	if i := slices.IndexFunc(b.drafts, func(d *draft) bool { return d.Name == name }); i >= 0 {
+		return b.drafts[i]
+	}
+	return nil
+}
+
+// unknownEntry records that no entry has the name.
+func (b *builder) unknownEntry(at place, name string) {
+	if len(b.problems) > maxProblems {
+		return
+	}
+	var names []string
+	for _, d := range b.drafts {
+		names = append(names, d.Name)
+	}
+	written := value{source: cmp.Or(at.text, name)}
+	b.problem(at, "no entry is named %s%s", written.shown(name), suggest.Hint(name, names))
+}
+
+// environ returns as much of an entry's environment as is known at load.
+func (b *builder) environ(d *draft) Env {
+	env := b.plan.baseEnviron(d.Entry, 1)
+	d.setVariables(&env) // an env file may yet supply what is missing
+	return env
+}
+
+// setCounts takes each count from the header, then from -c.
+func (b *builder) setCounts() {
+	for _, d := range b.drafts {
+		if d.count != "" {
+			v := value{source: d.count, env: b.environ(d)}
+			n, err := ParseCount(v.text())
+			if err = cmp.Or(v.err, err); err != nil {
+				b.problem(d.place, "x%.40s: %v", d.count, err)
+			}
+			d.Count = n
+		}
+	}
+	at := b.newPlace("--concurrency", "")
+	for _, pair := range b.Concurrency {
+		name, count, _ := strings.Cut(pair, "=")
+		n, err := ParseCount(count)
+		switch d := b.find(strings.TrimSpace(name)); {
+		case count == "":
+			b.problem(at, "%q is not NAME=COUNT", pair)
+		case err != nil:
+			b.problem(at, "%s: %v", pair, err)
+		case d != nil:
+			d.Count = n
+		default:
+			b.unknownEntry(at, name)
+		}
+	}
+	for _, name := range b.Names {
+		if d := b.find(name); d != nil {
+			d.Count = max(d.Count, 1)
+		}
+	}
+}
+
+// assignPorts gives web the base, and each other entry that asks the next
+// hundred in which no instance has its port.
+func (b *builder) assignPorts(base int) {
+	baseIsBad := false
+	if text := strings.TrimSpace(b.plan.Env.Get("PORT")); base == 0 && text != "" {
+		base, _ = strconv.Atoi(text)
+		baseIsBad = base < 1 || base > 65535
+	}
+	base = cmp.Or(base, 5000)
+	var holders []*draft
+	hold := func(d *draft, port int) {
+		d.Port, holders = port, append(holders, d)
+		if d.PortOf(max(d.Count, 1)) > 65535 {
+			b.problem(d.place, "its ports would pass 65535; set a lower port")
+		}
+	}
+	var asking []*draft
+	for _, d := range b.drafts {
+		switch {
+		case d.Port != 0:
+			hold(d, d.Port)
+		case d.Name != "web" && !d.needsPort:
+		case baseIsBad && (d.needsPort || d.Count > 1):
+			b.problem(d.place, "$PORT is not a number from 1 to 65535; correct it, or give --port")
+		case baseIsBad:
+		case d.Name == "web":
+			hold(d, base)
+		default:
+			asking = append(asking, d)
+		}
+	}
+	port := base
+	for _, d := range asking {
+		for port <= 65535 && slices.ContainsFunc(holders, func(h *draft) bool {
+			return h.Port < port+max(d.Count, 100) && port < h.Port+max(h.Count, 1)
+		}) {
+			port += 100
+		}
+		hold(d, port)
+	}
+}
+
+// complete applies the rest of an entry's settings, and checks them together.
+func (b *builder) complete(d *draft) {
+	env := b.environ(d)
+	d.Kind = kindOf(d, env)
+	for _, a := range d.own {
+		if !slices.Contains(a.setting.fits, d.Kind) {
+			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it", a.setting.Key, d.Name, d.Kind)
+		}
+	}
+	// In the table's order, so that listen is known to the probes.
+	assignments := slices.Concat(d.defaults, d.own)
+	for i := range Settings {
+		for _, a := range assignments {
+			if a.setting == &Settings[i] && !a.setting.early && slices.Contains(a.setting.fits, d.Kind) {
+				b.apply(a, d.Entry, env)
+			}
+		}
+	}
+	if d.Restart == "" && d.Critical && d.MaxRestarts == NoLimit {
+		d.Restart = Never
+	}
+	d.Restart = cmp.Or(d.Restart, Always)
+	if d.Health != nil && d.Health.Notify {
+		b.problem(d.placeOf("health"), "notify tells only that it is ready; use another probe for health")
+	}
+	if d.Kind == Cron {
+		b.completeSchedule(d, env)
+	}
+}
+
+// placeOf returns where the setting in force was given.
+func (d *draft) placeOf(key string) place {
+	if a, ok := lastOf(slices.Concat(d.defaults, d.own), key); ok {
+		return a.place
+	}
+	return d.place
+}
+
+func lastOf(assignments []assignment, key string) (assignment, bool) {
+	for _, a := range slices.Backward(assignments) {
+		if a.setting.Key == key {
+			return a, true
+		}
+	}
+	return assignment{}, false
+}
+
+// kindOf lets what an entry says of itself decide, before the file's defaults.
+func kindOf(d *draft, env Env) Kind {
+	if d.schedule != "" {
+		return Cron
+	}
+	for _, assignments := range [][]assignment{d.own, d.defaults} {
+		if _, ok := lastOf(assignments, "tube"); ok {
+			return Tube
+		}
+		if a, ok := lastOf(assignments, "once"); ok {
+			if v := (value{source: a.text, literal: a.literal, env: env}); v.boolean() {
+				return Once
+			}
+			return Daemon
+		}
+		if d.Name == "release" {
+			return Once
+		}
+	}
+	return Daemon
+}
+
+func (b *builder) completeSchedule(d *draft, env Env) {
+	v := value{source: d.schedule, env: env}
+	d.ScheduleText = scheduleExpression(v.text())
+	schedule, err := cronexpr.Parse(d.ScheduleText)
+	if err = cmp.Or(v.err, err); err != nil {
+		b.problem(d.place, "schedule: %v", err)
+		return
+	}
+	d.Schedule = schedule
+	onCalendar := !schedule.Reboot && schedule.Every == 0
+	if d.Zone == nil && len(b.problems) <= maxProblems {
+		if d.Zone, err = cronexpr.LoadZone(env.Get("TZ")); err != nil && onCalendar {
+			b.problem(d.place, "$TZ: %v", err)
+		}
+	}
+	d.Zone = cmp.Or(d.Zone, time.UTC)
+	if _, ok := schedule.Next(time.Now().In(d.Zone)); onCalendar && !ok {
+		b.problem(d.place, "schedule: never fires in %s, where daylight saving skips that hour; choose another", d.Zone)
+	}
+}
+
+// chooseShell decides whether a command runs directly, and if it is to run at
+// all, checks that the shell it needs is there.
+func (b *builder) chooseShell(at place, c *Command, shell string, willRun bool) {
+	if c.Construct == "" && c.Braces && shell != "/bin/sh" {
+		c.Construct = "{"
+	}
+	if c.Construct == "" {
+		return
+	}
+	if c.Shell = shell; willRun && !b.Runnable(shell, b.plan.Env) {
+		b.problem(at, "%q needs a shell, and there is no %s; quote it if it is text, use entries and settings in its place, or add a shell to the image", c.Construct, shell)
+	}
+}

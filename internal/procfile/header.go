@@ -1,0 +1,106 @@
+package procfile
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const maxNameLength = 64
+
+// A header is what stands before an entry's colon, with variables unexpanded.
+type header struct {
+	name     string
+	count    string // without its x
+	schedule string // with its @
+	glued    bool   // the count was cut from the end of the name
+}
+
+func isName(s string) bool {
+	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.") == ""
+}
+
+// parseHeader reads name[xN][@cron] in any of its spellings.
+func parseHeader(text, command string) (h header, err error) {
+	if strings.Count(text, "[") != strings.Count(text, "]") {
+		return h, errors.New("a bracket is never closed; write name[x2][@0 3 * * *]: command")
+	}
+	end := strings.IndexFunc(text+" ", func(c rune) bool { return c == '[' || c == '@' || unicode.IsSpace(c) })
+	if h.name = text[:end]; !isName(h.name) || len(h.name) > maxNameLength {
+		return header{}, fmt.Errorf(`%.70q is not a name; use up to %d ASCII letters, digits, "_", "-" and "."`, h.name, maxNameLength)
+	}
+	for piece := range strings.FieldsFuncSeq(text[end:], func(c rune) bool { return c == '[' || c == ']' }) {
+		at := strings.IndexByte(piece+"@", '@')
+		count, schedule := strings.TrimSpace(piece[:at]), strings.TrimSpace(piece[at:])
+		switch {
+		case count != "" && (len(count) < 2 || count[0]|0x20 != 'x'):
+			return h, fmt.Errorf(`%.40q is neither a count nor a schedule; write %s[x2] or %[2]s[@0 3 * * *], or end the line above with \ if this one goes on from it`, count, h.name)
+		case count != "" && h.count != "", schedule != "" && h.schedule != "":
+			return h, errors.New("an entry takes one count and one schedule; write a second entry for the other")
+		case count != "":
+			h.count = strings.TrimSpace(count[1:])
+		}
+		h.schedule += schedule
+	}
+	if h.count != "" {
+		return h, nil
+	}
+	stem := strings.TrimRight(h.name, "0123456789")
+	if stem == h.name || len(stem) < 2 || stem[len(stem)-1] != 'x' {
+		return h, nil
+	}
+	whole, name, count := h.name, stem[:len(stem)-1], h.name[len(stem):]
+	if n, _ := strconv.Atoi(count); n <= 1 || strings.Contains(strings.ToLower(command), strings.ToLower(stem)) {
+		return h, fmt.Errorf("x%s may be a count or part of the name; write %s[x%[1]s] or %[3]s[x1]", count, name, whole)
+	}
+	h.name, h.count, h.glued = name, count, true
+	return h, nil
+}
+
+// scheduleExpression turns a header's schedule into a cron expression. The @
+// of a macro may be the header's own.
+func scheduleExpression(text string) string {
+	expr := strings.TrimSpace(strings.TrimPrefix(text, "@"))
+	if expr != "" && unicode.IsLetter(rune(expr[0])) && !strings.Contains(expr, "=") {
+		return "@" + expr
+	}
+	return expr
+}
+
+// ParseCount reads a number of instances: digits, cpu or a boolean.
+func ParseCount(text string) (int, error) {
+	if text = strings.TrimSpace(text); strings.EqualFold(text, "cpu") {
+		return min(usableCPUs(), MaxInstances), nil
+	}
+	if on, ok := parseBool(text); on {
+		return 1, nil
+	} else if ok || text == "" {
+		return 0, nil
+	}
+	n, err := strconv.ParseUint(text, 10, 64)
+	switch {
+	case n > MaxInstances:
+		return 0, fmt.Errorf("over the limit of %d instances", MaxInstances)
+	case err != nil:
+		return 0, errors.New("not a count; write a whole number, cpu, true or false")
+	}
+	return int(n), nil
+}
+
+// usableCPUs honours the container's CPU quota, rounded up, as well as its
+// affinity. GOMAXPROCS would do, but that it is never under two.
+func usableCPUs() int {
+	read := func(name string) string {
+		text, _ := readRegularFile("/sys/fs/cgroup/" + name)
+		return text + " "
+	}
+	var quota, period int64
+	fmt.Sscan(strings.ReplaceAll(read("cpu.max")+read("cpu/cpu.cfs_quota_us")+read("cpu/cpu.cfs_period_us"), "\n", " "), &quota, &period)
+	if quota <= 0 || period <= 0 {
+		return runtime.NumCPU()
+	}
+	return int(min(int64(runtime.NumCPU()), (quota+period-1)/period))
+}

@@ -1,0 +1,135 @@
+package procfile
+
+import (
+	"strings"
+	"time"
+)
+
+// A Setting is one key, whether in a file, as --key or as TEND_KEY.
+type Setting struct {
+	Key  string
+	Arg  string // the form of its value; empty for a boolean
+	Help string
+
+	fits    []Kind // nil for a setting of the whole file
+	repeats bool   // several lines add up
+	early   bool   // others may depend on it
+	set     func(*Plan, *Entry, *value)
+}
+
+var (
+	anyKind = []Kind{Daemon, Once, Cron, Tube}
+	daemons = []Kind{Daemon}
+	crons   = []Kind{Cron}
+	tubes   = []Kind{Tube}
+)
+
+// Settings declares every setting, once. The defaults are in newEntry and Load.
+var Settings = []Setting{
+	{Key: "env", Arg: "NAME=value", Help: "set a variable; repeats", fits: anyKind, repeats: true, early: true,
+		set: func(_ *Plan, e *Entry, v *value) { e.env = append(e.env, v.variable()) }},
+	{Key: "env-file", Arg: "PATH", Help: "read variables at each start; repeats", fits: anyKind, repeats: true, early: true,
+		set: func(_ *Plan, e *Entry, v *value) { e.envFiles = append(e.envFiles, *v.deferred()) }},
+	{Key: "port", Arg: "N", Help: "PORT of the first instance", fits: anyKind, early: true,
+		set: func(_ *Plan, e *Entry, v *value) { e.Port, e.needsPort = v.number(1, 65535), true }},
+	{Key: "shell", Arg: "PATH", Help: "runs commands that are not simple (/bin/sh)", fits: anyKind, early: true,
+		set: func(_ *Plan, e *Entry, v *value) { e.shell = v.required() }},
+	{Key: "dir", Arg: "PATH", Help: "working directory", fits: anyKind,
+		set: func(_ *Plan, e *Entry, v *value) { e.Dir = v.deferred() }},
+	{Key: "user", Arg: "USER[:GROUP]", Help: "run as this user, by name or number", fits: anyKind,
+		set: func(_ *Plan, e *Entry, v *value) { e.User = v.deferred() }},
+	{Key: "once", Help: "run to the end; a failure stops everything", fits: []Kind{Daemon, Once},
+		set: func(_ *Plan, _ *Entry, v *value) { v.boolean() }}, // see kindOf
+	{Key: "after", Arg: "NAME…", Help: "entries that must be ready first", fits: anyKind,
+		set: func(_ *Plan, e *Entry, v *value) { e.After = v.list() }},
+	{Key: "critical", Help: "when it ends for good, stop everything", fits: []Kind{Daemon, Once},
+		set: func(_ *Plan, e *Entry, v *value) { e.Critical = v.boolean() }},
+	{Key: "restart", Arg: "always|on-failure|never", Help: "when to start it again (always)", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.Restart = oneOf(v, v.text(), Always, OnFailure, Never) }},
+	{Key: "restart-delay", Arg: "DURATION", Help: "fixed wait after a failure", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.RestartDelay = new(v.duration(0)) }},
+	{Key: "restart-delay-max", Arg: "DURATION", Help: "most that the spacing of restarts grows to (30s)", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.RestartDelayMax = v.duration(0) }},
+	{Key: "max-restarts", Arg: "N", Help: "give up after N failures in a row", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.MaxRestarts = v.limit(0) }},
+	{Key: "listen", Arg: "ADDRESS", Help: "hold a socket and pass it to every instance", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.Listen = v.listenAddress() }},
+	{Key: "ready", Arg: "PROBE", Help: "when it counts as started", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.Ready = v.probe(e) }},
+	{Key: "ready-timeout", Arg: "DURATION", Help: "fail if not ready by then", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.ReadyTimeout = v.timeout() }},
+	{Key: "health", Arg: "PROBE", Help: "checked from when it is ready", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.Health = v.probe(e) }},
+	{Key: "health-interval", Arg: "DURATION", Help: "time between checks (10s)", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.HealthInterval = v.duration(10 * time.Millisecond) }},
+	{Key: "health-retries", Arg: "N", Help: "restart after N misses in a row; 0 only reports (3)", fits: daemons,
+		set: func(_ *Plan, e *Entry, v *value) { e.HealthRetries = v.number(0, NoLimit) }},
+	{Key: "stop-signal", Arg: "SIGNAL", Help: "asks it to stop (TERM)", fits: anyKind,
+		set: func(_ *Plan, e *Entry, v *value) { e.StopSignal = v.signal(v.text()) }},
+	{Key: "stop-timeout", Arg: "DURATION|none", Help: "time from a stop to KILL (28s)", fits: anyKind,
+		set: func(_ *Plan, e *Entry, v *value) { e.StopTimeout = v.stopTimeout() }},
+	{Key: "signal-target", Arg: "group|leader", Help: "who gets its signals (group)", fits: anyKind,
+		set: func(_ *Plan, e *Entry, v *value) { e.SignalLeader = oneOf(v, v.text(), "group", "leader") == "leader" }},
+	{Key: "timeout", Arg: "DURATION", Help: "longest run of a job", fits: []Kind{Once, Cron, Tube},
+		set: func(_ *Plan, e *Entry, v *value) { e.Timeout = v.timeout() }},
+	{Key: "overlap", Arg: "skip|wait|allow", Help: "when the last run is still going (skip)", fits: crons,
+		set: func(_ *Plan, e *Entry, v *value) { e.Overlap = oneOf(v, v.text(), Skip, Wait, Allow) }},
+	{Key: "timezone", Arg: "ZONE", Help: "zone of the schedule ($TZ)", fits: crons,
+		set: func(_ *Plan, e *Entry, v *value) { e.Zone = v.zone(v.required()) }},
+	{Key: "tube", Arg: "NAME…", Help: "run once for each beanstalkd job in these tubes", fits: tubes,
+		set: func(_ *Plan, e *Entry, v *value) { e.Tubes = v.tubes() }},
+	{Key: "beanstalkd", Arg: "ADDRESS", Help: "the server (127.0.0.1:11300)", fits: tubes,
+		set: func(_ *Plan, e *Entry, v *value) { e.Beanstalkd = v.address("11300") }},
+	{Key: "on-exit", Arg: "CODE:ACTION…", Help: "delete, release or bury a job that failed (bury)", fits: tubes, repeats: true,
+		set: func(p *Plan, e *Entry, v *value) { v.jobActions(e.OnExit, p.exitCodes) }},
+	{Key: "release-delay", Arg: "DURATION", Help: "wait before a released job is ready (60s)", fits: tubes,
+		set: func(_ *Plan, e *Entry, v *value) { e.ReleaseDelay = v.duration(0) }},
+	{Key: "max-tries", Arg: "N", Help: "from the Nth try on, bury rather than release", fits: tubes,
+		set: func(_ *Plan, e *Entry, v *value) { e.MaxTries = v.limit(1) }},
+	{Key: "log-format", Arg: "text|json|raw|inherit", Help: "how output is passed on (text)", fits: anyKind,
+		set: func(_ *Plan, e *Entry, v *value) { e.LogFormat = oneOf(v, v.text(), Text, JSON, Raw, Inherit) }},
+
+	{Key: "log-time", Arg: "clock|rfc3339|none", Help: "time in the prefix (clock)",
+		set: func(p *Plan, _ *Entry, v *value) { p.LogTime = oneOf(v, v.text(), "clock", "rfc3339", "none") }},
+	{Key: "color", Arg: "auto|always|never", Help: "colour the prefix (auto)",
+		set: func(p *Plan, _ *Entry, v *value) { p.Color = oneOf(v, v.text(), "auto", "always", "never") }},
+	{Key: "notices", Help: "tell of starts and clean exits (true)",
+		set: func(p *Plan, _ *Entry, v *value) { p.Notices = v.boolean() }},
+	{Key: "logger", Arg: "COMMAND", Help: "gets all output on its stdin",
+		set: func(p *Plan, _ *Entry, v *value) { p.Logger = v.logger() }},
+	{Key: "spawn-interval", Arg: "DURATION", Help: "pause between first starts",
+		set: func(p *Plan, _ *Entry, v *value) { p.SpawnInterval = v.duration(0) }},
+	{Key: "on-signal", Arg: "SIGNAL:ACTION…", Help: "stop, kill, reload, forward or ignore", repeats: true,
+		set: func(p *Plan, _ *Entry, v *value) { v.signalActions(p.OnSignal) }},
+	{Key: "exit-codes", Arg: "NAME:CODE…", Help: "names for on-exit to use", repeats: true,
+		set: func(p *Plan, _ *Entry, v *value) { v.exitCodes(p.exitCodes) }},
+	{Key: "name", Arg: "NAME", Help: "what control commands call this tend (the Procfile's folder)",
+		set: func(p *Plan, _ *Entry, v *value) { p.Name = v.name() }},
+	{Key: "socket", Arg: "PATH|none", Help: "a file for the control socket; none turns control off",
+		set: func(p *Plan, _ *Entry, v *value) { p.Socket = v.socket() }},
+}
+
+// ForEntries reports whether the setting may stand under an entry.
+func (s *Setting) ForEntries() bool { return s.fits != nil }
+
+// Variable returns the name of the variable that gives the setting.
+func (s *Setting) Variable() string {
+	return "TEND_" + strings.ToUpper(strings.ReplaceAll(s.Key, "-", "_"))
+}
+
+// SettingKeys returns the key of every setting.
+func SettingKeys() (keys []string) {
+	for _, s := range Settings {
+		keys = append(keys, s.Key)
+	}
+	return keys
+}
+
+func findSetting(key string) *Setting {
+	for i := range Settings {
+		if strings.EqualFold(Settings[i].Key, key) {
+			return &Settings[i]
+		}
+	}
+	return nil
+}

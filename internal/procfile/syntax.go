@@ -1,0 +1,171 @@
+package procfile
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"tend/internal/suggest"
+)
+
+// A document is one Procfile, cut into its lines but not yet understood.
+type document struct {
+	settings []assignment // those before the first entry
+	entries  []*declaration
+}
+
+// A declaration is an entry as written.
+type declaration struct {
+	place
+	header, command string
+	indent          int
+	settings        []assignment
+}
+
+// An assignment is a setting as written in a file, a variable or a flag.
+type assignment struct {
+	place
+	setting *Setting
+	text    string
+	literal bool // from a flag or a variable, and so expanded already
+}
+
+func (b *builder) readDocument(name, text string) (doc document) {
+	var last *declaration
+	for number, line := range logicalLines(text) {
+		if len(b.problems) > maxProblems {
+			break
+		}
+		trimmed := strings.TrimSpace(line)
+		indent := strings.Index(line, trimmed)
+		at := b.newPlace(fmt.Sprint(name, ":", number), trimmed)
+		i := separator(trimmed)
+		if i < 0 {
+			b.problem(at, `neither "name: command" nor "key = value"; if it goes on from the line above, end that one with \`)
+			continue
+		}
+		left, right := strings.TrimSpace(trimmed[:i]), trimmed[i+1:]
+		if trimmed[i] == ':' {
+			if last != nil && indent > last.indent && findSetting(left) != nil {
+				at.text = left + ":"
+				b.problem(at, "a setting takes =, not a colon; write %s = …", left)
+				continue
+			}
+			last = &declaration{place: at, header: left, command: right, indent: indent}
+			doc.entries = append(doc.entries, last)
+			continue
+		}
+		a := assignment{place: at, setting: findSetting(left), text: right}
+		if a.setting == nil || a.setting.Key == "env" {
+			a.place.text = left + " = …"
+		}
+		switch {
+		case a.setting == nil:
+			b.problem(a.place, "%s", unknownKey(left))
+		case last == nil:
+			doc.settings = b.addSetting(doc.settings, a)
+		case a.setting.fits == nil:
+			b.problem(a.place, "%s holds for the whole file; move it above the first entry", a.setting.Key)
+		case indent == 0:
+			b.problem(a.place, "indent this setting to give it to the entry above, or move it above the first entry to give it to all")
+		default:
+			last.settings = b.addSetting(last.settings, a)
+		}
+	}
+	return doc
+}
+
+func (b *builder) addSetting(to []assignment, a assignment) []assignment {
+	if !a.setting.repeats {
+		for _, earlier := range to {
+			if earlier.setting == a.setting {
+				b.problem(a.place, "%s is set at %s already; keep one line", a.setting.Key, earlier.where)
+				return to
+			}
+		}
+	}
+	return append(to, a)
+}
+
+func unknownKey(key string) string {
+	hint := suggest.Hint(key, SettingKeys())
+	switch {
+	case strings.HasPrefix(key, "-") || !isName(key):
+		hint = `; an entry is "name: command", and a line goes on to the next when it ends with \`
+	case hint == "" && key == strings.ToUpper(key):
+		hint = fmt.Sprintf("; to set a variable, write env = %.60s=…", key)
+	case hint == "":
+		hint = "; tend help start lists the settings"
+	}
+	return fmt.Sprintf("unknown setting %.60q%s", key, hint)
+}
+
+// separator returns the index of the first : or = outside brackets and ${…}.
+func separator(line string) int {
+	depth := 0
+	for i, c := range []byte(line) {
+		switch {
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			depth--
+		case depth <= 0 && (c == ':' || c == '='):
+			return i
+		case c == '#' && i > 0 && (line[i-1] == ' ' || line[i-1] == '\t'):
+			return -1
+		}
+	}
+	return strings.IndexByte(line, ':') // a bracket is left open, which the header's reader will say
+}
+
+// logicalLines yields each line that is not blank or a comment, joined with
+// the lines that continue it, and the number of its first.
+func logicalLines(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		var joined strings.Builder
+		var quote byte
+		first := 0
+		for i, line := range strings.Split(text+"\n", "\n") {
+			trimmed := strings.TrimSpace(line)
+			continues := strings.HasSuffix(trimmed, `\`)
+			if joined.Len() == 0 {
+				first, quote = i+1, 0
+			}
+			// A comment may stand among continued lines, and go on as they do.
+			comment := quote == 0 && strings.HasPrefix(trimmed, "#") || joined.Len() == 0 && strings.HasPrefix(trimmed, "//")
+			if !comment {
+				if continues, quote = endsInBackslash(trimmed, quote); continues {
+					line = line[:strings.LastIndexByte(line, '\\')]
+				}
+				joined.WriteString(line)
+			}
+			if continues {
+				continue
+			}
+			if strings.TrimSpace(joined.String()) != "" && !yield(first, joined.String()) {
+				return
+			}
+			joined.Reset()
+		}
+	}
+}
+
+// endsInBackslash reports whether line ends in a backslash that is neither
+// escaped nor in a comment. quote is the quote that is open before, and after.
+func endsInBackslash(line string, quote byte) (bool, byte) {
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case c == '\\' && i == len(line)-1:
+			return true, quote
+		case c == '\\' && quote != '\'':
+			i++
+		case c == quote:
+			quote = 0
+		case quote == 0 && (c == '\'' || c == '"'):
+			quote = c
+		case quote == 0 && c == '#' && i > 0 && (line[i-1] == ' ' || line[i-1] == '\t'):
+			return false, 0
+		}
+	}
+	return false, quote
+}

@@ -1,0 +1,343 @@
+package procfile
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+	"unicode"
+
+	"tend/internal/beanstalk"
+	"tend/internal/cronexpr"
+	"tend/internal/shellwords"
+	"tend/internal/suggest"
+)
+
+// A value reads the right side of a setting as one type or another. It keeps
+// its first error, which never holds what a variable expanded to.
+type value struct {
+	source  string
+	literal bool
+	env     Env
+	err     error
+}
+
+func (v *value) check(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
+
+func (v *value) fail(format string, args ...any) { v.check(fmt.Errorf(format, args...)) }
+
+// shown returns word, a part of the expanded value, if it was written so.
+func (v *value) shown(word string) string {
+	if strings.Contains(v.source, word) {
+		return fmt.Sprintf("%.60q", word)
+	}
+	return "a variable's value"
+}
+
+func (v *value) parse(text string) shellwords.Value {
+	if v.literal {
+		return shellwords.Literal(text)
+	}
+	parsed, _, err := shellwords.ReadValue(text, shellwords.AnyVariable)
+	v.check(err)
+	return parsed
+}
+
+// deferred returns a value that is expanded at each start.
+func (v *value) deferred() *shellwords.Value {
+	parsed := v.parse(v.source)
+	if parsed.String() == "" {
+		v.fail("the value is missing")
+	}
+	return &parsed
+}
+
+func (v *value) text() string {
+	text, err := v.parse(v.source).Expand(v.env.Lookup)
+	v.check(err)
+	return strings.TrimSpace(text)
+}
+
+func (v *value) required() string {
+	text := v.text()
+	if text == "" {
+		v.fail("the value is empty")
+	}
+	return text
+}
+
+func (v *value) isNone() bool { return strings.EqualFold(v.text(), "none") }
+
+func (v *value) list() []string {
+	return strings.FieldsFunc(v.text(), func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+}
+
+// pairs reads a list of key:value.
+func (v *value) pairs(example string, each func(key, value string)) {
+	items := v.list()
+	for i := 0; i < len(items); i++ {
+		key, value, ok := strings.Cut(items[i], ":")
+		if ok && value == "" && i+1 < len(items) { // a blank after the colon
+			i++
+			value = items[i]
+		}
+		if key == "" || value == "" {
+			v.fail("%s is not a pair such as %s", v.shown(items[i]), example)
+			return
+		}
+		each(key, value)
+	}
+}
+
+func oneOf[T ~string](v *value, word string, choices ...T) T {
+	var names []string
+	for _, choice := range choices {
+		if strings.EqualFold(word, string(choice)) {
+			return choice
+		}
+		names = append(names, string(choice))
+	}
+	v.fail("%s is not known%s", v.shown(word), suggest.Hint(word, names))
+	return choices[0]
+}
+
+func parseBool(text string) (value, ok bool) {
+	i := slices.Index([]string{"false", "true", "no", "yes", "off", "on", "0", "1"}, strings.ToLower(text))
+	return i%2 == 1, i >= 0
+}
+
+func (v *value) boolean() bool {
+	on, ok := parseBool(v.text())
+	if !ok {
+		v.fail("write true or false")
+	}
+	return on
+}
+
+func (v *value) number(least, most int) int {
+	n, err := strconv.Atoi(v.text())
+	if err == nil && least <= n && n <= most {
+		return n
+	}
+	if most == NoLimit {
+		v.fail("write a whole number from %d up", least)
+	}
+	v.fail("write a whole number from %d to %d", least, most)
+	return least
+}
+
+func (v *value) limit(least int) int {
+	if v.isNone() {
+		return NoLimit
+	}
+	return v.number(least, NoLimit)
+}
+
+func (v *value) duration(least time.Duration) time.Duration {
+	d, err := cronexpr.ParseDuration(v.text())
+	if v.check(err); d < least {
+		v.fail("write %v or more", least)
+	}
+	return min(d, Forever)
+}
+
+func (v *value) timeout() time.Duration {
+	if v.isNone() {
+		return Forever
+	}
+	d := v.duration(0)
+	if d == 0 {
+		v.fail("0 would leave no time at all; write none for no limit")
+	}
+	return d
+}
+
+func (v *value) stopTimeout() StopTimeout {
+	if v.isNone() {
+		return StopTimeout{Forever, Forever}
+	}
+	d := v.duration(0)
+	return StopTimeout{d, d}
+}
+
+// ParseStopTimeout reads a stop-timeout that comes with no Procfile.
+func ParseStopTimeout(text string) (StopTimeout, error) {
+	v := value{source: text, literal: true}
+	timeout := v.stopTimeout()
+	return timeout, v.err
+}
+
+func (v *value) name() string {
+	name := v.text()
+	if !isName(name) || len(name) > maxNameLength {
+		v.fail(`use 1 to %d ASCII letters, digits, "_", "-" and "."`, maxNameLength)
+	}
+	return name
+}
+
+func (v *value) socket() string {
+	if v.isNone() {
+		return "none"
+	}
+	address, err := ParseAddress("unix:"+strings.TrimPrefix(v.text(), "unix:"), "")
+	v.check(err)
+	return address.Addr
+}
+
+func (v *value) variable() variable {
+	name, text, ok := strings.Cut(v.source, "=")
+	if name = strings.TrimSpace(name); !ok || !isName(name) {
+		v.fail("write NAME=value, with any quotes around the value alone")
+	}
+	return variable{name, v.parse(text)}
+}
+
+func (v *value) signal(word string) syscall.Signal {
+	sig, err := ParseSignal(word)
+	if err != nil {
+		v.fail("%s is %v", v.shown(word), err)
+	}
+	return sig
+}
+
+func (v *value) signalActions(into map[syscall.Signal]SignalAction) {
+	v.pairs("WINCH:stop", func(name, action string) {
+		sig := v.signal(name)
+		if !Receivable(sig) {
+			v.fail("tend cannot act on %s; choose another signal", SignalName(sig))
+		}
+		into[sig] = oneOf(v, action, Stop, Kill, Reload, Forward, Ignore)
+	})
+}
+
+var otherEnds = []string{"timeout", "signal", "default"}
+
+func (v *value) exitCode(word string) int {
+	code, err := strconv.ParseUint(word, 10, 8)
+	if err != nil || code == 0 {
+		v.fail("%s is not an exit code from 1 to 255", v.shown(word))
+	}
+	return int(code)
+}
+
+func (v *value) exitCodes(into map[string]int) {
+	v.pairs("database_error:1", func(name, code string) {
+		if name = strings.ToLower(name); !isName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
+			v.fail("%s cannot name an exit code; write a name of your own first, as in database_error:1", v.shown(name))
+		}
+		into[name] = v.exitCode(code)
+	})
+}
+
+func (v *value) jobActions(into map[string]JobAction, names map[string]int) {
+	v.pairs("2:release", func(word, action string) {
+		end := strings.ToLower(word)
+		if code, ok := names[end]; ok {
+			end = strconv.Itoa(code)
+		} else if unicode.IsDigit(rune(end[0])) {
+			end = strconv.Itoa(v.exitCode(word))
+		} else if !slices.Contains(otherEnds, end) {
+			known := append(slices.Sorted(maps.Keys(names)), otherEnds...)
+			v.fail("%s is not named in exit-codes%s", v.shown(word), suggest.Hint(end, known))
+		}
+		into[end] = oneOf(v, action, Delete, Release, Bury)
+	})
+}
+
+func (v *value) tubes() []string {
+	v.required()
+	names := v.list()
+	if len(names) == 0 {
+		v.fail("name at least one tube")
+	}
+	for _, name := range names {
+		v.check(beanstalk.CheckTube(name))
+	}
+	return names
+}
+
+func (v *value) zone(name string) *time.Location {
+	zone, err := cronexpr.LoadZone(name)
+	v.check(err)
+	return zone
+}
+
+func (v *value) address(defaultPort string) Address {
+	address, err := ParseAddress(v.text(), defaultPort)
+	v.check(err)
+	address.Shown = v.parse(v.source).String()
+	return address
+}
+
+// listenAddress takes no host names: the loop binds it, and must not wait on DNS.
+func (v *value) listenAddress() *Address {
+	if v.isNone() {
+		return nil
+	}
+	address := v.address("")
+	if host, port, _ := net.SplitHostPort(address.Addr); address.Network == "tcp" && host != "" {
+		if host == "localhost" {
+			address.Addr = "127.0.0.1:" + port
+		} else if _, err := netip.ParseAddr(host); err != nil {
+			v.fail("write an IP address for the host, or none, as in :8080")
+		}
+	}
+	return &address
+}
+
+func (v *value) command(text string) *Command {
+	command, err := shellwords.Parse(text)
+	v.check(err)
+	return &Command{Command: command}
+}
+
+func (v *value) logger() *Entry {
+	logger := newEntry("logger")
+	logger.Command, logger.LogFormat, logger.Restart = *v.command(v.source), Inherit, Always
+	if strings.EqualFold(logger.Command.Source, "none") {
+		return nil
+	}
+	return logger
+}
+
+// probe keeps its variables even when it comes from a flag: it is a template
+// for each instance.
+func (v *value) probe(e *Entry) *Probe {
+	v.literal = false
+	if words := strings.Fields(v.source); len(words) > 0 && strings.EqualFold(words[0], "exec") {
+		command := v.command(strings.TrimSpace(v.source)[len("exec"):])
+		return &Probe{Shown: "exec " + command.Source, Exec: command}
+	}
+	probe := &Probe{target: v.parse(v.source)}
+	probe.Shown = probe.target.String()
+	text, _ := probe.target.Expand(v.env.Lookup)
+	probe.Notify = strings.EqualFold(text, "notify")
+	if strings.EqualFold(text, "none") {
+		return nil
+	} else if probe.Notify || len(e.envFiles) > 0 && strings.Contains(probe.Shown, "$") {
+		return probe // the env file may not exist yet
+	}
+	target, err := probe.Target(v.env)
+	if v.check(err); e.Listen != nil && target.HTTPPath == "" && sameSocket(target.Address, *e.Listen) {
+		v.check(errors.New("tend itself holds this socket, so the probe would always pass; use notify, http or exec"))
+	}
+	return probe
+}
+
+func sameSocket(probed, held Address) bool {
+	if probed.Network != "tcp" || held.Network != "tcp" {
+		return probed.Addr == held.Addr
+	}
+	host, port, _ := net.SplitHostPort(probed.Addr)
+	return strings.HasSuffix(held.Addr, ":"+port) && (probed.Addr == held.Addr || slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, host))
+}
