@@ -1,0 +1,254 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/cronexpr"
+	"tend/internal/procfile"
+	"tend/internal/suggest"
+)
+
+// An entry is a Procfile's entry and its instances.
+type entry struct {
+	*procfile.Entry // a reload replaces it
+
+	instances []*instance
+	after     []*entry
+	color     string
+	listener  *listener
+	declared  int  // the count last taken from the file; scale leaves it
+	scaled    bool // by the operator, who may scale it up again
+	removed   bool // by a reload; it stays until its instances have ended
+	cleared   bool // what it is after has been ready. Restarts do not wait again.
+	blockedBy *entry
+	needed    bool // in a stop: something that is after it still runs
+
+	nextTick, lastTick time.Time // of a cron entry, by the wall clock
+	serverLost         bool      // a tube entry has told of it
+}
+
+// boot takes on the first plan.
+func (s *supervisor) boot(plan *procfile.Plan) error {
+	s.children = map[int]func(unix.WaitStatus){}
+	s.readClock()
+	listeners, err := s.openListeners(plan)
+	if err != nil {
+		return err
+	}
+	if s.plan = plan; plan.Logger != nil {
+		s.logger = &instance{entry: &entry{Entry: plan.Logger, cleared: true}, number: 1, tag: "logger", resting: waiting, booting: true}
+		s.start(s.logger)
+	}
+	s.adopt(plan, listeners)
+	for _, e := range s.entries {
+		e.declared = e.Count
+		for _, in := range s.resize(e, e.Count) {
+			in.booting = true
+		}
+	}
+	return nil
+}
+
+// adopt makes plan the current one. It starts and stops nothing: entries that
+// are gone are only marked, and new ones have no instances yet.
+func (s *supervisor) adopt(plan *procfile.Plan, listeners map[string]*listener) {
+	current := map[string]*entry{}
+	for _, e := range s.entries {
+		if !e.removed {
+			current[e.Name] = e
+		}
+		e.removed = true
+	}
+	var entries, ordered []*entry
+	var rescheduled []*entry
+	for i, spec := range plan.Entries {
+		e := current[spec.Name]
+		if e == nil || e.Kind != spec.Kind {
+			e = &entry{color: palette[i%len(palette)]}
+		}
+		if spec.Kind == procfile.Cron && (e.Entry == nil || e.Schedule != spec.Schedule || e.Zone.String() != spec.Zone.String()) {
+			rescheduled = append(rescheduled, e)
+		}
+		e.Entry, e.removed, e.after, e.listener = spec, false, nil, listeners[spec.Name]
+		current[spec.Name], entries = e, append(entries, e)
+	}
+	for _, spec := range plan.InOrder() {
+		e := current[spec.Name]
+		for _, name := range spec.After {
+			e.after = append(e.after, current[name])
+		}
+		ordered = append(ordered, e)
+	}
+	gone := slices.DeleteFunc(s.ordered, func(e *entry) bool { return !e.removed })
+	s.plan, s.entries, s.ordered = plan, append(entries, gone...), append(ordered, gone...)
+
+	s.restyle()
+	for _, note := range plan.Notes {
+		s.warn("%s", note)
+	}
+	for _, e := range entries {
+		if e.User != nil && os.Geteuid() != 0 {
+			s.warn("%s: user is passed over, as tend is not root", e.Name)
+		}
+	}
+	for _, e := range rescheduled {
+		s.reschedule(e)
+	}
+}
+
+// restyle fits the prefix to the plan and to the longest tag.
+func (s *supervisor) restyle() {
+	style := &style{tagWidth: minTagWidth, color: s.plan.Color, noticeFormat: procfile.Text, zone: time.Local}
+	style.timeLayout = map[string]string{"clock": time.TimeOnly + " ", "rfc3339": time.RFC3339 + " "}[s.plan.LogTime]
+	if s.plan.Color == "auto" && s.plan.Env.Get("NO_COLOR") != "" {
+		style.color = "never"
+	}
+	if s.plan.LogFormat == procfile.JSON {
+		style.noticeFormat = procfile.JSON
+	}
+	if name := s.plan.Env.Get("TZ"); name != os.Getenv("TZ") { // it is from a .env file
+		zone, _ := cronexpr.LoadZone(name)
+		style.zone = cmp.Or(zone, time.Local)
+	}
+	for _, e := range s.entries {
+		style.tagWidth = max(style.tagWidth, len(e.Name)+len(".")+len(strconv.Itoa(max(e.Count, len(e.instances)))))
+	}
+	s.mux.style.Store(style)
+}
+
+// resize gives an entry count instances, and returns those added or removed.
+func (s *supervisor) resize(e *entry, count int) (changed []*instance) {
+	highest := 0
+	for _, in := range e.instances {
+		if in.want == gone {
+			continue
+		}
+		if highest = max(highest, in.number); in.number > count {
+			s.dismiss(in, gone)
+			changed = append(changed, in)
+		}
+	}
+	for n := highest + 1; n <= count; n++ {
+		changed = append(changed, e.addInstance(n))
+	}
+	s.again()
+	return changed
+}
+
+func (e *entry) addInstance(n int) *instance {
+	in := &instance{entry: e, number: n, tag: e.Name + "." + strconv.Itoa(n)}
+	in.revive()
+	e.instances = append(e.instances, in)
+	return in
+}
+
+// forgetRemoved drops the instances and entries that are gone and have ended.
+func (s *supervisor) forgetRemoved() {
+	for _, e := range s.entries {
+		e.instances = slices.DeleteFunc(e.instances, func(in *instance) bool {
+			if in.want != gone || in.busy() {
+				return false
+			}
+			in.outlet.close()
+			return true
+		})
+	}
+	ended := func(e *entry) bool { return e.removed && len(e.instances) == 0 }
+	s.entries, s.ordered = slices.DeleteFunc(s.entries, ended), slices.DeleteFunc(s.ordered, ended)
+}
+
+// checkPrerequisites clears an entry to start once all it is after are ready.
+func (s *supervisor) checkPrerequisites(e *entry) {
+	var blocker *entry
+	cleared := true
+	for _, prerequisite := range e.after {
+		cleared = cleared && prerequisite.ready()
+		if prerequisite.blockedBy != nil || slices.ContainsFunc(prerequisite.instances, (*instance).gaveUp) {
+			blocker = prerequisite
+		}
+	}
+	if blocker != nil && e.blockedBy == nil && s.shutdown == nil {
+		s.warn("%s cannot start: it is after %s, which is not coming up", e.Name, blocker.Name)
+	}
+	if cleared || blocker != e.blockedBy {
+		s.again()
+	}
+	e.cleared, e.blockedBy = cleared, blocker
+}
+
+func (e *entry) ready() bool {
+	return e.cleared && !slices.ContainsFunc(e.instances, func(in *instance) bool { return !in.ready() })
+}
+
+// awaited names what an entry is still waiting for.
+func (e *entry) awaited() string {
+	var names []string
+	for _, prerequisite := range e.after {
+		if !prerequisite.ready() {
+			names = append(names, prerequisite.Name)
+		}
+	}
+	return someOf(names)
+}
+
+// anythingCouldRun counts what the operator stopped, and so may start again.
+func (s *supervisor) anythingCouldRun() bool {
+	return len(s.tasks) > 0 || slices.ContainsFunc(s.entries, func(e *entry) bool {
+		return e.scaled && len(e.instances) == 0 || slices.ContainsFunc(e.instances, func(in *instance) bool {
+			return in.busy() || in.want == down || in.resting != done && in.resting != failed && e.blockedBy == nil
+		})
+	})
+}
+
+func (s *supervisor) daemons() (daemons []*instance) {
+	for _, e := range s.ordered {
+		if e.Kind == procfile.Daemon && !e.removed {
+			daemons = append(daemons, e.instances...)
+		}
+	}
+	return daemons
+}
+
+// findEntry returns an error with a hint if no entry has the name.
+func (s *supervisor) findEntry(name string) (*entry, error) {
+	var names []string
+	for _, e := range s.entries {
+		if e.Name == name && !e.removed {
+			return e, nil
+		}
+		names = append(names, e.Name)
+	}
+	return nil, usageError("no entry is named %.70q%s", name, suggest.Hint(name, names))
+}
+
+// findInstances takes the names of entries, and of instances such as web.2.
+func (s *supervisor) findInstances(names []string) (found []*instance, err error) {
+	for _, name := range names {
+		e, err := s.findEntry(name)
+		tag := ""
+		if dot := strings.LastIndexByte(name, '.'); e == nil && dot > 0 {
+			if e, _ = s.findEntry(name[:dot]); e != nil {
+				tag, err = name, &exitError{statusUsage, fmt.Errorf("%s has no instance %.70s", e.Name, name)}
+			}
+		}
+		for i := 0; e != nil && i < len(e.instances); i++ {
+			if in := e.instances[i]; (tag == "" || in.tag == tag) && in.want != gone {
+				if err = nil; !slices.Contains(found, in) {
+					found = append(found, in)
+				}
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}

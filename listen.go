@@ -1,0 +1,134 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/procfile"
+)
+
+// A listener is a socket that tend holds for an entry, and never accepts on.
+// While no instance does either, connections wait in its backlog.
+type listener struct {
+	address procfile.Address
+	file    *os.File
+}
+
+// openListeners returns plan's listeners by entry name, with those that are open
+// already carried over. If it fails, nothing has changed.
+func (s *supervisor) openListeners(plan *procfile.Plan) (map[string]*listener, error) {
+	held := map[string]*listener{}
+	for _, e := range s.entries {
+		if e.listener != nil && !e.removed {
+			held[e.listener.address.Addr] = e.listener
+		}
+	}
+	listeners := map[string]*listener{}
+	var opened, kept []*listener
+	for _, e := range plan.Entries {
+		if e.Listen == nil {
+			continue
+		}
+		l := held[e.Listen.Addr]
+		if l == nil {
+			file, err := listenForChildren(*e.Listen)
+			if err != nil {
+				for _, l := range opened {
+					l.file.Close()
+				}
+				return nil, fmt.Errorf("%s: %s cannot listen on %s: %w", e.Where, e.Name, e.Listen.Shown, rootCause(err))
+			}
+			l = &listener{*e.Listen, file}
+			held[e.Listen.Addr], opened = l, append(opened, l)
+		}
+		listeners[e.Name], kept = l, append(kept, l)
+	}
+	for _, l := range held {
+		if !slices.Contains(kept, l) {
+			l.file.Close() // runs that have it keep their own copy
+		}
+	}
+	return listeners, nil
+}
+
+// listenForChildren returns a blocking socket, which is what systemd passes.
+func listenForChildren(address procfile.Address) (*os.File, error) {
+	l, err := listen(address.Network, address.Addr, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	defer l.Close()
+	if unixListener, ok := l.(*net.UnixListener); ok {
+		unixListener.SetUnlinkOnClose(false)
+	}
+	var fd int
+	if err := withFD(l.(syscall.Conn), func(own int) (err error) {
+		fd, err = unix.FcntlInt(uintptr(own), unix.F_DUPFD_CLOEXEC, 0)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	unix.SetNonblock(fd, false)
+	return os.NewFile(uintptr(fd), "listener"), nil
+}
+
+// listen replaces a socket file that a killed process left, but no live one.
+func listen(network, address string, mode fs.FileMode) (net.Listener, error) {
+	if network != "unix" || address[0] == '@' {
+		return net.Listen(network, address)
+	}
+	if info, err := os.Lstat(address); err == nil && info.Mode().Type() == fs.ModeSocket {
+		if conn, err := net.Dial(network, address); err == nil {
+			conn.Close()
+		} else if errors.Is(err, unix.ECONNREFUSED) {
+			os.Remove(address)
+		}
+	}
+	l, err := net.Listen(network, address)
+	if err == nil {
+		os.Chmod(address, mode)
+	}
+	return l, err
+}
+
+func withFD(conn syscall.Conn, use func(fd int) error) (err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := raw.Control(func(fd uintptr) { err = use(int(fd)) }); closed != nil {
+		return closed
+	}
+	return err
+}
+
+func isActivationVariable(pair string) bool {
+	name, _, _ := strings.Cut(pair, "=")
+	return name == "LISTEN_FDS" || name == "LISTEN_PID" || name == "LISTEN_FDNAMES" || name == "NOTIFY_SOCKET"
+}
+
+// execListenerFlag makes tend the first moment of a child that gets a socket:
+// LISTEN_PID must be the child's own pid, which nobody knows before the fork.
+const execListenerFlag = "--exec-listener"
+
+// execListener takes a program's path and then its argv.
+func execListener(args []string) error {
+	if len(args) < 2 {
+		return usageError("%s is for tend's own use", execListenerFlag)
+	}
+	runtime.LockOSThread() // Pdeathsig is set on this thread alone
+	env := append(slices.DeleteFunc(os.Environ(), func(pair string) bool {
+		return strings.HasPrefix(pair, "LISTEN_FDS=") || strings.HasPrefix(pair, "LISTEN_PID=")
+	}), "LISTEN_FDS=1", "LISTEN_PID="+strconv.Itoa(os.Getpid()))
+	return failure(statusCannotExecute, "cannot execute the command: %w", syscall.Exec(args[0], args[1:], env))
+}

@@ -1,0 +1,345 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/procfile"
+)
+
+const (
+	readSize   = 64 << 10
+	batchSize  = 64 << 10
+	maxNotices = 2 * procfile.MaxInstances // in the queue: every instance may end at once
+	// peerPatience is how long a notice on stderr waits for stdout to catch up.
+	peerPatience = 100 * time.Millisecond
+)
+
+// A sink is the one goroutine that writes to one of tend's own files. It reads
+// the pipes that lead there, so when the file stalls, so do they.
+type sink struct {
+	mux        *logmux
+	fd         int
+	name       string
+	isTerminal bool
+	epoll      int // over the pipes and wake
+	wake       int // an eventfd, for the queue
+
+	mu               sync.Mutex // never held across a call that can block
+	pipes            map[int32]*pipe
+	queue            []item
+	posted           uint64 // items, ever
+	notices, dropped int
+
+	// The rest is the goroutine's own.
+	handled   uint64 // items, ever
+	input     []byte
+	batch     batch
+	stalledOn chan struct{}
+	lost      int  // lines, since a write failed
+	torn      bool // the file ends in half a line
+}
+
+// A pipe carries one stream of one instance.
+type pipe struct {
+	sink *sink
+	r, w int
+	lineBuffer
+
+	// Guarded by sink.mu.
+	taken, marked int64  // bytes read; bytes written when the last run ended
+	notBefore     uint64 // unread until the sink has handled so many items
+}
+
+// An item is something that must come at a certain point of the output.
+type item struct {
+	pipe    *pipe // pass it on through upTo, and end its line
+	upTo    int64
+	closing bool
+
+	notice string
+	at     time.Time
+	after  chan struct{} // the notice waits a little for this
+
+	done chan struct{} // closed when all before it is written
+}
+
+func newSink(m *logmux, fd int, name string) (*sink, error) {
+	epoll, err1 := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	wake, err2 := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	s := &sink{mux: m, fd: fd, name: name, epoll: epoll, wake: wake, pipes: map[int32]*pipe{}}
+	s.isTerminal = m.logger == nil && terminal(fd).works()
+	if err := cmp.Or(err1, err2, s.watch(wake), unix.SetNonblock(epoll, true)); err != nil {
+		return nil, fmt.Errorf("cannot relay %s: %w", name, err)
+	}
+	// The runtime's poller waits for the epoll set, so an idle sink holds no thread.
+	poller, err := os.NewFile(uintptr(epoll), name).SyscallConn()
+	if err == nil {
+		go s.run(poller)
+	}
+	return s, err
+}
+
+func (s *sink) watch(fd int) error {
+	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+}
+
+func (s *sink) open(l label) (*pipe, error) {
+	r, w, err := newPipe()
+	if err != nil {
+		return nil, err
+	}
+	p := &pipe{sink: s, r: r, w: w, lineBuffer: lineBuffer{label: l}}
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); uint64(w)+spareDescriptors >= limit.Cur {
+		err = unix.EMFILE
+	} else if err = s.watch(r); err == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pipes[int32(r)] = p
+		return p, nil
+	}
+	unix.Close(r)
+	unix.Close(w)
+	return nil, err
+}
+
+// post queues an item. A notice that does not fit is counted instead.
+func (s *sink) post(it item) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if it.notice != "" {
+		if s.notices++; s.notices > maxNotices {
+			s.dropped++
+			return
+		}
+	}
+	s.enqueue(it)
+}
+
+// mark queues it at the point that its pipe has now been written to. With
+// nothing new there it does not, so the marks are bounded by the pipe's size.
+func (s *sink) mark(it item) (queued bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	unread, _ := unix.IoctlGetUint32(it.pipe.r, unix.TIOCINQ)
+	if it.upTo = it.pipe.taken + int64(unread); it.upTo == it.pipe.marked && !it.closing {
+		return false
+	}
+	s.enqueue(it)
+	it.pipe.marked, it.pipe.notBefore = it.upTo, s.posted
+	return true
+}
+
+func (s *sink) enqueue(it item) {
+	if len(s.queue) == 0 {
+		s.rouse()
+	}
+	s.queue = append(s.queue, it)
+	s.posted++
+}
+
+func (s *sink) rouse() { unix.Write(s.wake, []byte{1, 0, 0, 0, 0, 0, 0, 1}) } // not zero in either byte order
+
+func (s *sink) run(poller syscall.RawConn) {
+	s.input = make([]byte, readSize)
+	events, ready := make([]unix.EpollEvent, 64), 0
+	poll := func(uintptr) bool {
+		ready, _ = unix.EpollWait(s.epoll, events, 0)
+		return ready != 0
+	}
+	for {
+		poller.Read(poll)
+		for _, event := range events[:max(ready, 0)] {
+			if int(event.Fd) == s.wake {
+				s.handleQueue()
+			} else {
+				s.relay(s.read(event.Fd))
+			}
+		}
+		s.write()
+		runtime.Gosched() // in a flood, the loop would else wait for preemption
+	}
+}
+
+// read takes what a pipe holds, unless an item is to come first.
+func (s *sink) read(fd int32) (*pipe, []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.pipes[fd]
+	if p == nil || p.notBefore > s.handled {
+		return nil, nil
+	}
+	return p, p.take(s.input)
+}
+
+func (p *pipe) take(into []byte) []byte {
+	n, _ := unix.Read(p.r, into)
+	n = max(n, 0)
+	p.taken += int64(n)
+	return into[:n]
+}
+
+func (s *sink) relay(p *pipe, data []byte) {
+	if len(data) == 0 {
+		return
+	}
+	s.batch.setPrefix(p.label, s.mux.style.Load(), s.isTerminal, time.Now())
+	for data = p.feed(&s.batch, data); len(s.batch.lines) >= batchSize; data = p.feed(&s.batch, data) {
+		s.write()
+	}
+}
+
+func (s *sink) handleQueue() {
+	unix.Read(s.wake, s.input[:8])
+	s.mu.Lock()
+	queue, dropped := s.queue, s.dropped
+	s.queue, s.notices, s.dropped = nil, 0, 0
+	s.mu.Unlock()
+	for _, it := range queue {
+		if it.pipe != nil {
+			s.finish(it)
+		}
+		if it.notice != "" {
+			s.awaitPeer(it.after)
+			s.addNotice(it.notice, it.at)
+		}
+		if dropped > 0 && it.notice == "" && it.pipe == nil { // a flush must not pass this by
+			s.tellDropped(&dropped)
+		}
+		if it.done != nil || len(s.batch.lines) >= batchSize {
+			s.write()
+		}
+		if it.done != nil {
+			close(it.done)
+		}
+		s.handled++
+	}
+	s.tellDropped(&dropped)
+}
+
+func (s *sink) tellDropped(dropped *int) {
+	if *dropped > 0 {
+		s.addNotice(fmt.Sprintf("dropped %d notices while %s was stalled", *dropped, s.name), time.Now())
+		*dropped = 0
+	}
+}
+
+// finish passes on the rest of a run's output.
+func (s *sink) finish(it item) {
+	p := it.pipe
+	for p.taken < it.upTo {
+		s.mu.Lock()
+		data := p.take(s.input[:min(it.upTo-p.taken, readSize)])
+		s.mu.Unlock()
+		if len(data) == 0 {
+			break // someone else has read it, through /proc
+		}
+		s.relay(p, data)
+	}
+	if len(p.partial) > 0 {
+		s.relay(p, []byte{'\n'})
+	}
+	if it.closing {
+		s.mu.Lock()
+		delete(s.pipes, int32(p.r))
+		s.mu.Unlock()
+		unix.EpollCtl(s.epoll, unix.EPOLL_CTL_DEL, p.r, nil)
+		unix.Close(p.r)
+		unix.Close(p.w)
+	}
+}
+
+// awaitPeer lets stdout show a run's last lines before stderr tells of its
+// end. A stalled stdout costs that wait only once.
+func (s *sink) awaitPeer(caughtUp chan struct{}) {
+	select {
+	case <-s.stalledOn:
+		s.stalledOn = nil
+	default:
+	}
+	if caughtUp == nil || s.stalledOn != nil {
+		return
+	}
+	select {
+	case <-caughtUp:
+	case <-time.After(peerPatience):
+		s.stalledOn = caughtUp
+	}
+}
+
+func (s *sink) addNotice(text string, at time.Time) {
+	style := s.mux.style.Load()
+	notices := lineBuffer{label: label{tag: "tend", stream: "stderr", format: style.noticeFormat}}
+	s.batch.setPrefix(notices.label, style, s.isTerminal, at)
+	for rest := []byte(text + "\n"); len(rest) > 0; {
+		if rest = notices.feed(&s.batch, rest); len(rest) > 0 {
+			s.write()
+		}
+	}
+}
+
+// write sends the batch to the logger, or else to the file.
+func (s *sink) write() {
+	lines := s.batch.take()
+	if logger := s.mux.logger; logger != nil {
+		lines = logger.write(lines)
+		for unread := logger.reclaim(); len(unread) > 0; unread = logger.reclaim() {
+			s.writeFile(unread)
+		}
+	}
+	if len(lines) > 0 {
+		s.writeFile(lines)
+	}
+}
+
+// writeFile waits for as long as the file stalls. What the file refuses is
+// dropped and counted: children must not hang on a reader that is gone.
+func (s *sink) writeFile(lines []byte) {
+	if s.torn {
+		lines = append([]byte{'\n'}, lines...)
+	}
+	n, err := writeFully(s.fd, lines)
+	if n > 0 {
+		s.torn = err != nil && lines[n-1] != '\n'
+	} else if s.torn {
+		n = 1 // that newline is no line
+	}
+	other := s.mux.stderr
+	if other == s {
+		other = s.mux.stdout
+	}
+	switch {
+	case err != nil && s.lost == 0 && other != s:
+		other.post(item{at: time.Now(), notice: fmt.Sprintf("cannot write to %s: %v; its lines are dropped until it works again", s.name, err)})
+	case err == nil && s.lost > 0:
+		s.mux.stderr.post(item{at: time.Now(), notice: fmt.Sprintf("%s works again; %d lines were lost", s.name, s.lost)})
+		s.lost = 0
+	}
+	s.lost += bytes.Count(lines[n:], []byte{'\n'})
+}
+
+// writeFully leaves the descriptor's flags alone, as others share them, and so
+// copes with O_NONBLOCK being either on or off.
+func writeFully(fd int, data []byte) (written int, err error) {
+	for written < len(data) {
+		switch n, err := unix.Write(fd, data[written:]); err {
+		case nil:
+			written += n
+		case unix.EAGAIN:
+			unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, -1)
+		case unix.EINTR:
+		default:
+			return written, err
+		}
+	}
+	return written, nil
+}

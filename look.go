@@ -1,0 +1,87 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/procfile"
+)
+
+// look runs off the loop, and makes one attempt at a probe's target.
+func look(ctx context.Context, target procfile.Target) error {
+	if target.File != "" {
+		_, err := os.Stat(target.File)
+		return rootCause(err)
+	}
+	conn, err := dial(ctx, target.Address)
+	if errors.Is(err, unix.EPROTOTYPE) {
+		target.Address.Network = "unixgram"
+		conn, err = dial(ctx, target.Address)
+	}
+	if err != nil {
+		return rootCause(err)
+	}
+	defer conn.Close()
+	if target.HTTPPath == "" {
+		return nil
+	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	return rootCause(httpGet(conn, target))
+}
+
+// httpGet is all of HTTP that a probe needs; net/http would double the binary.
+func httpGet(conn net.Conn, target procfile.Target) error {
+	host := strings.TrimSuffix(target.Address.Addr, ":80")
+	if host == "" || host[0] == ':' {
+		host = "localhost" + host
+	}
+	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: tend\r\nAccept: */*\r\nConnection: close\r\n\r\n", target.HTTPPath, host); err != nil {
+		return err
+	}
+	reply := io.LimitReader(conn, 1<<20)
+	lines := bufio.NewScanner(reply)
+	for informational := false; lines.Scan(); informational = true {
+		var code int
+		if _, err := fmt.Sscanf(lines.Text(), "HTTP/1.%d %3d", new(int), &code); err != nil && !informational {
+			return errors.New("the reply is not HTTP")
+		} else if code < 200 {
+			continue
+		}
+		// Hanging up in mid-reply would put a broken pipe in the server's log.
+		conn.SetReadDeadline(time.Now().Add(pollInterval))
+		if io.Copy(io.Discard, reply); code >= 400 {
+			return fmt.Errorf("status %d", code)
+		}
+		return nil
+	}
+	if lines.Err() != nil {
+		return lines.Err()
+	}
+	return errors.New("the connection was closed with no reply")
+}
+
+// firstWords reads r to its end, and returns the start of it for a message.
+func firstWords(r io.Reader) string {
+	head, _ := io.ReadAll(io.LimitReader(r, 200))
+	io.Copy(io.Discard, r)
+	if words := oneLine(string(head)); words != "" {
+		return ": " + words
+	}
+	return ""
+}
+
+// oneLine makes another program's text safe to put in a notice.
+func oneLine(text string) string {
+	words := strings.FieldsFunc(text, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) })
+	return strings.ToValidUTF8(strings.Join(words, " "), "?")
+}

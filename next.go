@@ -1,0 +1,50 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"tend/internal/cronexpr"
+)
+
+func defineNext(f *flags) action {
+	countText, fromText := "5", time.Now().Format(time.RFC3339)
+	zoneName := cmp.Or(os.Getenv("TEND_TIMEZONE"), os.Getenv("TZ"))
+	f.text(&countText, "-n", "N", "how many times (5)")
+	f.text(&fromText, "--from", "TIME", "print times later than this, such as 2030-01-31T12:00:00Z (now)")
+	f.text(&zoneName, "--timezone", "ZONE", "zone of the schedule ($TZ)")
+	return func(args []string) error {
+		expr := strings.Join(args, " ")
+		count, countErr := strconv.ParseUint(countText, 10, 31)
+		from, fromErr := time.Parse(time.RFC3339, fromText)
+		zone, zoneErr := cronexpr.LoadZone(zoneName)
+		schedule, err := cronexpr.Parse(expr)
+		switch {
+		case countErr != nil:
+			return usageError("-n: write a whole number")
+		case fromErr != nil:
+			return usageError("--from: write a time such as 2030-01-31T12:00:00Z")
+		case zoneErr != nil:
+			return usageError("%v", zoneErr)
+		case err != nil && len(args) > 1:
+			return usageError("%.80q: %v (quote the schedule, or the shell expands its *)", expr, err)
+		case err != nil:
+			return usageError("%.80q: %v", expr, err)
+		case schedule.Reboot:
+			return usageError("@reboot has no times: it fires once, when tend starts")
+		}
+		for at, ok := from.In(zone), true; count > 0; count-- {
+			if at, ok = schedule.Next(at); !ok {
+				return usageError("%q never fires in %s, where daylight saving skips that hour", expr, zone)
+			}
+			if _, err := fmt.Println(at.Format(time.RFC3339Nano)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"hash/maphash"
+	"os"
+	"path/filepath"
+
+	"tend/internal/procfile"
+	"tend/internal/shellwords"
+)
+
+// prepare resolves what is left open until each start of instance n: the env
+// files, the user and every variable. command is the entry's own or a probe's,
+// and extra are variables for this run alone.
+func prepare(plan *procfile.Plan, e *procfile.Entry, n int, command *procfile.Command, extra ...string) (*launch, error) {
+	l := &launch{shownProgram: command.Program}
+	env, err := plan.Environ(e, n, func(user string) (login []string, err error) {
+		if os.Geteuid() == 0 {
+			l.credential, login, err = lookupUser(user)
+		}
+		return login, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	env.Set(extra...)
+	if e.Dir != nil {
+		l.shownDir = e.Dir.String()
+		if l.dir, err = e.Dir.Expand(env.Lookup); err != nil {
+			return nil, fmt.Errorf("dir: %w", err)
+		} else if l.dir == "" {
+			return nil, failure(statusCannotExecute, "dir %s is empty", l.shownDir)
+		}
+	}
+	if e.Dir != nil || shellwords.Mentions(command.Source, "PWD") {
+		if dir, err := filepath.Abs(l.dir); err == nil {
+			env.Set("PWD=" + dir) // as a shell would have
+		}
+	}
+	if command.Shell != "" {
+		l.argv, l.shownProgram = []string{command.Shell, "-c", command.Source}, command.Shell
+	} else {
+		var assigned []string
+		if l.argv, assigned, err = command.Expand(env.Lookup); err != nil {
+			return nil, err
+		}
+		env.Set(assigned...)
+	}
+	l.env = env
+	return l, nil
+}
+
+// A fingerprint sums up all about an instance that only a new start can change.
+// The zero value belongs to one that has never been started.
+type fingerprint uint64
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// takeFingerprint covers l, which is nil if it could not be prepared.
+func takeFingerprint(e *procfile.Entry, l *launch) fingerprint {
+	var h maphash.Hash
+	h.SetSeed(fingerprintSeed)
+	fmt.Fprintln(&h, e.LogFormat, e.Listen, e.Tubes, e.Beanstalkd.Addr)
+	for _, probe := range []*procfile.Probe{e.Ready, e.Health} {
+		if h.WriteByte(0); probe != nil {
+			h.WriteString(probe.Shown)
+		}
+	}
+	if l != nil {
+		fmt.Fprintln(&h, l.dir, l.credential, len(l.argv))
+		for _, list := range [][]string{l.argv, l.env} {
+			for _, text := range list {
+				h.WriteString(text)
+				h.WriteByte(0)
+			}
+		}
+	}
+	return fingerprint(h.Sum64() | 1)
+}
+
+// setVariables adds to an environment that prepare has made.
+func (l *launch) setVariables(pairs ...string) { (*procfile.Env)(&l.env).Set(pairs...) }

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/procfile"
+)
+
+const (
+	readyPatience = 5 * time.Second  // for one attempt
+	longWait      = 10 * time.Second // between notices of a wait for readiness
+)
+
+// probes is the part of a run that finds out if it is ready, and then healthy.
+type probes struct {
+	readyTarget, healthTarget procfile.Target
+	notifySocket              io.Closer
+
+	probeAt  time.Time // the next attempt
+	attempt  *attempt
+	tellAt   time.Time
+	lastSeen string // by the readiness probe
+	misses   int    // of health checks, in a row
+}
+
+// An attempt is one go of a probe.
+type attempt struct {
+	run      *run
+	cancel   func()
+	deadline time.Time
+}
+
+// openProbes readies a run's probes before its spawn, and may add to its environment.
+func (s *supervisor) openProbes(r *run, l *launch) (err error) {
+	for probe, target := range map[*procfile.Probe]*procfile.Target{r.spec.Ready: &r.readyTarget, r.spec.Health: &r.healthTarget} {
+		if probe != nil && probe.Exec == nil && !probe.Notify {
+			if *target, err = probe.Target(l.env); err != nil {
+				return fmt.Errorf("%s: %w", probe.Shown, err)
+			}
+		}
+	}
+	if r.spec.Ready != nil && r.spec.Ready.Notify {
+		r.notifySocket, err = listenForNotify(r, l, s.events)
+	}
+	return err
+}
+
+func (p *probes) stopProbing() {
+	if p.attempt != nil {
+		p.attempt.cancel()
+	}
+	p.attempt, p.probeAt = nil, time.Time{}
+}
+
+// closeNotify waits for the run's end, as a daemon sends STOPPING=1 too.
+func (p *probes) closeNotify() {
+	if p.notifySocket != nil {
+		p.notifySocket.Close()
+	}
+}
+
+func (r *run) readinessSeen() string {
+	return r.spec.Ready.Shown + ": " + cmp.Or(r.lastSeen, "no answer yet")
+}
+
+func (s *supervisor) becomeReady(r *run) {
+	r.readyAt, r.expireAt, r.probeAt, r.tellAt = s.now, time.Time{}, time.Time{}, time.Time{}
+	if r.spec.Health != nil {
+		r.probeAt = s.now.Add(r.spec.HealthInterval)
+	}
+	if r.spec.Ready != nil {
+		s.notice("%s is ready after %s", r.instance.tag, brief(s.now.Sub(r.startedAt)))
+	}
+	s.again()
+}
+
+func (s *supervisor) advanceProbes(r *run) {
+	if s.due(r.tellAt) {
+		s.warn("%s is not ready after %s (%s)", r.instance.tag, s.now.Sub(r.startedAt).Round(time.Second), r.readinessSeen())
+		r.tellAt = s.now.Add(longWait)
+		s.again()
+	}
+	if a := r.attempt; a != nil && s.due(a.deadline) {
+		probed{a, errors.New("no answer in time")}.apply(s)
+	}
+	if r.attempt != nil || !s.due(r.probeAt) {
+		return
+	}
+	probe, target, patience := r.spec.Ready, r.readyTarget, readyPatience
+	if !r.readyAt.IsZero() {
+		probe, target, patience = r.spec.Health, r.healthTarget, min(max(r.spec.HealthInterval, time.Second), readyPatience)
+	}
+	if s.again(); probe.Exec != nil && s.startsLeft <= 0 {
+		return
+	}
+	if r.probeAt = (time.Time{}); probe.Notify {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	a := &attempt{r, cancel, s.now.Add(patience)}
+	if r.attempt = a; probe.Exec == nil {
+		s.background(func() event { return probed{a, look(ctx, target)} })
+	} else if err := s.startExecProbe(a, probe.Exec); err != nil {
+		probed{a, err}.apply(s)
+	}
+}
+
+// startExecProbe runs a command as the run's own user, in its environment.
+func (s *supervisor) startExecProbe(a *attempt, command *procfile.Command) error {
+	l, err := prepare(s.plan, a.run.spec, a.run.instance.number, command)
+	if err != nil {
+		return err
+	}
+	r, w, err := newPipe()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(w)
+	output, exit := os.NewFile(uintptr(r), "probe"), make(chan unix.WaitStatus, 1)
+	l.files = []uintptr{uintptr(s.null), uintptr(w), uintptr(w)}
+	var pid int
+	pid, err = s.spawn(l, func(status unix.WaitStatus) {
+		s.kernel.kill(-pid, unix.SIGKILL) // what it left behind
+		a.cancel = func() {}
+		output.SetReadDeadline(time.Now().Add(pollInterval))
+		exit <- status
+	})
+	if err != nil {
+		output.Close()
+		return err
+	}
+	a.cancel = func() { s.kernel.kill(-pid, unix.SIGKILL) }
+	s.background(func() event {
+		defer output.Close()
+		said := firstWords(output)
+		if status := <-exit; status != 0 {
+			return probed{a, errors.New(describeExit(status) + said)}
+		}
+		return probed{a, nil}
+	})
+	return nil
+}
+
+// probed is the event of an attempt's result.
+type probed struct {
+	attempt *attempt
+	err     error
+}
+
+func (ev probed) apply(s *supervisor) {
+	r, in := ev.attempt.run, ev.attempt.run.instance
+	if r.attempt != ev.attempt {
+		return
+	}
+	r.attempt.cancel()
+	r.attempt = nil
+	s.again()
+	if r.readyAt.IsZero() {
+		if ev.err == nil {
+			s.becomeReady(r)
+			return
+		}
+		// Quick to see a quick start, and cheap during a slow one.
+		r.lastSeen, r.probeAt = ev.err.Error(), s.now.Add(min(max(s.now.Sub(r.startedAt)/8, 20*time.Millisecond), time.Second))
+		return
+	}
+	r.probeAt = s.now.Add(r.spec.HealthInterval)
+	switch {
+	case ev.err == nil && in.sickness != "":
+		s.warn("%s is healthy again", in.tag)
+		r.misses, in.sickness = 0, ""
+	case ev.err == nil, isShortage(ev.err), in.outlet.heldBack(): // neither is the daemon's fault
+	default:
+		in.sickness = fmt.Sprintf("%s: %v", r.spec.Health.Shown, ev.err)
+		if r.misses++; r.misses == 1 {
+			s.warn("%s is unhealthy (%s)", in.tag, in.sickness)
+		}
+		if retries := r.spec.HealthRetries; retries > 0 && r.misses >= retries {
+			s.fail(r, "missed %d health checks", r.misses)
+		}
+	}
+}

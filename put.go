@@ -1,0 +1,66 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"tend/internal/beanstalk"
+	"tend/internal/cronexpr"
+	"tend/internal/procfile"
+)
+
+func definePut(f *flags) action {
+	server := cmp.Or(os.Getenv("TEND_BEANSTALKD"), procfile.DefaultBeanstalkd.Addr)
+	priorityText, delayText, ttrText := "1024", "0", "60"
+	f.text(&server, "--beanstalkd", "ADDRESS", "HOST:PORT or unix:PATH ($TEND_BEANSTALKD, or 127.0.0.1:11300)")
+	f.text(&priorityText, "--priority", "N", "0 is the most urgent (1024)")
+	f.text(&delayText, "--delay", "DURATION", "wait before the job is ready (0)")
+	f.text(&ttrText, "--ttr", "DURATION", "time that the job may run (60s)")
+	return func(args []string) error {
+		address, addressErr := procfile.ParseAddress(server, "11300")
+		priority, priorityErr := strconv.ParseUint(priorityText, 10, 32)
+		delay, delayErr := cronexpr.ParseDuration(delayText)
+		ttr, ttrErr := cronexpr.ParseDuration(ttrText)
+		switch tubeErr := beanstalk.CheckTube(args[0]); {
+		case len(args) > 1:
+			return usageError("put takes one tube, and the job's body on stdin")
+		case tubeErr != nil:
+			return usageError("%v", tubeErr)
+		case addressErr != nil:
+			return usageError("--beanstalkd: %v", addressErr)
+		case priorityErr != nil:
+			return usageError("--priority: write a whole number from 0 to 4294967295")
+		case delayErr != nil:
+			return usageError("--delay: %v", delayErr)
+		case ttrErr != nil:
+			return usageError("--ttr: %v", ttrErr)
+		}
+		body, err := io.ReadAll(io.LimitReader(os.Stdin, beanstalk.MaxBody+1))
+		if err != nil {
+			return err
+		} else if len(body) > beanstalk.MaxBody {
+			return errors.New("the body is over beanstalkd's limit of 1 GiB")
+		}
+		socket, err := dial(context.Background(), address)
+		if err != nil {
+			return fmt.Errorf("cannot reach beanstalkd at %s: %w", server, rootCause(err))
+		}
+		defer socket.Close()
+		switch id, err := beanstalk.New(socket, serverPatience).Put(args[0], body, uint32(priority), delay, ttr); err {
+		case nil:
+			_, err = fmt.Println(id)
+			return err
+		case beanstalk.TooBig:
+			return fmt.Errorf("%w to %d bytes; raise its limit with beanstalkd -z", err, len(body))
+		case beanstalk.Buried:
+			return fmt.Errorf("the server is short of memory, and buried the job as %s", id)
+		default:
+			return err
+		}
+	}
+}

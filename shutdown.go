@@ -1,0 +1,229 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A phase is how far tend's own stop has come.
+type phase int
+
+const (
+	endingEntries phase = iota
+	sweeping
+	flushing
+	endingLogger
+	flushingLast
+	over
+)
+
+// A shutdown is tend's own stop. Its first cause sets the exit status.
+type shutdown struct {
+	phase     phase
+	status    int
+	requested bool // by a signal or the operator
+	hadToKill bool
+	hurried   bool // by a second INT or a kill action
+
+	deadline time.Time // zero while nobody has asked: output may then take for ever
+	sweepAt  time.Time // the next look at the strays
+	swept    bool      // there has been a look
+	strays   sweep
+	flushAt  time.Time // when the flush began
+	tellAt   time.Time
+}
+
+func (d *shutdown) exitStatus() int {
+	if d.requested && (d.hadToKill || d.strays.killed) {
+		return statusSignal + int(unix.SIGKILL)
+	}
+	return d.status
+}
+
+// requestStop begins a stop that someone has asked for.
+func (s *supervisor) requestStop(why string) {
+	first := s.shutdown == nil
+	s.beginStop(0, why)
+	s.shutdown.requested = s.shutdown.requested || first
+}
+
+// beginStop ends everything in order, by stop-timeout.
+func (s *supervisor) beginStop(status int, why string) {
+	if s.shutdown == nil {
+		if status == 0 {
+			s.notice("stopping: %s", why)
+		} else {
+			s.warn("stopping: %s", why)
+		}
+		s.windDown(status)
+	}
+	s.shutdown.deadline = earlier(s.shutdown.deadline, s.now.Add(s.plan.StopTimeout.Kill))
+}
+
+// finish ends tend because nothing is left that could run.
+func (s *supervisor) finish() {
+	var last *instance
+	for _, e := range s.entries {
+		for _, in := range e.instances {
+			if in.gaveUp() && (last == nil || !in.last.at.Before(last.last.at)) {
+				last = in
+			}
+		}
+	}
+	if last == nil {
+		s.notice("nothing is left to run")
+		s.windDown(0)
+	} else {
+		s.warn("nothing is left to run, and %s has failed", last.tag)
+		s.windDown(cmp.Or(last.last.status, 1))
+	}
+}
+
+func (s *supervisor) windDown(status int) {
+	timeout := s.plan.StopTimeout
+	s.shutdown = &shutdown{
+		status:  status,
+		sweepAt: s.now.Add(timeout.Grace / 4 * 3),
+		strays:  sweep{kernel: s.kernel, killAt: s.now.Add(timeout.Kill)},
+		tellAt:  s.now.Add(time.Second),
+	}
+	s.cancelChanges("tend is stopping", func(*task) bool { return true })
+	s.markNeeded()
+	for _, e := range s.entries {
+		for _, in := range e.instances {
+			s.dismiss(in, down)
+		}
+	}
+	s.again()
+}
+
+// killEverything is a stop with no time given to anything.
+func (s *supervisor) killEverything(why string) {
+	s.requestStop(why)
+	s.warn("killing everything: %s", why)
+	d := s.shutdown
+	d.hurried, d.deadline, d.sweepAt, d.strays.killAt = true, s.now, s.now, earlier(d.strays.killAt, s.now)
+	for _, e := range s.entries {
+		for _, in := range e.instances {
+			if r := in.run; r != nil {
+				r.stop(s.now, s.now)
+				s.kill(r)
+			}
+			if in.worker != nil {
+				in.worker.dismiss(s.now.Add(lastChance))
+			}
+		}
+	}
+}
+
+// markNeeded marks each entry that something still running is after, directly
+// or through others.
+func (s *supervisor) markNeeded() {
+	for _, e := range s.ordered {
+		e.needed = false
+	}
+	for _, e := range slices.Backward(s.ordered) {
+		if e.needed || slices.ContainsFunc(e.instances, (*instance).busy) {
+			for _, prerequisite := range e.after {
+				prerequisite.needed = true
+			}
+		}
+	}
+}
+
+// flushed is the event of all queued output having been written.
+type flushed struct{ phase phase }
+
+func (e flushed) apply(s *supervisor) {
+	if s.shutdown.phase == e.phase {
+		s.enter(e.phase + 1)
+	}
+}
+
+func (s *supervisor) enter(next phase) {
+	d := s.shutdown
+	if next == endingLogger && (s.logger == nil || s.logger.run == nil) {
+		next = over
+	}
+	switch d.phase = next; next {
+	case flushing, flushingLast:
+		d.flushAt = s.now
+		s.background(func() event { s.mux.flush(); return flushed{next} })
+	case endingLogger:
+		d.flushAt, s.logger.run.dismissed = s.now, true
+		s.mux.logger.hangUp()
+	}
+	s.again()
+}
+
+func (s *supervisor) advanceShutdown() {
+	switch d := s.shutdown; d.phase {
+	case endingEntries, sweeping:
+		s.endProcesses()
+	case flushing, flushingLast:
+		if s.outOfTime() {
+			s.enter(d.phase + 1)
+		}
+	case endingLogger:
+		if r := s.logger.run; r == nil {
+			s.enter(flushingLast)
+		} else if !r.killed && s.outOfTime() {
+			r.stop(s.now, s.now)
+			s.again()
+		}
+	}
+}
+
+// outOfTime gives output until the stop's deadline, and at least a second.
+func (s *supervisor) outOfTime() bool {
+	d := s.shutdown
+	return s.due(d.deadline) && s.due(d.flushAt.Add(lastChance))
+}
+
+// endProcesses signals each daemon that nothing needs any more, and the strays.
+func (s *supervisor) endProcesses() {
+	d := s.shutdown
+	s.markNeeded()
+	var busy []string
+	var groups []int
+	for _, e := range s.entries {
+		for _, in := range e.instances {
+			if in.busy() {
+				busy = append(busy, in.tag)
+			}
+			if r := in.run; r != nil {
+				if groups = append(groups, r.pid); !e.needed && !r.isJob() && r.signalAt.After(s.now) {
+					r.signalAt = s.now
+					s.again()
+				}
+			}
+		}
+	}
+	if s.logger != nil && s.logger.run != nil {
+		groups = append(groups, s.logger.run.pid)
+	}
+	if len(busy) == 0 && d.phase == endingEntries {
+		d.phase, d.sweepAt, d.swept = sweeping, s.now, false
+		s.reap()
+	}
+	if d.phase == sweeping && s.childless {
+		s.enter(flushing)
+		return
+	}
+	if s.due(d.sweepAt) {
+		if d.strays.step(s.now, groups, !d.swept && !d.hurried) && d.phase == sweeping {
+			s.enter(flushing)
+			return
+		}
+		d.swept, d.sweepAt = true, s.now.Add(pollInterval)
+		s.due(d.sweepAt)
+	}
+	if s.due(d.tellAt) {
+		s.warn("waiting for %s", someOf(append(busy, d.strays.names()...)))
+		d.tellAt = s.now.Add(5 * time.Second)
+		s.due(d.tellAt)
+	}
+}

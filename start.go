@@ -1,0 +1,156 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/procfile"
+)
+
+// defineLoader declares the flags that start and check share, and returns what
+// makes a loader of them and the arguments.
+func defineLoader(f *flags) func(names []string) (*procfile.Loader, error) {
+	l := new(procfile.Loader)
+	f.takesProgram = true
+	f.add("-f, --procfile", "PATH", "a file, a folder of files, or - for stdin; repeats (/etc/Procfile, /Procfile, ./Procfile)",
+		func(path string) error { l.Procfiles = append(l.Procfiles, path); return nil })
+	f.list(&l.EnvFiles, "-e, --env-file", "A,B", "read these in place of the .env beside the Procfile")
+	f.list(&l.Concurrency, "-c, --concurrency", "NAME=N,…", "change counts")
+	f.text(&l.Total, "--total", "N", "keep N copies of the command after --")
+	for i := range procfile.Settings {
+		s := &procfile.Settings[i]
+		set := func(text string) error { l.Flags = append(l.Flags, procfile.Flag{Setting: s, Value: text}); return nil }
+		switch s.Key {
+		case "env-file":
+		case "port":
+			f.add("-p, --port", "N", "the base of every PORT ($PORT, or 5000)", set)
+		default:
+			f.add("--"+s.Key, s.Arg, "", set)
+		}
+	}
+	return func(names []string) (*procfile.Loader, error) {
+		l.Names, l.Argv, l.Environ = names, f.program, os.Environ()
+		// These are about descriptors and a socket that were meant for tend.
+		l.Environ = slices.DeleteFunc(l.Environ, isActivationVariable)
+		l.Runnable = func(program string, env procfile.Env) bool {
+			_, err := (&launch{argv: []string{program}, env: env}).findProgram()
+			return err == nil
+		}
+		switch {
+		case l.Argv == nil && l.Total != "":
+			return nil, usageError("--total needs a command after --; for an entry, write -c NAME=%s", l.Total)
+		case l.Argv != nil && (len(l.Argv) == 0 || l.Argv[0] == ""):
+			return nil, usageError("a command must follow --")
+		case l.Argv != nil && len(l.Procfiles)+len(names) > 0:
+			return nil, usageError("give a Procfile and its entries, or a command after --, but not both")
+		}
+		return l, nil
+	}
+}
+
+// badFiles reports what Load found, with nothing before the first file:line.
+func badFiles(problems error) error {
+	fmt.Fprintln(os.Stderr, problems)
+	return &exitError{status: statusUsage}
+}
+
+func defineStart(f *flags) action {
+	newLoader := defineLoader(f)
+	return func(names []string) error {
+		signals := newSignalCatcher()
+		signals.catch(unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP)
+		confineRuntime()
+		signals.catchTheRest()
+		loader, err := newLoader(names)
+		if err != nil {
+			return err
+		}
+		plan, err := loadUnlessStopped(loader, signals.caught)
+		if plan == nil {
+			return err
+		}
+		if err := refuseSecondStart(plan); err != nil {
+			return err
+		}
+		return supervise(loader, plan, signals.caught)
+	}
+}
+
+// loadUnlessStopped returns no plan and no error if a stop comes first: the
+// Procfile may be a pipe that nobody closes.
+func loadUnlessStopped(loader *procfile.Loader, signals <-chan syscall.Signal) (*procfile.Plan, error) {
+	var plan *procfile.Plan
+	loaded := make(chan error, 1)
+	go func() {
+		var err error
+		plan, err = loader.Load()
+		loaded <- err
+	}()
+	for {
+		select {
+		case err := <-loaded:
+			if err != nil {
+				return nil, badFiles(err)
+			}
+			return plan, nil
+		case sig := <-signals:
+			if sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGQUIT {
+				return nil, nil
+			}
+		}
+	}
+}
+
+// refuseSecondStart catches docker exec … tend start web, typed for restart.
+func refuseSecondStart(plan *procfile.Plan) error {
+	if os.Getpid() == 1 {
+		return nil
+	}
+	for _, t := range findTends() {
+		if t.pid != 1 {
+			continue
+		}
+		running, err := t.status(nil)
+		if err == nil && slices.ContainsFunc(running.Procfiles, func(path string) bool {
+			return slices.ContainsFunc(plan.Files, func(ours string) bool { return sameFile(os.Stat, path, ours) })
+		}) {
+			return usageError("PID 1 runs this Procfile already; to start one of its entries, use tend restart NAME")
+		}
+	}
+	return nil
+}
+
+func sameFile[T any](stat func(T) (os.FileInfo, error), a, b T) bool {
+	infoA, errA := stat(a)
+	infoB, errB := stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// supervise connects a supervisor to the real world, and runs it to its end.
+func supervise(loader *procfile.Loader, plan *procfile.Plan, signals <-chan syscall.Signal) error {
+	events := make(chan event)
+	null, err1 := os.Open(os.DevNull)
+	mux, err2 := newLogmux(plan.Logger != nil)
+	alarm, err3 := newAlarm(events)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return err
+	}
+	defer null.Close()
+	s := &supervisor{
+		kernel: newLinux(), clock: realClock, mux: mux, say: mux.notice, load: loader.Load,
+		events: events, background: func(work func() event) { go func() { events <- work() }() },
+		null: int(null.Fd()), terminal: findTerminal(),
+	}
+	if err := s.boot(plan); err != nil {
+		return err
+	}
+	if plan.Socket != "none" {
+		defer serveControl(plan, events, s.warn).close()
+	}
+	return &exitError{status: s.loop(signals, alarm)}
+}

@@ -1,0 +1,218 @@
+package main
+
+import (
+	"fmt"
+	"runtime"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/procfile"
+)
+
+const (
+	// startsPerPass keeps a boot of thousands from delaying a signal.
+	startsPerPass = 16
+	// A pass that is later than pauseThreshold means that tend was not running.
+	pauseThreshold = 2 * time.Second
+	// pauseGrace is the most time that a deadline gets back after a pause.
+	pauseGrace = 10 * time.Second
+)
+
+// An event is something that happened off the loop. It names the run, attempt
+// or worker that it is about, and does nothing if that is no longer current.
+type event interface{ apply(*supervisor) }
+
+// A supervisor owns all process state, and is used by one goroutine.
+//
+// Events only record what happened. After them a pass goes over everything,
+// does what is due, and notes the earliest deadline, until which the loop sleeps.
+type supervisor struct {
+	// The world outside, which the simulation replaces.
+	kernel     kernel
+	clock      func() (monotonic, wall time.Time)
+	mux        *logmux
+	say        func(notice string)
+	load       func() (*procfile.Plan, error)
+	background func(work func() event) // does what may block, and delivers its event
+	events     chan event
+	null       int // /dev/null
+	terminal   terminal
+
+	plan     *procfile.Plan
+	entries  []*entry // in file order
+	ordered  []*entry // the same, each behind those that it is after
+	logger   *instance
+	children map[int]func(unix.WaitStatus) // by pid: what to do when it ends
+	tasks    []*task
+	shutdown *shutdown
+
+	now         time.Time // for deadlines: monotonic, less the pauses
+	wall        time.Time // for schedules
+	paused      time.Duration
+	wake        time.Time // the earliest deadline; zero if there is none
+	alarm       time.Time // the earliest cron tick
+	startsLeft  int       // in this pass
+	nextBootAt  time.Time // for spawn-interval
+	starved     int       // instances that wait out a shortage
+	childless   bool
+	interrupted bool
+	toldOfWinch bool
+}
+
+func realClock() (monotonic, wall time.Time) {
+	now := time.Now()
+	return now, now.Round(0)
+}
+
+// loop runs until all is over, and returns tend's exit status.
+func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
+	timer := time.NewTimer(0)
+	for {
+		var e event
+		select {
+		case sig := <-signals:
+			e = signalled(sig)
+		case e = <-s.events:
+		case <-timer.C:
+		}
+		s.wakeUp()
+		// What else is waiting shares the pass, but cannot put it off for ever.
+		for n := 0; e != nil; n++ {
+			if e.apply(s); n == 256 {
+				break
+			}
+			select {
+			case sig := <-signals:
+				e = signalled(sig)
+			case e = <-s.events:
+			default:
+				e = nil
+			}
+		}
+		if s.pass(); s.shutdown != nil && s.shutdown.phase == over {
+			return s.shutdown.exitStatus()
+		}
+		alarm.set(s.alarm)
+		if timer.Stop(); !s.wake.IsZero() {
+			timer.Reset(s.wake.Sub(s.now))
+		}
+		if s.wake.Equal(s.now) {
+			runtime.Gosched() // or signals and output would wait for preemption
+		}
+	}
+}
+
+// pass does all that is due at s.now.
+func (s *supervisor) pass() {
+	s.wake, s.alarm, s.startsLeft = time.Time{}, time.Time{}, startsPerPass
+	if s.logger != nil {
+		s.advance(s.logger)
+	}
+	for _, e := range s.entries {
+		if !e.cleared {
+			s.checkPrerequisites(e)
+		}
+		if e.Kind == procfile.Cron {
+			s.schedule(e)
+		}
+		for _, in := range e.instances {
+			s.advance(in)
+		}
+	}
+	s.forgetRemoved()
+	s.advanceTasks()
+	if s.shutdown == nil && !s.anythingCouldRun() {
+		s.finish()
+	}
+	if s.shutdown != nil {
+		s.advanceShutdown()
+	}
+}
+
+// due reports whether a deadline has come, and if not, sees that a pass is made
+// when it does. The zero time never comes.
+func (s *supervisor) due(deadline time.Time) bool {
+	if deadline.IsZero() || deadline.Sub(s.now) > procfile.Forever/4 {
+		return false
+	}
+	if !deadline.After(s.now) {
+		return true
+	}
+	s.wake = earlier(s.wake, deadline)
+	return false
+}
+
+// again asks for another pass at once, as this one changed what it has been over.
+func (s *supervisor) again() { s.wake = s.now }
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// readClock moves s.now and s.wall on.
+func (s *supervisor) readClock() {
+	monotonic, wall := s.clock()
+	now := monotonic.Add(-s.paused)
+	if step := wall.Sub(s.wall) - now.Sub(s.now); step < -time.Second && !s.now.IsZero() {
+		s.clockWentBack(wall, -step)
+	}
+	s.now, s.wall = now, wall
+}
+
+// wakeUp reads the clock after a sleep. Children that were frozen along with
+// tend have not had their time, so a pause does not count towards deadlines.
+func (s *supervisor) wakeUp() {
+	slept := s.wake.Sub(s.now)
+	s.readClock()
+	if late := s.now.Sub(s.wake); !s.wake.IsZero() && late > pauseThreshold {
+		s.warn("resumed after a pause of at least %s; timeouts are put off by as much", brief(late))
+		credit := late + min(max(slept, 0), pauseGrace)
+		s.paused, s.now = s.paused+credit, s.now.Add(-credit)
+	}
+}
+
+func (s *supervisor) reap() {
+	s.childless = s.kernel.reap(func(pid int, status unix.WaitStatus) {
+		if ended := s.children[pid]; ended != nil { // or else it is an orphan
+			delete(s.children, pid)
+			ended(status)
+		}
+	})
+}
+
+// spawn starts a child, and has ended called when it is reaped.
+func (s *supervisor) spawn(l *launch, ended func(unix.WaitStatus)) (pid int, err error) {
+	if pid, err = s.kernel.spawn(l); err == nil {
+		s.children[pid], s.childless = ended, false
+	}
+	s.startsLeft--
+	s.readClock()
+	return pid, err
+}
+
+// notice tells of the ordinary course of things, unless notices are off.
+func (s *supervisor) notice(format string, args ...any) {
+	if s.plan.Notices {
+		s.warn(format, args...)
+	}
+}
+
+// warn tells of what the operator must know.
+func (s *supervisor) warn(format string, args ...any) { s.say(fmt.Sprintf(format, args...)) }
+
+// brief rounds a duration to what a reader cares about.
+func brief(d time.Duration) time.Duration {
+	switch {
+	case d < time.Second:
+		return d.Round(time.Millisecond)
+	case d < time.Minute:
+		return d.Round(100 * time.Millisecond)
+	}
+	return d.Round(time.Second)
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	topInterval = time.Second
+	maxSamples  = 120
+
+	enterScreen = "\x1b[?1049h\x1b[?25l" // the alternate screen, with no cursor
+	leaveScreen = "\x1b[?25h\x1b[?1049l"
+)
+
+// A history is what top has seen of one instance.
+type history struct {
+	pid     int
+	cpu     float64 // seconds, at the last sample
+	percent string
+	memory  []int64
+}
+
+type topView struct {
+	report    *report
+	sampledAt time.Time
+	histories map[string]*history
+}
+
+func defineTop(f *flags) action {
+	find := defineRemote(f)
+	return func([]string) error {
+		t, err := find()
+		if err != nil {
+			return err
+		}
+		saved, err := unix.IoctlGetTermios(0, unix.TCGETS)
+		if err != nil || !terminal(1).works() {
+			return usageError("top needs a terminal; use docker exec -it, or tend status")
+		}
+		// Every signal is caught, so that none can leave the terminal as top has it.
+		signals := newSignalCatcher()
+		signals.catchTheRest()
+		keyByKey := *saved
+		keyByKey.Lflag &^= unix.ICANON | unix.ECHO
+		keyByKey.Cc[unix.VMIN], keyByKey.Cc[unix.VTIME] = 1, 0
+		unix.IoctlSetTermios(0, unix.TCSETS, &keyByKey)
+		defer unix.IoctlSetTermios(0, unix.TCSETS, saved)
+		fmt.Print(enterScreen)
+		defer fmt.Print(leaveScreen)
+		return watchTop(t, signals)
+	}
+}
+
+func watchTop(t *remote, signals *signalCatcher) error {
+	quit := make(chan struct{})
+	go func() {
+		defer close(quit)
+		for key := []byte{0}; key[0]|0x20 != 'q' && key[0] != 'D'&0x1f; {
+			if _, err := os.Stdin.Read(key); err != nil {
+				return
+			}
+		}
+	}()
+	var view topView
+	for tick := time.After(0); ; {
+		select {
+		case <-quit:
+			return nil
+		case sig := <-signals.caught:
+			if sig != unix.SIGWINCH && sig != unix.SIGCONT {
+				return nil
+			}
+		case <-tick:
+			r, err := t.status(nil)
+			if err != nil {
+				return err
+			}
+			view.sample(r, time.Now())
+			tick = time.After(topInterval)
+		}
+		if size, err := unix.IoctlGetWinsize(1, unix.TIOCGWINSZ); err == nil && view.report != nil {
+			lines := view.draw(cmp.Or(int(size.Col), 80), cmp.Or(int(size.Row), 24))
+			fmt.Print("\x1b[H", strings.Join(lines, "\x1b[K\r\n"), "\x1b[J")
+		}
+	}
+}
+
+func (v *topView) sample(r *report, now time.Time) {
+	histories := map[string]*history{}
+	for _, in := range r.Instances {
+		if histories[in.Proc] != nil { // an overlapping cron run
+			continue
+		}
+		h := cmp.Or(v.histories[in.Proc], new(history))
+		if h.percent = "-"; in.PID != 0 && in.PID == h.pid {
+			h.percent = fmt.Sprintf("%.0f%%", 100*max(in.CPU-h.cpu, 0)/now.Sub(v.sampledAt).Seconds())
+		}
+		h.pid, h.cpu, h.memory = in.PID, in.CPU, append(h.memory[max(len(h.memory)+1-maxSamples, 0):], in.Memory)
+		histories[in.Proc] = h
+	}
+	v.report, v.sampledAt, v.histories = r, now, histories
+}
+
+// draw returns at most height lines, each narrower than width.
+func (v *topView) draw(width, height int) []string {
+	rows := [][]string{{"PROC", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEMORY", "."}}
+	for _, in := range v.report.Instances {
+		rows = append(rows, []string{in.Proc, string(in.State), orDash(in.PID), in.uptime(), strconv.Itoa(in.Restarts), v.histories[in.Proc].percent, in.memory(), "."})
+	}
+	lines := []string{fmt.Sprintf("tend %s, pid %d, at %s. Press q to leave.", v.report.Name, v.report.PID, v.sampledAt.Format(time.TimeOnly)), ""}
+	for i, line := range align(rows) {
+		if line = strings.TrimSuffix(line, "."); i == 0 {
+			line += "MEMORY GRAPH"
+		} else {
+			line += graph(v.histories[rows[i][0]].memory, width-1-len(line))
+		}
+		lines = append(lines, line)
+	}
+	if hidden := len(lines) - height + 1; hidden > 1 {
+		lines = append(lines[:height-1], fmt.Sprintf("and %d more", hidden))
+	}
+	for i, line := range lines {
+		runes := []rune(line)
+		lines[i] = string(runes[:min(len(runes), width-1)])
+	}
+	return lines
+}
+
+// graph draws the latest samples that fit, from zero up to their peak.
+func graph(samples []int64, width int) string {
+	bars := []rune(" ▁▂▃▄▅▆▇") // the full block would run into the row above
+	samples = samples[len(samples)-min(max(width, 1), len(samples)):]
+	peak, top := max(slices.Max(samples), 1), int64(len(bars)-1)
+	var line []rune
+	for _, sample := range samples {
+		line = append(line, bars[(sample*top+peak-1)/peak])
+	}
+	return string(line)
+}
