@@ -36,7 +36,7 @@ func (t *remote) connect() (net.Conn, error) {
 	return conn, nil
 }
 
-// findTends returns those in this PID namespace, by pid.
+// findTends returns those in this PID namespace.
 func findTends() (found []*remote) {
 	prefix := " " + socketPrefix()
 	for line := range strings.Lines(readProc("/proc/net/unix")) {
@@ -51,7 +51,6 @@ func findTends() (found []*remote) {
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b *remote) int { return a.pid - b.pid })
 	return found
 }
 
@@ -75,13 +74,12 @@ func defineRemote(f *flags) func() (*remote, error) {
 func chooseTend(tends []*remote, name string) (*remote, error) {
 	var names []string
 	for _, t := range tends {
-		names = append(names, t.name)
+		if names = append(names, t.name); name == "" && (t.pid == 1 || len(tends) == 1) {
+			return t, nil
+		}
 	}
-	switch {
-	case len(tends) == 0:
+	if len(tends) == 0 {
 		return nil, errors.New("no tend with a control socket is running here")
-	case name == "" && (tends[0].pid == 1 || len(tends) == 1):
-		return tends[0], nil
 	}
 	folder, _ := os.Getwd()
 	wanted := cmp.Or(name, os.Getenv("TEND_NAME"), filepath.Base(folder))
@@ -124,7 +122,7 @@ func defineRequest(f *flags) action {
 		if err != nil {
 			return err
 		}
-		if _, err = send(conn, request{f.Name(), args}); err == nil && f.Name() == "health" {
+		if _, err = send(conn, request{f.command, args}); err == nil && f.command == "health" {
 			fmt.Println("healthy")
 		}
 		return err

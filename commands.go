@@ -2,12 +2,10 @@ package main
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"io"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -66,11 +64,11 @@ func findCommand(name string) *command {
 }
 
 func (c *command) call(args []string) error {
-	f := newFlags(c.name)
+	f := &flags{command: c.name}
 	run := c.define(f)
 	args, err := f.parse(args)
 	switch {
-	case err == flag.ErrHelp:
+	case err == errHelp:
 		c.explain(f)
 		return err
 	case err != nil:
@@ -89,10 +87,10 @@ func (c *command) explain(f *flags) {
 	table := newTable(os.Stdout)
 	defer table.Flush()
 	fmt.Fprintf(table, "%s\n\n%s.\n", strings.TrimSpace("Usage: tend "+c.name+" [flags] "+c.args), c.summary)
-	if len(f.help) > 0 {
-		fmt.Fprintf(table, "\nFlags:\n%s", strings.Join(f.help, ""))
+	if f.help() != "" {
+		fmt.Fprintf(table, "\nFlags:\n%s", f.help())
 	}
-	if f.Lookup("procfile") != nil {
+	if f.find("--procfile") != nil {
 		for _, forEntries := range []bool{true, false} {
 			if forEntries {
 				fmt.Fprint(table, "\nSettings of an entry. As --key or TEND_KEY, each is the default for all:\n")
@@ -130,22 +128,19 @@ Commands:
 		for _, c := range commands() {
 			fmt.Fprintf(table, "  %s\t%s\n", c.name, c.summary)
 		}
-		f := newFlags("")
+		f := new(flags)
 		new(wrapper).define(f)
-		fmt.Fprintf(table, "\nFlags before a program:\n%s", strings.Join(f.help, ""))
+		fmt.Fprintf(table, "\nFlags before a program:\n%s", f.help())
 		fmt.Fprint(table, "\nExample:\n  echo 'clock[@every 1s]: date' | tend -f -\n")
 		return table.Flush()
 	}
 }
 
-// version is set by the linker in a release build.
-var version string
+// version is set by the linker, in scripts/release.
+var version = "devel"
 
 func defineVersion(*flags) action {
 	return func([]string) error {
-		if info, ok := debug.ReadBuildInfo(); ok && version == "" {
-			version = strings.Trim(info.Main.Version, "()")
-		}
 		_, err := fmt.Printf("tend %s %s linux/%s\n", version, runtime.Version(), runtime.GOARCH)
 		return err
 	}

@@ -1,20 +1,21 @@
 package main
 
 import (
-	"flag"
+	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"tend/internal/suggest"
 )
 
-// flags adds to package flag what people expect of a Unix command: short
-// forms, -n5 and -sg, flags after arguments, and a hint for a mistyped one.
+var errHelp = errors.New("help was asked for")
+
+// flags reads a command line as getopt_long does. Package flag would not take
+// the -sg and -r15:3 of tini and dumb-init, nor a flag after an argument.
 type flags struct {
-	*flag.FlagSet
-	help []string // a row for each flag
+	command string
+	options []option
 
 	// program is what follows --, or with stopAtProgram the first argument on.
 	// It is nil if there is no such thing.
@@ -23,25 +24,15 @@ type flags struct {
 	stopAtProgram bool
 }
 
-func newFlags(command string) *flags {
-	f := &flags{FlagSet: flag.NewFlagSet(command, flag.ContinueOnError)}
-	f.SetOutput(io.Discard)
-	return f
+type option struct {
+	names string // "-f, --procfile"
+	arg   string // empty for a switch
+	help  string // empty to leave it out of the help
+	set   func(string) error
 }
 
-// add declares a flag by its names, such as "-f, --procfile". With no arg it
-// is a switch, and with no help it is left out of the help.
 func (f *flags) add(names, arg, help string, set func(string) error) {
-	for name := range strings.SplitSeq(names, ", ") {
-		if name = strings.TrimLeft(name, "-"); arg == "" {
-			f.BoolFunc(name, help, set)
-		} else {
-			f.Func(name, help, set)
-		}
-	}
-	if help != "" {
-		f.help = append(f.help, fmt.Sprintf("  %s %s\t%s\n", names, arg, help))
-	}
+	f.options = append(f.options, option{names, arg, help, set})
 }
 
 func (f *flags) text(into *string, names, arg, help string) {
@@ -57,6 +48,25 @@ func (f *flags) toggle(into *bool, names, help string) {
 	f.add(names, "", help, func(text string) error { *into = text != "false"; return nil })
 }
 
+func (f *flags) find(name string) *option {
+	for i, o := range f.options {
+		if short, long, _ := strings.Cut(o.names, ", "); name == short || name == long {
+			return &f.options[i]
+		}
+	}
+	return nil
+}
+
+// help returns a table's row for each flag.
+func (f *flags) help() (rows string) {
+	for _, o := range f.options {
+		if o.help != "" {
+			rows += fmt.Sprintf("  %s %s\t%s\n", o.names, o.arg, o.help)
+		}
+	}
+	return rows
+}
+
 // parse reads the flags in args, and returns the other arguments.
 func (f *flags) parse(args []string) (others []string, err error) {
 	for len(args) > 0 {
@@ -67,7 +77,7 @@ func (f *flags) parse(args []string) (others []string, err error) {
 		case arg == "--":
 			return append(others, args[1:]...), nil
 		case len(arg) > 1 && arg[0] == '-':
-			if args, err = f.parseOne(args); err != nil {
+			if args, err = f.parseOne(arg, args[1:]); err != nil {
 				return nil, err
 			}
 		case f.stopAtProgram:
@@ -80,40 +90,41 @@ func (f *flags) parse(args []string) (others []string, err error) {
 	return others, nil
 }
 
-func (f *flags) parseOne(args []string) (rest []string, err error) {
-	written, value, hasValue := strings.Cut(args[0], "=")
-	name, rest := strings.TrimLeft(written, "-"), args[1:]
-	if name == "h" || name == "help" {
-		return nil, flag.ErrHelp
+func (f *flags) parseOne(arg string, rest []string) (left []string, err error) {
+	name, value, hasValue := strings.Cut(arg, "=")
+	glued := arg[1] != '-' && len(name) > 2
+	if glued {
+		name, value, hasValue = arg[:2], arg[2:], true
 	}
-	glued := ""
-	if f.Lookup(name) == nil && len(written) > 2 && f.Lookup(written[1:2]) != nil {
-		written, name, glued = written[:2], written[1:2], args[0][2:]
-		value, hasValue = glued, true
-	}
-	known := f.Lookup(name)
-	if known == nil {
-		var names []string
-		f.VisitAll(func(known *flag.Flag) { names = append(names, "--"[:min(len(known.Name), 2)]+known.Name) })
-		if nearest := suggest.Nearest("--"+name, names); nearest != "" && len(name) > 1 {
-			return nil, usageError("unknown flag %s; did you mean %s?", written, nearest)
-		}
-		return nil, usageError("unknown flag %s; see %s", written, strings.TrimSpace("tend help "+f.Name()))
-	}
-	_, isSwitch := known.Value.(interface{ IsBoolFlag() bool })
+	o := f.find(name)
 	switch {
-	case isSwitch && glued != "":
-		value, rest = "true", slices.Concat([]string{"-" + glued}, rest)
+	case name == "-h" || name == "--help":
+		return nil, errHelp
+	case o == nil:
+		return nil, f.unknown(name)
+	case o.arg == "" && glued:
+		value, rest = "true", slices.Concat([]string{"-" + value}, rest)
 	case hasValue:
-	case isSwitch && (f.stopAtProgram || len(rest) == 0 || rest[0] != "true" && rest[0] != "false"):
+	case o.arg == "" && (f.stopAtProgram || len(rest) == 0 || rest[0] != "true" && rest[0] != "false"):
 		value = "true"
 	case len(rest) == 0:
-		return nil, usageError("%s needs a value", written)
+		return nil, usageError("%s needs a value", name)
 	default:
 		value, rest = rest[0], rest[1:]
 	}
-	if err := f.Set(name, value); err != nil {
-		return nil, usageError("%s %s: %v", written, value, err)
+	if err := o.set(value); err != nil {
+		return nil, usageError("%s %s: %v", name, value, err)
 	}
 	return rest, nil
+}
+
+func (f *flags) unknown(name string) error {
+	var known []string
+	for _, o := range f.options {
+		known = append(known, o.names[strings.LastIndexByte(o.names, ' ')+1:])
+	}
+	if nearest := suggest.Nearest(name, known); nearest != "" && len(name) > 2 {
+		return usageError("unknown flag %s; did you mean %s?", name, nearest)
+	}
+	return usageError("unknown flag %s; see %s", name, strings.TrimSpace("tend help "+f.command))
 }

@@ -104,7 +104,7 @@ func (b *batch) addObject(line []byte) bool {
 // take returns the lines, which are valid until the next add.
 func (b *batch) take() []byte {
 	lines := b.lines
-	if b.lines = lines[:0]; cap(lines) > maxLine/2 && len(lines) < batchSize {
+	if b.lines = lines[:0]; cap(lines) > maxLine && len(lines) < batchSize {
 		b.lines = nil // the long lines are over
 	}
 	return lines

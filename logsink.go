@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -16,8 +17,13 @@ import (
 )
 
 const (
-	readSize   = 64 << 10
-	batchSize  = 64 << 10
+	firstReadSize   = 8 << 10
+	readSize        = 256 << 10 // in a flood
+	batchSize       = 256 << 10
+	defaultPipeSize = 64 << 10
+	maxWidePipes    = 8 // what they hold counts against the container's memory
+	trickleNap      = 100 * time.Microsecond
+
 	maxNotices = 2 * procfile.MaxInstances // in the queue: every instance may end at once
 	// peerPatience is how long a notice on stderr waits for stdout to catch up.
 	peerPatience = 100 * time.Millisecond
@@ -43,6 +49,7 @@ type sink struct {
 	handled   uint64 // items, ever
 	input     []byte
 	batch     batch
+	widePipes int
 	stalledOn chan struct{}
 	lost      int  // lines, since a write failed
 	torn      bool // the file ends in half a line
@@ -52,6 +59,7 @@ type sink struct {
 type pipe struct {
 	sink *sink
 	r, w int
+	wide bool
 	lineBuffer
 
 	// Guarded by sink.mu.
@@ -150,23 +158,50 @@ func (s *sink) enqueue(it item) {
 func (s *sink) rouse() { unix.Write(s.wake, []byte{1, 0, 0, 0, 0, 0, 0, 1}) } // not zero in either byte order
 
 func (s *sink) run(poller syscall.RawConn) {
-	s.input = make([]byte, readSize)
+	s.input = make([]byte, firstReadSize)
 	events, ready := make([]unix.EpollEvent, 64), 0
 	poll := func(uintptr) bool {
 		ready, _ = unix.EpollWait(s.epoll, events, 0)
 		return ready != 0
 	}
 	for {
+		idleSince, relayed := time.Now(), 0
 		poller.Read(poll)
+		busy := time.Since(idleSince) < trickleNap
 		for _, event := range events[:max(ready, 0)] {
 			if int(event.Fd) == s.wake {
 				s.handleQueue()
-			} else {
-				s.relay(s.read(event.Fd))
+			} else if p, data := s.read(event.Fd); len(data) > 0 {
+				s.relay(p, data)
+				s.makeRoom(p, len(data))
+				relayed += len(data)
 			}
 		}
 		s.write()
 		runtime.Gosched() // in a flood, the loop would else wait for preemption
+		if busy && relayed > 0 && relayed < firstReadSize {
+			// A child that writes line by line spends its time waking this sink.
+			// The call is raw, or another thread would take over the polling.
+			nap := unix.NsecToTimespec(int64(trickleNap))
+			unix.RawSyscall(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&nap)), 0, 0)
+		}
+	}
+}
+
+// makeRoom grows what a read of size bytes has shown to be too small. In a
+// flood the cost is in switching between processes, and so in each buffer's size.
+func (s *sink) makeRoom(p *pipe, size int) {
+	if size == len(s.input) && size < readSize {
+		s.input = make([]byte, 2*size)
+	}
+	if size < defaultPipeSize || p.wide || s.widePipes == maxWidePipes {
+		return
+	}
+	p.wide, s.widePipes = true, s.widePipes+1
+	for fd, size := range map[int]int{p.r: 2 * readSize, s.fd: 4 * readSize} {
+		if now, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0); err == nil && now < size {
+			unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size)
+		}
 	}
 }
 
@@ -189,9 +224,6 @@ func (p *pipe) take(into []byte) []byte {
 }
 
 func (s *sink) relay(p *pipe, data []byte) {
-	if len(data) == 0 {
-		return
-	}
 	s.batch.setPrefix(p.label, s.mux.style.Load(), s.isTerminal, time.Now())
 	for data = p.feed(&s.batch, data); len(s.batch.lines) >= batchSize; data = p.feed(&s.batch, data) {
 		s.write()
@@ -238,7 +270,7 @@ func (s *sink) finish(it item) {
 	p := it.pipe
 	for p.taken < it.upTo {
 		s.mu.Lock()
-		data := p.take(s.input[:min(it.upTo-p.taken, readSize)])
+		data := p.take(s.input[:min(it.upTo-p.taken, int64(len(s.input)))])
 		s.mu.Unlock()
 		if len(data) == 0 {
 			break // someone else has read it, through /proc
@@ -249,6 +281,9 @@ func (s *sink) finish(it item) {
 		s.relay(p, []byte{'\n'})
 	}
 	if it.closing {
+		if p.wide {
+			s.widePipes--
+		}
 		s.mu.Lock()
 		delete(s.pipes, int32(p.r))
 		s.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -51,10 +52,11 @@ func httpGet(conn net.Conn, target procfile.Target) error {
 	reply := io.LimitReader(conn, 1<<20)
 	lines := bufio.NewScanner(reply)
 	for informational := false; lines.Scan(); informational = true {
-		var code int
-		if _, err := fmt.Sscanf(lines.Text(), "HTTP/1.%d %3d", new(int), &code); err != nil && !informational {
+		version, rest, _ := strings.Cut(lines.Text(), " ")
+		code, _ := strconv.Atoi(rest[:min(len(rest), 3)])
+		if isStatus := strings.HasPrefix(version, "HTTP/1.") && code >= 100; !isStatus && !informational {
 			return errors.New("the reply is not HTTP")
-		} else if code < 200 {
+		} else if !isStatus || code < 200 {
 			continue
 		}
 		// Hanging up in mid-reply would put a broken pipe in the server's log.

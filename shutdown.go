@@ -188,14 +188,14 @@ func (s *supervisor) endProcesses() {
 	d := s.shutdown
 	s.markNeeded()
 	var busy []string
-	var groups []int
+	groups := map[int]bool{}
 	for _, e := range s.entries {
 		for _, in := range e.instances {
 			if in.busy() {
 				busy = append(busy, in.tag)
 			}
 			if r := in.run; r != nil {
-				if groups = append(groups, r.pid); !e.needed && !r.isJob() && r.signalAt.After(s.now) {
+				if groups[r.pid] = true; !e.needed && !r.isJob() && r.signalAt.After(s.now) {
 					r.signalAt = s.now
 					s.again()
 				}
@@ -203,7 +203,7 @@ func (s *supervisor) endProcesses() {
 		}
 	}
 	if s.logger != nil && s.logger.run != nil {
-		groups = append(groups, s.logger.run.pid)
+		groups[s.logger.run.pid] = true
 	}
 	if len(busy) == 0 && d.phase == endingEntries {
 		d.phase, d.sweepAt, d.swept = sweeping, s.now, false

@@ -13,22 +13,28 @@ import (
 
 // A signalCatcher turns signals into values on one channel. Unwanted signals
 // are caught too, never ignored: children would inherit that.
-type signalCatcher struct {
-	caught  chan syscall.Signal
-	watched []syscall.Signal
+type signalCatcher struct{ caught chan syscall.Signal }
+
+var commonSignals = []syscall.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGCHLD, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH}
+
+// catchCommonSignals gives each a queue of its own. Package signal drops what
+// does not fit, and this way a storm of others cannot push out a TERM.
+func catchCommonSignals() *signalCatcher {
+	c := &signalCatcher{make(chan syscall.Signal)}
+	for _, sig := range commonSignals {
+		c.queue(1, sig)
+	}
+	return c
 }
 
-func newSignalCatcher() *signalCatcher { return &signalCatcher{caught: make(chan syscall.Signal)} }
-
-// catch gives each signal a queue of its own. Package signal drops what does
-// not fit, and this way a storm of one signal cannot push out another.
-func (c *signalCatcher) catch(sigs ...syscall.Signal) {
-	for _, sig := range sigs {
-		if !slices.Contains(c.watched, sig) {
-			c.watched = append(c.watched, sig)
-			c.queue(1, sig)
+func (c *signalCatcher) catchTheRest() {
+	var rest []os.Signal
+	for sig := syscall.Signal(1); sig <= procfile.RTMax; sig++ {
+		if procfile.Receivable(sig) && !slices.Contains(commonSignals, sig) {
+			rest = append(rest, sig)
 		}
 	}
+	c.queue(2*len(rest), rest...)
 }
 
 func (c *signalCatcher) queue(size int, sigs ...os.Signal) {
@@ -39,20 +45,6 @@ func (c *signalCatcher) queue(size int, sigs ...os.Signal) {
 			c.caught <- sig.(syscall.Signal)
 		}
 	}()
-}
-
-// catchTheRest catches all that can be. The real-time signals share a queue.
-func (c *signalCatcher) catchTheRest() {
-	c.catch(unix.SIGCHLD)
-	var realTime []os.Signal
-	for sig := syscall.Signal(1); sig <= procfile.RTMax; sig++ {
-		if sig > procfile.RTMin {
-			realTime = append(realTime, sig)
-		} else if procfile.Receivable(sig) {
-			c.catch(sig)
-		}
-	}
-	c.queue(2*len(realTime), realTime...)
 }
 
 // A terminal is one of tend's own descriptors that is a terminal.

@@ -62,9 +62,10 @@ func badFiles(problems error) error {
 func defineStart(f *flags) action {
 	newLoader := defineLoader(f)
 	return func(names []string) error {
-		signals := newSignalCatcher()
-		signals.catch(unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP)
-		confineRuntime()
+		shedCores()
+		signals := catchCommonSignals()
+		confineRuntime(superviseThreads)
+		keepHeapSmall()
 		signals.catchTheRest()
 		loader, err := newLoader(names)
 		if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
@@ -69,6 +70,7 @@ func realClock() (monotonic, wall time.Time) {
 // loop runs until all is over, and returns tend's exit status.
 func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 	timer := time.NewTimer(0)
+	var booted sync.Once
 	for {
 		var e event
 		select {
@@ -100,6 +102,8 @@ func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 		}
 		if s.wake.Equal(s.now) {
 			runtime.Gosched() // or signals and output would wait for preemption
+		} else {
+			booted.Do(trimHeap)
 		}
 	}
 }

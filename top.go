@@ -46,7 +46,7 @@ func defineTop(f *flags) action {
 			return usageError("top needs a terminal; use docker exec -it, or tend status")
 		}
 		// Every signal is caught, so that none can leave the terminal as top has it.
-		signals := newSignalCatcher()
+		signals := catchCommonSignals()
 		signals.catchTheRest()
 		keyByKey := *saved
 		keyByKey.Lflag &^= unix.ICANON | unix.ECHO

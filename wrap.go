@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -67,9 +66,9 @@ func (w *wrapper) define(f *flags) {
 
 func wrap(args []string) error {
 	w := &wrapper{childOnly: os.Getenv("DUMB_INIT_SETSID") == "0"}
-	f := newFlags("")
+	f := new(flags)
 	w.define(f)
-	if _, err := f.parse(args); err == flag.ErrHelp {
+	if _, err := f.parse(args); err == errHelp {
 		return findCommand("help").call(nil)
 	} else if err != nil {
 		return err
@@ -84,9 +83,9 @@ func wrap(args []string) error {
 		}
 	}
 
-	signals := newSignalCatcher()
-	signals.catch(unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP)
-	confineRuntime()
+	shedCores()
+	signals := catchCommonSignals()
+	confineRuntime(wrapThreads)
 	signals.catchTheRest()
 	if err := w.start(f.program); err != nil {
 		return hintAtCommand(err, args, f.program[0])

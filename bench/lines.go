@@ -76,6 +76,14 @@ func (f flood) through(relay string, lines int) contender {
 	}}
 }
 
+// discarded is the most that any relay could reach: the children's own speed.
+func (f flood) discarded() contender {
+	return contender{"/dev/null", func() float64 {
+		cmd := asInit("sh", "-c", strings.Repeat(f.writer(f.lines)+" & ", f.children)+"wait")
+		return float64(f.lines) / 1000 / milliseconds(func() { check(cmd.Run()) })
+	}}
+}
+
 func (f flood) beside(contenders ...contender) {
 	if have("s6-log") {
 		contenders = append(contenders, f.through("s6-log -b T pflood.1 1", min(f.lines, 1e6)))
@@ -86,7 +94,11 @@ func (f flood) beside(contenders ...contender) {
 func lines() {
 	for _, f := range []flood{{1, 16e6, 64 << 10}, {8, 16e6, 64 << 10}, {1, 1e6, lineSize}, {8, 1e6, lineSize}} {
 		fmt.Printf("Prefixed lines of %d bytes: %d writing %d bytes at a time\n", lineSize, f.children, f.block)
-		f.beside(f.throughTend("text"), f.through("cat", f.lines))
+		contenders := []contender{f.throughTend("text"), f.through("cat", f.lines)}
+		if f.block == lineSize {
+			contenders = append(contenders, f.discarded())
+		}
+		f.beside(contenders...)
 	}
 }
 

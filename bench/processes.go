@@ -70,23 +70,22 @@ func serviceDir(path, script string) string {
 func restart() {
 	fmt.Println("Restart: from KILL until the replacement has written a line to its stdout")
 	service := serviceDir(scratch+"/restart", "echo; exec sleep 1000")
-	inits := map[string]*exec.Cmd{"tend": tendWith("log-format = inherit\nd: " + service + "/run"), "runsv": asInit("runsv", service)}
-	var contenders []contender
-	for _, name := range []string{"tend", "runsv"} {
-		if cmd := inits[name]; name == "tend" || have(name) {
-			output := bufio.NewReader(must(cmd.StdoutPipe()))
-			check(cmd.Start())
-			defer end(cmd)
+	// Each sample has an init of its own, as tend backs off from repeated failures.
+	sample := func(cmd *exec.Cmd) float64 {
+		output := bufio.NewReader(must(cmd.StdoutPipe()))
+		check(cmd.Start())
+		defer end(cmd)
+		must(output.ReadByte())
+		time.Sleep(1100 * time.Millisecond) // both space their starts by a second
+		sleepers, _ := tree(cmd.Process.Pid)
+		return milliseconds(func() {
+			check(syscall.Kill(sleepers[0], syscall.SIGKILL))
 			must(output.ReadByte())
-			contenders = append(contenders, contender{name, func() float64 {
-				time.Sleep(1100 * time.Millisecond) // both space their starts by a second
-				sleepers, _ := tree(cmd.Process.Pid)
-				return milliseconds(func() {
-					check(syscall.Kill(sleepers[0], syscall.SIGKILL))
-					must(output.ReadByte())
-				})
-			}})
-		}
+		})
+	}
+	contenders := []contender{{"tend", func() float64 { return sample(tendWith("log-format = inherit\nd: " + service + "/run")) }}}
+	if have("runsv") {
+		contenders = append(contenders, contender{"runsv", func() float64 { return sample(asInit("runsv", service)) }})
 	}
 	compare("ms", 4**rounds+1, contenders...)
 }

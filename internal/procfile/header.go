@@ -93,14 +93,14 @@ func ParseCount(text string) (int, error) {
 // usableCPUs honours the container's CPU quota, rounded up, as well as its
 // affinity. GOMAXPROCS would do, but that it is never under two.
 func usableCPUs() int {
-	read := func(name string) string {
-		text, _ := readRegularFile("/sys/fs/cgroup/" + name)
-		return text + " "
-	}
-	var quota, period int64
-	fmt.Sscan(strings.ReplaceAll(read("cpu.max")+read("cpu/cpu.cfs_quota_us")+read("cpu/cpu.cfs_period_us"), "\n", " "), &quota, &period)
+	v2, _ := readRegularFile("/sys/fs/cgroup/cpu.max")
+	v1Quota, _ := readRegularFile("/sys/fs/cgroup/cpu/cpu.cfs_quota_us")
+	v1Period, _ := readRegularFile("/sys/fs/cgroup/cpu/cpu.cfs_period_us")
+	limit := append(strings.Fields(v2+v1Quota+v1Period), "", "")
+	quota, _ := strconv.Atoi(limit[0])
+	period, _ := strconv.Atoi(limit[1])
 	if quota <= 0 || period <= 0 {
 		return runtime.NumCPU()
 	}
-	return int(min(int64(runtime.NumCPU()), (quota+period-1)/period))
+	return min(runtime.NumCPU(), (quota+period-1)/period)
 }

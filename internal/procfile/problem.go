@@ -13,6 +13,8 @@ type Problem struct {
 	Where   string // file:line, a flag or a variable
 	Message string // the cause, then the fix
 	Line    string // the text at fault, unless it may hold a secret
+
+	order int
 }
 
 func (p Problem) Error() string {

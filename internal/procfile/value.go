@@ -247,7 +247,7 @@ func (v *value) jobActions(into map[string]JobAction, names map[string]int) {
 		} else if unicode.IsDigit(rune(end[0])) {
 			end = strconv.Itoa(v.exitCode(word))
 		} else if !slices.Contains(otherEnds, end) {
-			known := append(slices.Sorted(maps.Keys(names)), otherEnds...)
+			known := slices.AppendSeq(slices.Clone(otherEnds), maps.Keys(names))
 			v.fail("%s is not named in exit-codes%s", v.shown(word), suggest.Hint(end, known))
 		}
 		into[end] = oneOf(v, action, Delete, Release, Bury)
