@@ -249,7 +249,7 @@ func (s *supervisor) conclude(r *run, end *outcome) {
 	in.last = end
 	in.ends++
 	bad := end.status != 0 || r.fault != ""
-	if !r.readyAt.IsZero() && s.now.Sub(r.readyAt) >= settleTime && e.Kind == procfile.Daemon {
+	if e.Kind == procfile.Daemon && !r.dismissed && !r.readyAt.IsZero() && r.exitedAt.Sub(r.readyAt) >= settleTime {
 		in.onTrial = false
 	}
 	next := ""

@@ -100,7 +100,7 @@ func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 		if timer.Stop(); !s.wake.IsZero() {
 			timer.Reset(s.wake.Sub(s.now))
 		}
-		if s.wake.Equal(s.now) {
+		if !s.wake.IsZero() && !s.wake.After(s.now) {
 			runtime.Gosched() // or signals and output would wait for preemption
 		} else {
 			booted.Do(trimHeap)

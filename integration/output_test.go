@@ -1,0 +1,173 @@
+package integration
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// separateStdout leaves stderr to the box, and returns stdout to read or not.
+func (b *box) separateStdout() *os.File {
+	r, w, _ := os.Pipe()
+	b.cmd.Stdout = w
+	b.start()
+	w.Close()
+	b.Cleanup(func() { r.Close() })
+	return r
+}
+
+// expectFloods checks every line of so many children, in order.
+func expectFloods(t *testing.T, r io.Reader, children, lines int) {
+	t.Helper()
+	next := map[string]int{}
+	for scanner := bufio.NewScanner(r); scanner.Scan(); {
+		tag := strings.Fields(scanner.Text())[1]
+		if want := fmt.Sprintf("%-10s | %[1]s %d %s", tag, next[tag], strings.Repeat("x", next[tag]%200)); scanner.Text()[9:] != want {
+			t.Fatalf("got %q, want %q", scanner.Text(), want)
+		}
+		next[tag]++
+	}
+	for n := 1; n <= children; n++ {
+		if got := next[fmt.Sprint("flood.", n)]; got != lines {
+			t.Errorf("flood.%d: %d of %d lines", n, got, lines)
+		}
+	}
+}
+
+func TestFloodsLoseAndTearNothing(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "once = true\nflood[x8]: child flood 50000")
+	expectFloods(t, b.separateStdout(), 8, 50000)
+	b.expectExit(0)
+}
+
+func TestNonBlockingStdoutLosesNothing(t *testing.T) {
+	t.Parallel()
+	var ends [2]int
+	syscall.Pipe2(ends[:], syscall.O_CLOEXEC|syscall.O_NONBLOCK)
+	r, w := os.NewFile(uintptr(ends[0]), "r"), os.NewFile(uintptr(ends[1]), "w")
+	b := newBox(t, "once = true\nflood: child flood 100000")
+	b.cmd.Stdout = w
+	b.start()
+	syscall.SetNonblock(ends[1], true)
+	w.Close()
+	expectFloods(t, r, 1, 100000)
+}
+
+func TestHugeLinePassesInBoundedMemory(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "log-time = none\nd: head -c 100000000 /dev/zero; echo; exec sleep 1000")
+	const pieces, prefix = 96, len("d.1        | ")
+	if _, err := io.CopyN(io.Discard, b.separateStdout(), int64(100e6+pieces*(prefix+1))); err != nil {
+		t.Fatal(err)
+	}
+	if peak := b.figure("VmHWM"); peak > 20<<10 && !raced {
+		t.Fatalf("tend held %d KiB", peak)
+	}
+}
+
+func TestOrderIsExactInOneFile(t *testing.T) {
+	t.Parallel()
+	b := boot(t, "log-time = none\nd: echo 1; echo 2 >&2; sleep 1000 & printf 3\n once = true")
+	b.expectExit(0)
+	b.expectOrder(`\Atend       \| d.1 started, pid \d+\nd.1        \| 1\nd.1        \| 2\nd.1        \| 3\ntend       \| d.1 exited`)
+}
+
+func TestFormatsAndStreams(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "once = true\nnotices = false\nlog-format = json\nj: echo out; echo err >&2; exit 1\n after = r i\nr: printf raw\n log-format = raw\ni: echo inherited\n log-format = inherit\n after = r")
+	stdout := string(must(io.ReadAll(b.separateStdout())))
+	b.expectExit(1)
+	var got []string
+	for line := range strings.Lines(stdout + b.out.String()) {
+		var record struct{ Time, Proc, Stream, Message string }
+		if json.Unmarshal([]byte(line), &record) == nil && record.Time != "" {
+			line = record.Proc + " " + record.Stream + " " + strings.Fields(record.Message)[0] + "\n"
+		}
+		got = append(got, line)
+	}
+	if all := strings.Join(got, ""); !strings.Contains(all, "raw\n") || !strings.Contains(all, "inherited\n") ||
+		!strings.HasSuffix(all, "j.1 stdout out\nj.1 stderr err\ntend stderr j.1\ntend stderr stopping:\n") {
+		t.Fatalf("got %q", all)
+	}
+}
+
+func TestStalledReaderDelaysNothing(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "stop-timeout = 1s\nflood: yes\ncrash: echo dying; exit 1\n restart-delay = 0\nsick: yes\n health = file:/no\n health-interval = 1s")
+	b.separateStdout()
+	b.awaitNth(3, "crash.1 started")
+	before := b.descriptors()
+	b.awaitNth(45, "crash.1 started")
+	if after := b.descriptors(); after > before+2 { // a fork in progress has two
+		t.Errorf("descriptors grew from %d to %d", before, after)
+	}
+	b.run("tend restart flood", 0, "")
+	b.expectCount(1, "sick.1 started") // its misses did not count
+	b.stop()
+}
+
+func TestStalledReaderLosesNothing(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "flood: child flood 100000\n once = true\ncrash: printf x; exit 1\n restart-delay = 0\n max-restarts = 12\n log-format = raw")
+	stdout := b.separateStdout()
+	b.await("giving up")
+	b.expectCount(0, "flood.1 exited")
+	text := "\n" + string(must(io.ReadAll(stdout)))
+	for range 12 {
+		if !strings.Contains(text, "\nx\n") {
+			t.Fatal("a run's last line is lost, or joined to the next run's")
+		}
+		text = strings.Replace(text, "\nx\n", "\n", 1)
+	}
+	expectFloods(t, strings.NewReader(text[1:]), 1, 100000)
+}
+
+func TestBrokenStdoutIsToldOnce(t *testing.T) {
+	t.Parallel()
+	const procfile = "flood: child flood 100000; exit 1\n restart-delay = 0"
+	closed, full := newBox(t, procfile), newBox(t, procfile)
+	closed.separateStdout().Close()
+	full.cmd.Stdout = must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
+	for cause, b := range map[string]*box{"broken pipe": closed, "no space left": full.start()} {
+		b.awaitNth(3, "flood.1 exited")
+		b.stop()
+		b.expectCount(1, "cannot write to stdout: "+cause)
+	}
+}
+
+func TestFullDiskRecovers(t *testing.T) {
+	t.Parallel()
+	b := boot(t, "d[@every 100ms]: seq 1000\n", "sh", "-c",
+		"mkdir disk && mount -t tmpfs -o size=128k disk disk && head -c 100k /dev/zero > disk/ballast && exec tend -f Procfile >> disk/log")
+	b.await("cannot write to stdout: no space left")
+	b.run("rm disk/ballast", 0, "")
+	b.await(`stdout works again; \d+ lines were lost`)
+	b.run(`grep -c [|].*[|] disk/log`, 1, "^0$") // the cut line was ended
+}
+
+func TestLoggerGetsEverythingAndEndsLast(t *testing.T) {
+	t.Parallel()
+	b := boot(t, "logger = cat > log; echo logger saw EOF\nd: setsid -f child signals; echo err >&2; exec sleep 1000")
+	b.eventually("the logger has the line", func() bool { return strings.Contains(b.read("log"), "listening") })
+	b.stop()
+	for _, want := range []string{"| err\n", "d.1 started", "| signal 15\n"} {
+		if !strings.Contains(b.read("log"), want) {
+			t.Errorf("the log lacks %q:\n%s", want, b.read("log"))
+		}
+	}
+	b.expectOrder(`\Alogger saw EOF`)
+}
+
+func TestLinesThatADeadLoggerLeftAreNotLost(t *testing.T) {
+	t.Parallel()
+	b := boot(t, "logger = until test -e full; do sleep 0.05; done; exit 1\nflood: seq 300; touch full; seq 301 100000\n once = true\n log-format = raw")
+	b.expectExit(0)
+	b.expectCount(100000, `^\d+$`)
+	b.expectOrder("^1$", "^100000$")
+}
