@@ -35,9 +35,9 @@ func main() {
 	scratch = must(os.MkdirTemp("", "tend-bench"))
 	defer os.RemoveAll(scratch)
 	if *tend == "" {
-		*tend = filepath.Join(scratch, "tend")
-		build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", *tend, ".")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		*tend = filepath.Join(scratch, "tend-linux-"+runtime.GOARCH)
+		build := exec.Command("scripts/release", runtime.GOARCH)
+		build.Env, build.Stderr = append(os.Environ(), "DIST="+scratch), os.Stderr
 		check(build.Run())
 	}
 	_, cpu, _ := strings.Cut(string(must(os.ReadFile("/proc/cpuinfo"))), "model name\t: ")

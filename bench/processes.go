@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -24,7 +25,7 @@ func wrap() {
 	for _, init := range []string{*tend, "tini-static", "dumb-init"} {
 		if have(init) {
 			path, noop := must(exec.LookPath(init)), must(exec.LookPath("true"))
-			contenders = append(contenders, contender{filepath.Base(init), func() float64 {
+			contenders = append(contenders, contender{strings.TrimSuffix(filepath.Base(init), "-linux-"+runtime.GOARCH), func() float64 {
 				cmd := asInit(path, "--", noop)
 				return milliseconds(func() { check(cmd.Run()) })
 			}})

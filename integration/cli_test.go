@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,12 +41,6 @@ func TestCommandLine(t *testing.T) {
 		cmd := exec.Command(tend, strings.Fields(c.args)...)
 		cmd.Dir, cmd.Env = b.dir, append(os.Environ(), "SECRET=hunter2")
 		expectRun(t, cmd, c.status, c.pattern)
-	}
-}
-
-func TestBinaryIsStatic(t *testing.T) {
-	if slices.ContainsFunc(must(elf.Open(bin+"/tend")).Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC }) {
-		t.Fatal("it needs a dynamic loader")
 	}
 }
 

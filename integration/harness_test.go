@@ -25,7 +25,7 @@ import (
 )
 
 // patience only bounds a test that has already failed.
-const patience = 20 * time.Second
+const patience = 90 * time.Second
 
 var (
 	full = flag.Bool("full", false, "run the long versions of the stress tests")
