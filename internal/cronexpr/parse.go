@@ -150,7 +150,7 @@ func (s *Schedule) addWeekday(item string) error {
 		item, into = name, &s.lastWeekdays
 	}
 	if into != &s.weekdays && (item == "" || strings.ContainsAny(item, "*-/")) {
-		return errors.New("L and # need one day of week before them, as in 5L or 1#2")
+		return errors.New("one day of week must come before L or #, as in 5L or 1#2")
 	}
 	err := weekday.add(into, item)
 	if into.has(7) {
