@@ -51,7 +51,7 @@ func defineCheck(f *flags) action {
 		}
 		var rows []plannedEntry
 		for _, e := range plan.Entries {
-			rows = append(rows, describePlanned(e))
+			rows = append(rows, describePlanned(plan, e))
 		}
 		if asJSON {
 			return printJSON(map[string][]plannedEntry{"entries": rows})
@@ -64,7 +64,7 @@ func defineCheck(f *flags) action {
 // What it finds is no error: a once entry or a volume may yet put it right.
 func findUnrunnable(plan *procfile.Plan) (problems procfile.Problems) {
 	try := func(e *procfile.Entry, command *procfile.Command) bool {
-		l, err := prepare(plan, e, 1, command)
+		l, err := definition{plan, e}.prepare(1, command)
 		var path string
 		if err == nil {
 			path, err = l.findProgram()
@@ -93,9 +93,14 @@ func findUnrunnable(plan *procfile.Plan) (problems procfile.Problems) {
 	return problems
 }
 
-func describePlanned(e *procfile.Entry) plannedEntry {
+func describePlanned(plan *procfile.Plan, e *procfile.Entry) plannedEntry {
 	row := plannedEntry{Name: e.Name, Kind: e.Kind, Count: e.Count, Command: e.Command.Source,
 		Shell: e.Command.Shell != "", Port: e.PortOf(1), Schedule: e.ScheduleText}
+	if row.Port != 0 {
+		if l, err := (definition{plan, e}).prepare(1, &e.Command); err == nil {
+			row.Port, _ = strconv.Atoi(procfile.Env(l.env).Get("PORT")) // the entry's own env has the last word
+		}
+	}
 	if e.Kind == procfile.Cron {
 		if next, ok := e.Schedule.Next(time.Now().In(e.Zone)); ok {
 			row.NextRun, row.Timezone = next.Format(time.RFC3339), zoneName(next)

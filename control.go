@@ -124,17 +124,22 @@ func (c *controlServer) serve(conn net.Conn) {
 	defer conn.Close()
 	conn.SetDeadline(time.Now().Add(clientPatience))
 	req, err := readRequest(conn)
+	conn.SetDeadline(time.Time{})
+	left := make(chan struct{})
+	go func() {
+		io.CopyN(io.Discard, conn, 16*maxRequest)
+		close(left)
+	}()
 	answer := responseTo(err)
 	if err == nil {
 		c.answering.RLock()
 		defer c.answering.RUnlock()
-		answer = c.ask(req)
+		answer = c.ask(req, left)
 	}
 	conn.SetDeadline(time.Now().Add(clientPatience))
 	json.NewEncoder(conn).Encode(answer)
-	// When PID 1 exits, the client is killed. So wait for it to exit by itself.
 	conn.(*net.UnixConn).CloseWrite()
-	io.CopyN(io.Discard, conn, 16*maxRequest)
+	<-left // when PID 1 exits the client is killed, and its status with it
 }
 
 func readRequest(r io.Reader) (req request, err error) {
@@ -148,10 +153,10 @@ func readRequest(r io.Reader) (req request, err error) {
 	return req, nil
 }
 
-func (c *controlServer) ask(req request) response {
+func (c *controlServer) ask(req request, left <-chan struct{}) response {
 	answers := make(chan response, 1)
 	select {
-	case c.events <- requested{req, func(r response) { answers <- r }}:
+	case c.events <- requested{req, func(r response) { answers <- r }, left}:
 	case <-c.closing:
 	}
 	select {

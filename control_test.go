@@ -18,7 +18,7 @@ func FuzzRequest(f *testing.F) {
 		}
 		w, answers := newWorld(t, "d[x2]: x\nj[@daily]: x life=1s"), 0
 		w.run(0)
-		w.send(requested{req, func(response) { answers++ }})
+		w.send(requested{req, func(response) { answers++ }, nil})
 		if w.run(time.Minute); answers != 1 {
 			t.Fatalf("%+v got %d answers", req, answers)
 		}

@@ -22,12 +22,18 @@ const (
 // reschedule finds an entry's next tick afresh.
 func (s *supervisor) reschedule(e *entry) {
 	e.nextTick, _ = e.Schedule.Next(s.wall.In(e.Zone))
+	for _, in := range e.instances {
+		in.resting = idle // it may have been a @reboot that is done
+	}
 	s.notice("%s %s", e.Name, describeNextRun(e.Entry, e.nextTick))
 }
 
 func describeNextRun(e *procfile.Entry, next time.Time) string {
 	if e.Schedule.Reboot {
 		return "runs once, at the start"
+	}
+	if next.IsZero() {
+		return "has no next run"
 	}
 	return fmt.Sprintf("runs next at %s (%s)", next.Format(time.RFC3339), zoneName(next))
 }
@@ -76,7 +82,7 @@ func (s *supervisor) fire(in *instance) (*instance, error) {
 	case in.due:
 		return nil, fmt.Errorf("%s has a run waiting already", in.tag)
 	case in.run != nil && e.Overlap == procfile.Skip:
-		return nil, fmt.Errorf("%s is still running, since %s ago", in.tag, brief(s.now.Sub(in.run.startedAt)))
+		return nil, fmt.Errorf("%s has been running for %s", in.tag, brief(s.now.Sub(in.run.startedAt)))
 	}
 	in.due = true
 	return in, nil
@@ -98,8 +104,8 @@ func (s *supervisor) fireBeside(in *instance) (*instance, error) {
 	if busy >= maxOverlap {
 		return nil, fmt.Errorf("%s has %d runs going, which is the limit", in.tag, busy)
 	}
-	twin := in.entry.addInstance(in.number)
-	twin.overlap, twin.due, twin.want = true, true, in.want
+	twin := s.addInstance(in.entry, in.number)
+	twin.overlap, twin.due, twin.want, twin.definition = true, true, in.want, in.definition
 	return twin, nil
 }
 

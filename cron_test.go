@@ -77,7 +77,7 @@ func TestTriggerReturnsTheJobsStatus(t *testing.T) {
 	w.run(0)
 	first := w.ask("trigger j")
 	w.run(sec)
-	w.expectAnswer(w.ask("trigger j"), 1, "still running")
+	w.expectAnswer(w.ask("trigger j"), 1, "has been running for 1s")
 	w.expectAnswer(w.ask("trigger d"), 2, "no schedule")
 	w.run(sec)
 	w.expectAnswer(first, 7, "exited with status 7")

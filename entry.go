@@ -31,6 +31,9 @@ type entry struct {
 	blockedBy *entry
 	needed    bool // in a stop: something that is after it still runs
 
+	starts int       // made in this pass
+	nextUp *instance // the first that the last pass had no start left for
+
 	nextTick, lastTick time.Time // of a cron entry, by the wall clock
 	serverLost         bool      // a tube entry has told of it
 }
@@ -44,14 +47,15 @@ func (s *supervisor) boot(plan *procfile.Plan) error {
 		return err
 	}
 	if s.plan = plan; plan.Logger != nil {
-		s.logger = &instance{entry: &entry{Entry: plan.Logger, cleared: true}, number: 1, tag: "logger", resting: waiting, booting: true}
+		s.logger = s.addInstance(&entry{Entry: plan.Logger, cleared: true}, 1)
+		s.logger.tag, s.logger.booting = "logger", true
 		s.start(s.logger)
 	}
 	s.adopt(plan, listeners)
 	for _, e := range s.entries {
 		e.declared = e.Count
 		for _, in := range s.resize(e, e.Count) {
-			in.booting = true
+			in.booting = e.Kind != procfile.Cron
 		}
 	}
 	return nil
@@ -78,6 +82,11 @@ func (s *supervisor) adopt(plan *procfile.Plan, listeners map[string]*listener) 
 			rescheduled = append(rescheduled, e)
 		}
 		e.Entry, e.removed, e.after, e.listener = spec, false, nil, listeners[spec.Name]
+		for _, in := range e.instances {
+			if !e.cleared { // it has no old run to be true to
+				in.definition = definition{plan, spec}
+			}
+		}
 		current[spec.Name], entries = e, append(entries, e)
 	}
 	for _, spec := range plan.InOrder() {
@@ -137,17 +146,46 @@ func (s *supervisor) resize(e *entry, count int) (changed []*instance) {
 		}
 	}
 	for n := highest + 1; n <= count; n++ {
-		changed = append(changed, e.addInstance(n))
+		changed = append(changed, s.addInstance(e, n))
 	}
 	s.again()
 	return changed
 }
 
-func (e *entry) addInstance(n int) *instance {
+func (s *supervisor) addInstance(e *entry, n int) *instance {
 	in := &instance{entry: e, number: n, tag: e.Name + "." + strconv.Itoa(n)}
-	in.revive()
+	s.revive(in)
 	e.instances = append(e.instances, in)
 	return in
+}
+
+// advanceEntry does what is due for an entry and each of its instances.
+func (s *supervisor) advanceEntry(e *entry) {
+	if !e.cleared {
+		s.checkPrerequisites(e)
+	}
+	if e.Kind == procfile.Cron {
+		s.schedule(e)
+	}
+	first := max(slices.Index(e.instances, e.nextUp), 0)
+	e.starts, e.nextUp = 0, nil
+	for i := range e.instances {
+		s.advance(e.instances[(first+i)%len(e.instances)])
+	}
+}
+
+// takeTurn reports whether an instance may start a process in this pass. If
+// not, it is first in the next. The boot has one share, to keep to file order.
+func (s *supervisor) takeTurn(in *instance) bool {
+	starts := &in.entry.starts
+	if in.booting {
+		starts = &s.bootStarts
+	}
+	if *starts++; *starts > startsPerPass {
+		in.entry.nextUp = cmp.Or(in.entry.nextUp, in)
+		s.again()
+	}
+	return *starts <= startsPerPass
 }
 
 // forgetRemoved drops the instances and entries that are gone and have ended.
@@ -185,7 +223,8 @@ func (s *supervisor) checkPrerequisites(e *entry) {
 }
 
 func (e *entry) ready() bool {
-	return e.cleared && !slices.ContainsFunc(e.instances, func(in *instance) bool { return !in.ready() })
+	populated := len(e.instances) > 0 || e.declared == e.Count || e.scaled // not yet, in the midst of a reload
+	return e.cleared && populated && !slices.ContainsFunc(e.instances, func(in *instance) bool { return !in.ready() })
 }
 
 // awaited names what an entry is still waiting for.

@@ -10,12 +10,10 @@ import (
 )
 
 const (
-	startSpacing   = time.Second            // between an instance's starts, by default
-	fixedSpacing   = 100 * time.Millisecond // the same, under restart-delay
-	stableRun      = 10 * time.Second       // a failure after this long is the first in its row
-	settleTime     = time.Second            // a replacement is up when it has stayed ready this long
-	shortageRetry  = time.Second
-	backgroundings = 2 // in a row, for a daemon to be failed
+	startSpacing  = time.Second            // between an instance's starts, by default
+	fixedSpacing  = 100 * time.Millisecond // the same, under restart-delay
+	stableRun     = 10 * time.Second       // a failure after this long is the first in its row
+	shortageRetry = time.Second
 )
 
 // A state is what status shows of an instance.
@@ -48,23 +46,26 @@ type instance struct {
 	number int
 	tag    string
 
-	want    want
-	resting state     // its state whenever it has no run and no worker
-	startAt time.Time // in backoff
-	run     *run
-	outlet  outlet
-	format  procfile.LogFormat // of the outlet
+	definition definition // of its next run
+
+	want      want
+	stoppedBy int       // the number of the last task that stopped it
+	resting   state     // its state whenever it has no run and no worker
+	startAt   time.Time // in backoff
+	run       *run
+	outlet    outlet
+	format    procfile.LogFormat // of the outlet
 
 	fingerprint fingerprint // at its last start
 	booting     bool        // its first start, during tend's boot, is still to come
-	onTrial     bool        // the operator started it, and it has not yet proved itself
+	onTrial     bool        // the operator started it, and it has not yet come up
 	starved     bool        // its last start met a shortage
 	starts      int
 	ends        int
-	failures    int // in a row
-	backgrounds int // in a row
+	failures    int      // in a row
+	leftBehind  *process // by its last run
 	last        *outcome
-	trouble     string // its last failure, until it is revived or proves itself
+	trouble     string // its last failure, since it was last revived
 	sickness    string // its last missed health check, until one passes
 
 	due     bool // cron: a run is owed
@@ -84,6 +85,18 @@ type outcome struct {
 }
 
 func (in *instance) busy() bool { return in.run != nil || in.worker != nil }
+
+// String says what state the instance is in.
+func (in *instance) String() string {
+	switch state := in.state(); state {
+	case backoff:
+		return in.tag + " is in backoff"
+	case failed:
+		return in.tag + " has failed"
+	default:
+		return in.tag + " is " + string(state)
+	}
+}
 
 func (in *instance) state() state {
 	switch r, w := in.run, in.worker; {
@@ -117,10 +130,11 @@ func (in *instance) ready() bool {
 
 func (in *instance) gaveUp() bool { return in.state() == failed && in.entry.Kind != procfile.Cron }
 
-// revive wants the instance up, with a clean slate.
-func (in *instance) revive() {
+// revive wants the instance up, as the plan now has it and with a clean slate.
+func (s *supervisor) revive(in *instance) {
+	in.definition = s.definitionOf(in.entry)
 	in.want, in.resting, in.startAt = up, waiting, time.Time{}
-	in.failures, in.backgrounds, in.trouble = 0, 0, ""
+	in.failures, in.leftBehind, in.trouble = 0, nil, ""
 	if in.entry.Kind == procfile.Cron {
 		in.resting, in.due = idle, in.entry.Schedule.Reboot
 	}
@@ -159,7 +173,7 @@ func (s *supervisor) advance(in *instance) {
 	if in.busy() || !s.mayStart(in) {
 		return
 	}
-	if in.booting && in.entry.Kind != procfile.Cron {
+	if in.booting {
 		defer func() { s.nextBootAt = s.now.Add(s.plan.SpawnInterval) }()
 	}
 	if in.entry.Kind == procfile.Tube {
@@ -180,13 +194,10 @@ func (s *supervisor) mayStart(in *instance) bool {
 		return false
 	case !in.startAt.IsZero() && !s.due(in.startAt):
 		return false
-	case in.booting && in.entry.Kind != procfile.Cron && !s.nextBootAt.IsZero() && !s.due(s.nextBootAt):
-		return false
-	case s.startsLeft <= 0:
-		s.again()
+	case in.booting && !s.nextBootAt.IsZero() && !s.due(s.nextBootAt):
 		return false
 	}
-	return true
+	return s.takeTurn(in)
 }
 
 // start begins a run of a daemon, a once or a cron job.
@@ -197,7 +208,7 @@ func (s *supervisor) start(in *instance) {
 		return
 	}
 	s.feed(in)
-	firstAtBoot := in.booting && in.entry.Kind != procfile.Cron
+	firstAtBoot := in.booting
 	in.booting, in.due, in.startAt = false, false, time.Time{}
 	in.starts++
 	if err == nil {
@@ -249,7 +260,7 @@ func (s *supervisor) conclude(r *run, end *outcome) {
 	in.last = end
 	in.ends++
 	bad := end.status != 0 || r.fault != ""
-	if e.Kind == procfile.Daemon && !r.dismissed && !r.readyAt.IsZero() && r.exitedAt.Sub(r.readyAt) >= settleTime {
+	if e.Kind == procfile.Daemon && !r.dismissed && !r.readyAt.IsZero() && r.exitedAt.Sub(r.readyAt) >= canaryTime {
 		in.onTrial = false
 	}
 	next := ""
@@ -268,7 +279,7 @@ func (s *supervisor) conclude(r *run, end *outcome) {
 	default:
 		next = s.planRestart(r, bad)
 	}
-	if bad || r.leftBehind != "" {
+	if bad || r.leftBehind != nil {
 		s.warn("%s %s%s", in.tag, end.text, next)
 	} else {
 		s.notice("%s %s%s", in.tag, end.text, next)
@@ -284,7 +295,7 @@ func (s *supervisor) conclude(r *run, end *outcome) {
 		if in.resting == failed {
 			status = cmp.Or(status, 1)
 		}
-		s.beginStop(status, fmt.Sprintf("%s is %s", in.tag, in.resting))
+		s.beginStop(status, in.String())
 	}
 }
 
@@ -305,15 +316,15 @@ func (s *supervisor) planRestart(r *run, bad bool) (next string) {
 	if bad {
 		in.failures++
 	}
-	if in.backgrounds++; r.leftBehind == "" {
-		in.backgrounds = 0
-	} else {
-		next = fmt.Sprintf(", and left %s in the background; run it in the foreground", r.leftBehind)
+	// The second copy of a daemon that forks away may instead find its port taken.
+	twice := in.leftBehind != nil && (r.leftBehind != nil || bad && s.kernel.kill(in.leftBehind.pid, 0) == nil)
+	if left := cmp.Or(r.leftBehind, in.leftBehind); r.leftBehind != nil || twice {
+		next = fmt.Sprintf(", and has left %s in the background; run it in the foreground", left)
 	}
-	switch {
-	case in.backgrounds >= backgroundings:
-		in.resting = failed
-		return next + "; giving up"
+	switch in.leftBehind = r.leftBehind; {
+	case twice:
+		in.resting, in.last.text = failed, in.last.text+next
+		return "; giving up"
 	case e.Restart == procfile.Never, e.Restart == procfile.OnFailure && !bad:
 		in.resting = finalState(bad)
 		return next

@@ -181,13 +181,16 @@ func TestRestartGoesOneAtATimeAndHaltsAtABrokenOne(t *testing.T) {
 	w.write("web[x2]: x life=300ms exit=3\n critical = true")
 	w.send(signalled(unix.SIGUSR2))
 	w.run(time.Minute)
-	w.expect("start|TERM|tend: .*halted", "0s start web.1, 0s start web.2, 0s TERM web.1, 2s start web.1, 3s TERM web.2, 5s start web.2, "+
-		"10s TERM web.1, 12s start web.1, 12.3s tend: reload on USR2 halted: web.1 exited with status 3 after 300ms")
+	w.expect("start|TERM|tend: .*halted", "0s start web.1, 0s start web.2, 0s TERM web.1, 2s start web.1, 5s TERM web.2, 7s start web.2, "+
+		"10s TERM web.1, 12s start web.1, 12.3s tend: reload on USR2: halted: web.1 exited with status 3 after 300ms")
+	again := w.ask("reload") // must not take web.1 for done, and go on to web.2
+	w.run(10 * sec)
+	w.expectAnswer(again, 1, "web.1 exited with status 3")
 	w.write("web[x2]: x drain=2s\n critical = true")
 	answer = w.ask("reload")
 	w.run(10 * sec)
 	w.expectAnswer(answer, 0, "")
-	w.expect("TERM web.2", "3s TERM web.2")
+	w.expect("TERM web.2", "5s TERM web.2")
 	w.expectAnswer(w.ask("health"), 0, "")
 }
 
@@ -238,4 +241,86 @@ func TestControlInBackoff(t *testing.T) {
 	w.expect("start", "0s start d.1, 10s start d.1")
 	w.expectAnswer(w.ask("restart d"), 1, "tend scale d=1")
 	w.expectAnswer(w.ask("stop dd"), 2, `did you mean "d"?`)
+}
+
+func TestFailedMigrationKeepsTheOldVersionInPlace(t *testing.T) {
+	w := newWorld(t, "release: x life=0s\nweb: x life=20s old\njob[@every 20s]: x life=0s old")
+	w.run(sec)
+	w.write("release: x life=0s exit=3\nweb: x new\njob[@every 20s]: x new\nadded: x new")
+	w.onSpawn = func(p *fakeProcess) {
+		if _, isNew := p.words["new"]; isNew {
+			t.Errorf("%s was started from the new file", p.tag)
+		}
+	}
+	for range 2 {
+		answer := w.ask("reload")
+		w.run(15 * sec)
+		w.expectAnswer(answer, 1, "release.1 exited with status 3")
+	}
+	w.expect("start", "0s start release.1, 0s start web.1, 1s start release.1, 16s start release.1, 20s start web.1, 20s start job.1")
+}
+
+func TestEntryThatAReloadAddsIsWaitedFor(t *testing.T) {
+	w := newWorld(t, "gone: x drain=2s\n ready = file:/f\nweb: x\n after = gone")
+	w.run(0)
+	w.write("migrate: x life=3s\n once = true\nweb: x\n after = migrate")
+	w.ask("reload")
+	w.run(10 * sec)
+	w.expect("start", "0s start gone.1, 2s start migrate.1, 5s start web.1")
+}
+
+func TestReloadForgetsWhatNoLongerApplies(t *testing.T) {
+	w := newWorld(t, "d: x\n health = tcp://:1\nj[@reboot]: x life=0s")
+	w.run(0)
+	w.probe("d.1", unix.ECONNREFUSED)
+	w.write("d: x life=2s\n restart = never\nj[@every 10s]: x life=0s")
+	w.ask("reload")
+	w.run(10 * sec)
+	w.expectAnswer(w.ask("health"), 0, "")
+	w.expect("start j", "0s start j.1, 20s start j.1")
+}
+
+func TestQueuedChangeYieldsToAStopAndToItsClientLeaving(t *testing.T) {
+	w := newWorld(t, "slow: x drain=5s\nd: x")
+	w.run(0)
+	w.ask("restart slow")
+	restart := w.ask("restart d")
+	w.expectAnswer(w.ask("scale d=-1"), 2, "not a count")
+	w.dropped = make(chan struct{})
+	w.ask("scale d=2")
+	close(w.dropped)
+	w.ask("stop d")
+	w.run(time.Minute)
+	w.expectAnswer(restart, 1, "cancelled: d.1 was stopped")
+	w.expect("start d", "0s start d.1")
+}
+
+func TestStraysGetTheLongestStopTimeout(t *testing.T) {
+	w := newWorld(t, "db: x drain=1m stray\n stop-timeout = 2m")
+	w.run(0)
+	w.send(term)
+	w.run(time.Hour)
+	w.expect("TERM|KILL", "0s TERM db.1, 1m0s TERM stray")
+}
+
+func TestCrashLoopsTakeNoOtherEntrysTurn(t *testing.T) {
+	w := newWorld(t, "bad[x300]: x life=0s exit=1\n restart-delay = 0\ntick[@every 1s]: x life=0s")
+	starts := map[string]int{}
+	w.onSpawn = func(p *fakeProcess) {
+		w.freeze(time.Millisecond) // so the loop never catches up
+		if starts[p.tag]++; p.tag == "tick.1" && w.mono.Sub(w.began)%sec > 20*time.Millisecond {
+			t.Errorf("a tick came at %s", w.mono.Sub(w.began))
+		}
+	}
+	if w.run(3500 * time.Millisecond); starts["tick.1"] != 3 || starts["bad.300"] < starts["bad.1"]/2 {
+		t.Fatalf("%d ticks; bad.1 started %d times and bad.300 %d", starts["tick.1"], starts["bad.1"], starts["bad.300"])
+	}
+}
+
+func TestDaemonWhoseBackgroundedCopyHoldsThePortIsFailed(t *testing.T) {
+	w := newWorld(t, "d: x life=0s stray\nother: x")
+	w.run(0)
+	w.onSpawn = func(p *fakeProcess) { p.status = 1 << 8 }
+	w.run(time.Minute)
+	w.expectAnswer(w.ask("health"), 1, "d.1 has failed: exited with status 1 after 0s, and has left pid 3 (stray) in the background")
 }

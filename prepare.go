@@ -10,12 +10,21 @@ import (
 	"tend/internal/shellwords"
 )
 
+// A definition is what runs are started from: an entry, and the plan whose
+// environment it has. A reload replaces it one instance at a time.
+type definition struct {
+	plan *procfile.Plan
+	spec *procfile.Entry
+}
+
+func (s *supervisor) definitionOf(e *entry) definition { return definition{s.plan, e.Entry} }
+
 // prepare resolves what is left open until each start of instance n: the env
 // files, the user and every variable. command is the entry's own or a probe's,
 // and extra are variables for this run alone.
-func prepare(plan *procfile.Plan, e *procfile.Entry, n int, command *procfile.Command, extra ...string) (*launch, error) {
-	l := &launch{shownProgram: command.Program}
-	env, err := plan.Environ(e, n, func(user string) (login []string, err error) {
+func (d definition) prepare(n int, command *procfile.Command, extra ...string) (*launch, error) {
+	e, l := d.spec, &launch{shownProgram: command.Program}
+	env, err := d.plan.Environ(e, n, func(user string) (login []string, err error) {
 		if os.Geteuid() == 0 {
 			l.credential, login, err = lookupUser(user)
 		}
@@ -56,6 +65,12 @@ func prepare(plan *procfile.Plan, e *procfile.Entry, n int, command *procfile.Co
 type fingerprint uint64
 
 var fingerprintSeed = maphash.MakeSeed()
+
+// fingerprint returns that of instance n if it were started now.
+func (d definition) fingerprint(n int) fingerprint {
+	l, _ := d.prepare(n, &d.spec.Command) // the start itself will tell of an error
+	return takeFingerprint(d.spec, l)
+}
 
 // takeFingerprint covers l, which is nil if it could not be prepared.
 func takeFingerprint(e *procfile.Entry, l *launch) fingerprint {

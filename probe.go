@@ -40,14 +40,16 @@ type attempt struct {
 
 // openProbes readies a run's probes before its spawn, and may add to its environment.
 func (s *supervisor) openProbes(r *run, l *launch) (err error) {
-	for probe, target := range map[*procfile.Probe]*procfile.Target{r.spec.Ready: &r.readyTarget, r.spec.Health: &r.healthTarget} {
-		if probe != nil && probe.Exec == nil && !probe.Notify {
-			if *target, err = probe.Target(l.env); err != nil {
-				return fmt.Errorf("%s: %w", probe.Shown, err)
+	resolve := func(probe *procfile.Probe) (target procfile.Target) {
+		if err == nil && probe != nil && probe.Exec == nil && !probe.Notify {
+			if target, err = probe.Target(l.env); err != nil {
+				err = fmt.Errorf("%s: %w", probe.Shown, err)
 			}
 		}
+		return target
 	}
-	if r.spec.Ready != nil && r.spec.Ready.Notify {
+	r.readyTarget, r.healthTarget = resolve(r.spec.Ready), resolve(r.spec.Health)
+	if err == nil && r.spec.Ready != nil && r.spec.Ready.Notify {
 		r.notifySocket, err = listenForNotify(r, l, s.events)
 	}
 	return err
@@ -98,7 +100,7 @@ func (s *supervisor) advanceProbes(r *run) {
 	if !r.readyAt.IsZero() {
 		probe, target, patience = r.spec.Health, r.healthTarget, min(max(r.spec.HealthInterval, time.Second), readyPatience)
 	}
-	if s.again(); probe.Exec != nil && s.startsLeft <= 0 {
+	if s.again(); probe.Exec != nil && !s.takeTurn(r.instance) {
 		return
 	}
 	if r.probeAt = (time.Time{}); probe.Notify {
@@ -115,7 +117,7 @@ func (s *supervisor) advanceProbes(r *run) {
 
 // startExecProbe runs a command as the run's own user, in its environment.
 func (s *supervisor) startExecProbe(a *attempt, command *procfile.Command) error {
-	l, err := prepare(s.plan, a.run.spec, a.run.instance.number, command)
+	l, err := a.run.instance.definition.prepare(a.run.instance.number, command)
 	if err != nil {
 		return err
 	}

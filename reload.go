@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 
 	"tend/internal/procfile"
@@ -12,32 +13,23 @@ func (s *supervisor) reloadAndRestart(signalName string) {
 	if s.shutdown != nil || slices.ContainsFunc(s.tasks, func(t *task) bool { return t.name == name && !t.begun }) {
 		return // one that has yet to begin will see all that this one would
 	}
-	t := &task{name: name, change: true, finish: func(err error) {
-		if err == nil {
-			s.notice("%s is done", name)
-		}
-	}}
-	t.then(do(func() error { return s.planReload(t, true) }))
+	t := s.newTask(name, func(error) {})
+	t.change, t.work = true, later(func() (step, error) { return s.reload(t, true) })
 	s.tasks = append(s.tasks, t)
 }
 
-// planReload reads the files again, and adds the steps that lead from what runs
-// to what they say: first what is gone, then each entry in its order. A reload
-// that halts leaves the rest as it is, for the next one to take up.
-func (s *supervisor) planReload(t *task, restartDaemons bool) error {
+// reload reads the files again, and returns the way from what runs to what they
+// say: first what is gone, then each entry in its order. If it halts, the
+// instances that it has not come to keep their old definitions.
+func (s *supervisor) reload(t *task, restartDaemons bool) (step, error) {
 	plan, err := s.load()
 	if err != nil {
-		err = &exitError{statusUsage, err}
+		return nil, failure(statusUsage, "nothing was changed:\n%w", err)
 	}
-	var listeners map[string]*listener
-	if err == nil {
-		listeners, err = s.openListeners(plan)
-	}
+	listeners, err := s.openListeners(plan)
 	if err != nil {
-		s.warn("%s changed nothing: %v", t.name, err)
-		return err
+		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
-	s.notice("reloading")
 	if plan.Name != s.plan.Name || plan.Socket != s.plan.Socket || loggerCommand(plan) != loggerCommand(s.plan) {
 		s.warn("name, socket and logger stay as they were until tend itself is restarted")
 	}
@@ -45,47 +37,44 @@ func (s *supervisor) planReload(t *task, restartDaemons bool) error {
 	s.adopt(plan, listeners)
 
 	var leaving []*instance
+	var updates []step
 	for _, e := range s.ordered {
 		if e.removed {
 			s.resize(e, 0)
 			leaving = append(leaving, e.instances...)
+		} else {
+			updates = append(updates, later(func() (step, error) { return s.update(t, e, restartDaemons), nil }))
 		}
 	}
-	t.then(awaitEnded(leaving))
-	for _, e := range s.ordered {
-		if e.removed {
-			continue
-		}
-		recount := e.Count != e.declared // or else a count that scale has set stands
-		for _, in := range e.instances {
-			if in.want == up && !(recount && in.number > e.Count) &&
-				(s.outdated(in) || restartDaemons && e.Kind == procfile.Daemon && in.fingerprint != 0 && in.state() != done) {
-				s.replace(t, in)
-			}
-		}
-		if recount {
-			t.then(do(func() error { e.declared, e.scaled = e.Count, false; return nil }))
-			s.setCount(t, e, e.Count)
-		}
-	}
-	return nil
+	return inTurn(awaitEnded(leaving), inTurn(updates...)), nil
 }
 
-// outdated reports whether a start now would differ from the instance's last.
-// If not, its run takes on the new settings as it is.
-func (s *supervisor) outdated(in *instance) bool {
-	e := in.entry
-	if in.fingerprint == 0 || e.Kind == procfile.Cron { // a job in flight is left to finish
-		return false
+// update brings one entry's instances, and then their count, in line with the plan.
+func (s *supervisor) update(t *task, e *entry, restartDaemons bool) step {
+	recount := e.Count != e.declared // or else a count that scale has set stands
+	var stale []*instance
+	for _, in := range e.instances {
+		switch {
+		case recount && in.number > e.Count:
+		case in.want != up || in.fingerprint == 0 || e.Kind == procfile.Cron: // a job in flight is left to finish
+			in.definition = s.definitionOf(e)
+		case s.definitionOf(e).fingerprint(in.number) != in.fingerprint,
+			in.onTrial && !s.isUp(in, canaryTime), // it halted the last change
+			restartDaemons && e.Kind == procfile.Daemon && in.state() != done:
+			stale = append(stale, in)
+		default: // what has changed needs no new start
+			if in.definition = s.definitionOf(e); in.run != nil {
+				in.run.spec = e.Entry
+			}
+		}
 	}
-	l, _ := prepare(s.plan, e.Entry, in.number, &e.Command)
-	if takeFingerprint(e.Entry, l) != in.fingerprint {
-		return true
+	if !recount {
+		return s.replace(t, stale)
 	}
-	if in.run != nil {
-		in.run.spec = e.Entry
-	}
-	return false
+	return inTurn(s.replace(t, stale), later(func() (step, error) {
+		e.declared, e.scaled = e.Count, false
+		return s.setCount(e, e.Count), nil
+	}))
 }
 
 func loggerCommand(plan *procfile.Plan) string {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"tend/internal/procfile"
 )
 
@@ -14,11 +16,26 @@ import (
 // unless tend exits first, and must not block.
 type requested struct {
 	request
-	answer func(response)
+	answer  func(response)
+	dropped <-chan struct{} // closed when the client has left
 }
 
+var (
+	errStopping  = errors.New("tend is stopping")
+	errCancelled = errors.New("cancelled")
+)
+
 func (ev requested) apply(s *supervisor) {
-	t := &task{name: ev.Command, finish: func(err error) { ev.answer(responseTo(err)) }}
+	name := fmt.Sprintf("%.80s", oneLine(ev.Command+" "+strings.Join(ev.Args, " ")))
+	t := s.newTask(name, func(err error) { ev.answer(responseTo(err)) })
+	t.dropped = ev.dropped
+	// A change is planned at its turn. It is planned now as well, and the plan
+	// thrown away, so that a mistake is answered without waiting in the queue.
+	change := func(plan func(*task, []string) (step, error)) (err error) {
+		t.change, t.work = true, later(func() (step, error) { return plan(t, ev.Args) })
+		_, err = plan(t, ev.Args)
+		return err
+	}
 	var err error
 	switch {
 	case ev.Command == "status":
@@ -35,29 +52,30 @@ func (ev requested) apply(s *supervisor) {
 		s.requestStop("asked by tend stop")
 	case s.shutdown != nil:
 		err = errStopping
+	case ev.Command == "stop":
+		t.work, err = s.stopByName(t, ev.Args)
 	case len(s.tasks) >= maxTasks:
 		err = errors.New("too many requests are waiting")
-	case ev.Command == "stop":
-		err = s.planStop(t, ev.Args)
 	case ev.Command == "trigger":
-		err = s.planTrigger(t, ev.Args)
+		t.work, err = s.trigger(ev.Args)
 	case ev.Command == "restart":
-		t.change, t.steps = true, []step{do(func() error { return s.planRestarts(t, ev.Args) })}
+		err = change(s.planRestarts)
 	case ev.Command == "scale":
-		t.change, t.steps = true, []step{do(func() error { return s.planScale(t, ev.Args) })}
+		err = change(s.planScale)
 	case ev.Command == "reload":
-		t.change, t.steps = true, []step{do(func() error { return s.planReload(t, false) })}
+		t.change, t.work = true, later(func() (step, error) { return s.reload(t, false) })
 	default:
 		err = usageError("unknown request %.40q", ev.Command)
 	}
-	if err != nil || len(t.steps) == 0 {
-		t.finish(err)
-	} else {
-		s.tasks = append(s.tasks, t)
+	if err != nil || t.work == nil {
+		t.answer(err)
+		return
+	}
+	if s.tasks = append(s.tasks, t); !t.change {
+		t.begun = true
+		s.notice("%s: begun", t.name)
 	}
 }
-
-var errStopping = errors.New("tend is stopping")
 
 // health returns the reasons for which the container is not healthy.
 func (s *supervisor) health() error {
@@ -70,21 +88,14 @@ func (s *supervisor) health() error {
 			if e.Kind != procfile.Daemon && e.Kind != procfile.Once || in.want != up && (e.Kind == procfile.Daemon || in.resting == done) {
 				continue
 			}
-			if state := in.state(); !in.ready() {
-				reasons = append(reasons, errors.New(strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", in.tag, stateInWords(state), in.detail(s.now)), ": ")))
+			if !in.ready() {
+				reasons = append(reasons, errors.New(strings.TrimSuffix(in.String()+": "+in.detail(s.now), ": ")))
 			} else if in.sickness != "" {
 				reasons = append(reasons, fmt.Errorf("%s is %s", in.tag, in.detail(s.now)))
 			}
 		}
 	}
 	return errors.Join(reasons...)
-}
-
-func stateInWords(s state) string {
-	if s == backoff {
-		return "in backoff"
-	}
-	return string(s)
 }
 
 // namedOrDaemons takes no names for every daemon.
@@ -115,12 +126,11 @@ func (s *supervisor) signalByName(args []string) error {
 	for _, in := range instances {
 		r := in.run
 		if r == nil {
-			others = append(others, in.tag+" is "+stateInWords(in.state()))
+			others = append(others, in.String())
 			continue
 		}
-		if sent++; sig == r.spec.StopSignal && r.spec.Kind == procfile.Tube {
-			r.signalled = true // so that an exit 0 does not delete unfinished work
-		}
+		sent++
+		r.interrupted = r.interrupted || sig == r.spec.StopSignal || sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGQUIT
 		if failure := s.signal(r, sig); failure != nil {
 			err = fmt.Errorf("%s: %w", in.tag, failure)
 		}
@@ -131,79 +141,71 @@ func (s *supervisor) signalByName(args []string) error {
 	return err
 }
 
-// planStop takes effect at once, ahead of any change, and cancels those that
-// would start the instances again.
-func (s *supervisor) planStop(t *task, names []string) error {
+// stopByName takes effect at once, ahead of any change. One that was asked for
+// earlier is cancelled when it comes to these instances.
+func (s *supervisor) stopByName(t *task, names []string) (step, error) {
 	instances, err := s.findInstances(names)
-	if err != nil {
-		return err
-	}
-	s.cancelChanges(someOf(names)+" was stopped", func(change *task) bool {
-		return slices.ContainsFunc(change.hands, func(in *instance) bool { return slices.Contains(instances, in) })
-	})
 	for _, in := range instances {
-		if in.state() != done {
+		if in.stoppedBy = t.number; in.state() != done {
 			s.dismiss(in, down)
 		}
 	}
-	t.then(awaitEnded(instances))
-	return nil
+	return awaitEnded(instances), err
 }
 
-func (s *supervisor) planRestarts(t *task, names []string) error {
+func (s *supervisor) planRestarts(t *task, names []string) (step, error) {
 	instances, err := s.namedOrDaemons(names)
-	for _, in := range instances {
-		s.replace(t, in)
-	}
-	return err
+	return s.replace(t, instances), err
 }
 
-func (s *supervisor) planScale(t *task, pairs []string) error {
+func (s *supervisor) planScale(_ *task, pairs []string) (step, error) {
 	counts := map[*entry]int{}
 	for _, pair := range pairs {
 		name, text, _ := strings.Cut(pair, "=")
 		e, err := s.findEntry(name)
 		if text == "" {
-			return usageError("%.70q is not NAME=N", pair)
+			return nil, usageError("%.70q is not NAME=N", pair)
 		} else if err != nil {
-			return err
+			return nil, err
 		}
 		if counts[e], err = procfile.ParseCount(text); err != nil {
-			return usageError("%.70s: %v", pair, err)
+			return nil, usageError("%.70s: %v", pair, err)
 		}
 		if e.PortOf(counts[e]) > 65535 {
-			return usageError("%s: its ports would pass 65535", pair)
+			return nil, usageError("%s: its ports would pass 65535", pair)
 		}
 	}
+	var steps []step
 	total := 0
 	for _, e := range s.ordered {
 		count, changes := counts[e]
 		if !changes {
-			count = len(e.instances)
+			total += len(e.instances)
+			continue
 		}
-		if total += count; total > procfile.MaxInstances {
-			return usageError("over the limit of %d instances in all", procfile.MaxInstances)
-		}
-		if changes {
-			t.then(do(func() error { e.scaled = true; return nil }))
-			s.setCount(t, e, count)
-		}
+		total, steps = total+count, append(steps, later(func() (step, error) {
+			e.scaled = true
+			return s.setCount(e, count), nil
+		}))
 	}
-	return nil
+	if total > procfile.MaxInstances {
+		return nil, usageError("over the limit of %d instances in all", procfile.MaxInstances)
+	}
+	return inTurn(steps...), nil
 }
 
-// planTrigger is no change: a long job holds up nothing else.
-func (s *supervisor) planTrigger(t *task, names []string) error {
+// trigger is no change: a long job holds up nothing else.
+func (s *supervisor) trigger(names []string) (step, error) {
 	if len(names) != 1 {
-		return usageError("name one cron entry")
+		return nil, usageError("name one cron entry")
 	}
 	instances, err := s.namedOrDaemons(names)
 	if err != nil {
-		return err
+		return nil, err
 	} else if e := instances[0].entry; e.Kind != procfile.Cron {
-		return usageError("%s is a %s entry, and has no schedule; use tend restart %[1]s", e.Name, e.Kind)
+		return nil, usageError("%s is a %s entry, and has no schedule; use tend restart %[1]s", e.Name, e.Kind)
 	} else if !e.cleared {
-		return fmt.Errorf("%s is still waiting for %s", e.Name, e.awaited())
+		return nil, fmt.Errorf("%s is still waiting for %s", e.Name, e.awaited())
 	}
 	// Each copy is watched at every pass, before a later run can replace its outcome.
 	var watches []func() bool
@@ -232,11 +234,10 @@ func (s *supervisor) planTrigger(t *task, names []string) error {
 			return true
 		})
 	}
-	t.then(func() (bool, error) {
+	return func() (bool, error) {
 		if watches = slices.DeleteFunc(watches, func(ended func() bool) bool { return ended() }); len(watches) > 0 {
 			return false, nil
 		}
 		return true, err
-	})
-	return nil
+	}, nil
 }

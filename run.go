@@ -3,7 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -34,12 +34,13 @@ type run struct {
 	fault          string // why tend ended it as a failure
 	signalled      bool   // has had its stop signal
 	groupSignalled bool
+	interrupted    bool // by the operator, with a signal that asks it to end
 	killed         bool
 	refused        bool // a signal, for want of permission
 
 	exited     bool // the leader has been reaped
 	status     unix.WaitStatus
-	leftBehind string // the process that a daemon put in the background
+	leftBehind *process // what a daemon put in the background
 
 	probes
 }
@@ -62,10 +63,10 @@ func (s *supervisor) fail(r *run, format string, args ...any) {
 
 // startRun gives an instance a new run, with stdin and variables of its own.
 func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
-	e := in.entry
-	l, err := prepare(s.plan, e.Entry, in.number, &e.Command, extra...)
+	e := in.definition.spec
+	l, err := in.definition.prepare(in.number, &e.Command, extra...)
 	if e.Kind != procfile.Tube {
-		in.fingerprint = takeFingerprint(e.Entry, l)
+		in.fingerprint = takeFingerprint(e, l)
 	}
 	if err == nil {
 		err = s.openOutlet(in)
@@ -73,7 +74,7 @@ func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
 	if err != nil {
 		return err
 	}
-	r := &run{instance: in, spec: e.Entry}
+	r := &run{instance: in, spec: e}
 	if err := s.openProbes(r, l); err != nil {
 		return err
 	}
@@ -85,14 +86,16 @@ func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
 		stdin = s.mux.logger.r
 	}
 	l.files = []uintptr{uintptr(stdin), stdout, stderr}
-	if e.listener != nil {
-		l.files = append(l.files, e.listener.file.Fd())
+	if held := in.entry.listener; held != nil && e.Listen != nil {
+		l.files = append(l.files, held.file.Fd())
 	}
 	if r.pid, err = s.spawn(l, func(status unix.WaitStatus) { s.leaderExited(r, status) }); err != nil {
 		r.closeNotify()
 		return err
 	}
-	in.run, r.startedAt = r, s.now
+	if in.run, r.startedAt = r, s.now; e.Health == nil {
+		in.sickness = ""
+	}
 	if e.Ready == nil {
 		s.becomeReady(r)
 		r.expireAt = s.now.Add(e.Timeout)
@@ -106,7 +109,7 @@ func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
 }
 
 func (s *supervisor) openOutlet(in *instance) (err error) {
-	if format := in.entry.LogFormat; format != in.format {
+	if format := in.definition.spec.LogFormat; format != in.format {
 		in.outlet.close()
 		in.format = ""
 		if in.outlet, err = s.mux.open(label{tag: in.tag, color: in.entry.color, format: format}); err == nil {
@@ -134,19 +137,18 @@ func (s *supervisor) leaderExited(r *run, status unix.WaitStatus) {
 	}
 }
 
-// findBackgrounded names a live child that tend gained during a run, and that
+// findBackgrounded returns a live child that tend gained during a run, and that
 // is in the run's group or has left tend's session, as a forking daemon does.
-func (s *supervisor) findBackgrounded(r *run) string {
+func (s *supervisor) findBackgrounded(r *run) (found *process) {
 	session, _ := unix.Getsid(0)
 	later, _ := s.kernel.processes(r.pid)
-	i := slices.IndexFunc(later, func(p process) bool {
-		return p.parent == s.kernel.pid() && !p.zombie && s.children[p.pid] == nil &&
-			p.age < s.now.Sub(r.startedAt)+10*clockTick && (p.group == r.pid || p.session != session)
-	})
-	if i < 0 {
-		return ""
+	for _, p := range later {
+		gained := p.parent == s.kernel.pid() && !p.zombie && s.children[p.pid] == nil && p.age < s.now.Sub(r.startedAt)+10*clockTick
+		if gained && (p.group == r.pid || p.session != session) && (found == nil || strings.Contains(r.spec.Command.Source, p.name)) {
+			found = &p
+		}
 	}
-	return later[i].String()
+	return found
 }
 
 // watch does what is due for one run.

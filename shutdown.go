@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -28,6 +29,7 @@ type shutdown struct {
 	hadToKill bool
 	hurried   bool // by a second INT or a kill action
 
+	timeout  time.Duration
 	deadline time.Time // zero while nobody has asked: output may then take for ever
 	sweepAt  time.Time // the next look at the strays
 	swept    bool      // there has been a look
@@ -58,9 +60,9 @@ func (s *supervisor) beginStop(status int, why string) {
 		} else {
 			s.warn("stopping: %s", why)
 		}
-		s.windDown(status)
+		s.windDown(status, why)
 	}
-	s.shutdown.deadline = earlier(s.shutdown.deadline, s.now.Add(s.plan.StopTimeout.Kill))
+	s.shutdown.deadline = earlier(s.shutdown.deadline, s.now.Add(s.shutdown.timeout))
 }
 
 // finish ends tend because nothing is left that could run.
@@ -75,22 +77,33 @@ func (s *supervisor) finish() {
 	}
 	if last == nil {
 		s.notice("nothing is left to run")
-		s.windDown(0)
+		s.windDown(0, "")
 	} else {
 		s.warn("nothing is left to run, and %s has failed", last.tag)
-		s.windDown(cmp.Or(last.last.status, 1))
+		s.windDown(cmp.Or(last.last.status, 1), "")
 	}
 }
 
-func (s *supervisor) windDown(status int) {
+func (s *supervisor) windDown(status int, why string) {
+	// A stray may be the child of any run, as PostgreSQL's are, so it gets the longest time.
 	timeout := s.plan.StopTimeout
+	for _, e := range s.entries {
+		if slices.ContainsFunc(e.instances, (*instance).busy) {
+			timeout.Grace, timeout.Kill = max(timeout.Grace, e.StopTimeout.Grace), max(timeout.Kill, e.StopTimeout.Kill)
+		}
+	}
 	s.shutdown = &shutdown{
 		status:  status,
+		timeout: timeout.Kill,
 		sweepAt: s.now.Add(timeout.Grace / 4 * 3),
 		strays:  sweep{kernel: s.kernel, killAt: s.now.Add(timeout.Kill)},
 		tellAt:  s.now.Add(time.Second),
 	}
-	s.cancelChanges("tend is stopping", func(*task) bool { return true })
+	for _, t := range slices.Clone(s.tasks) {
+		if t.change {
+			s.endTask(t, fmt.Errorf("%w, as %w: %s", errCancelled, errStopping, why))
+		}
+	}
 	s.markNeeded()
 	for _, e := range s.entries {
 		for _, in := range e.instances {
@@ -145,15 +158,22 @@ func (e flushed) apply(s *supervisor) {
 
 func (s *supervisor) enter(next phase) {
 	d := s.shutdown
-	if next == endingLogger && (s.logger == nil || s.logger.run == nil) {
+	if next == endingLogger && s.logger == nil {
 		next = over
 	}
 	switch d.phase = next; next {
 	case flushing, flushingLast:
+		for _, e := range s.entries {
+			for _, in := range e.instances {
+				s.mux.end(in.outlet) // strays may have written since its last run ended
+			}
+		}
 		d.flushAt = s.now
 		s.background(func() event { s.mux.flush(); return flushed{next} })
 	case endingLogger:
-		d.flushAt, s.logger.run.dismissed = s.now, true
+		if d.flushAt = s.now; s.logger.run != nil {
+			s.logger.run.dismissed = true
+		}
 		s.mux.logger.hangUp()
 	}
 	s.again()

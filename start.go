@@ -41,9 +41,11 @@ func defineLoader(f *flags) func(names []string) (*procfile.Loader, error) {
 			_, err := (&launch{argv: []string{program}, env: env}).findProgram()
 			return err == nil
 		}
-		switch {
+		switch _, totalErr := procfile.ParseCount(l.Total); {
 		case l.Argv == nil && l.Total != "":
 			return nil, usageError("--total needs a command after --; for an entry, write -c NAME=%s", l.Total)
+		case totalErr != nil:
+			return nil, usageError("--total: %v", totalErr)
 		case l.Argv != nil && (len(l.Argv) == 0 || l.Argv[0] == ""):
 			return nil, usageError("a command must follow --")
 		case l.Argv != nil && len(l.Procfiles)+len(names) > 0:

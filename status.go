@@ -111,7 +111,7 @@ func (in instanceReport) remarks() string {
 		remarks = append(remarks, oneLine(in.Detail))
 	}
 	if next, err := time.Parse(time.RFC3339, in.NextRun); err == nil {
-		remarks = append(remarks, "next "+next.Format(time.DateTime+" Z07:00"))
+		remarks = append(remarks, "next "+next.Format(time.DateTime+" -07:00"))
 	}
 	if j := in.Jobs; j != nil {
 		remarks = append(remarks, fmt.Sprintf("%d deleted, %d released, %d buried", j.Deleted, j.Released, j.Buried))

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// startsPerPass keeps a boot of thousands from delaying a signal.
-	startsPerPass = 16
+	// startsPerPass is each entry's share of a pass, and the whole boot's. So
+	// thousands of starts delay neither a signal nor another entry.
+	startsPerPass = 8
 	// A pass that is later than pauseThreshold means that tend was not running.
 	pauseThreshold = 2 * time.Second
 	// pauseGrace is the most time that a deadline gets back after a pause.
@@ -41,20 +42,21 @@ type supervisor struct {
 	null       int // /dev/null
 	terminal   terminal
 
-	plan     *procfile.Plan
-	entries  []*entry // in file order
-	ordered  []*entry // the same, each behind those that it is after
-	logger   *instance
-	children map[int]func(unix.WaitStatus) // by pid: what to do when it ends
-	tasks    []*task
-	shutdown *shutdown
+	plan       *procfile.Plan
+	entries    []*entry // in file order
+	ordered    []*entry // the same, each behind those that it is after
+	logger     *instance
+	children   map[int]func(unix.WaitStatus) // by pid: what to do when it ends
+	tasks      []*task
+	tasksAsked int
+	shutdown   *shutdown
 
 	now         time.Time // for deadlines: monotonic, less the pauses
 	wall        time.Time // for schedules
 	paused      time.Duration
 	wake        time.Time // the earliest deadline; zero if there is none
 	alarm       time.Time // the earliest cron tick
-	startsLeft  int       // in this pass
+	bootStarts  int       // made in this pass
 	nextBootAt  time.Time // for spawn-interval
 	starved     int       // instances that wait out a shortage
 	childless   bool
@@ -110,20 +112,12 @@ func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 
 // pass does all that is due at s.now.
 func (s *supervisor) pass() {
-	s.wake, s.alarm, s.startsLeft = time.Time{}, time.Time{}, startsPerPass
+	s.wake, s.alarm, s.bootStarts = time.Time{}, time.Time{}, 0
 	if s.logger != nil {
-		s.advance(s.logger)
+		s.advanceEntry(s.logger.entry)
 	}
 	for _, e := range s.entries {
-		if !e.cleared {
-			s.checkPrerequisites(e)
-		}
-		if e.Kind == procfile.Cron {
-			s.schedule(e)
-		}
-		for _, in := range e.instances {
-			s.advance(in)
-		}
+		s.advanceEntry(e)
 	}
 	s.forgetRemoved()
 	s.advanceTasks()
@@ -195,7 +189,6 @@ func (s *supervisor) spawn(l *launch, ended func(unix.WaitStatus)) (pid int, err
 	if pid, err = s.kernel.spawn(l); err == nil {
 		s.children[pid], s.childless = ended, false
 	}
-	s.startsLeft--
 	s.readClock()
 	return pid, err
 }

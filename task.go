@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +9,11 @@ import (
 )
 
 const (
+	// A daemon may be ready, with or without a probe, just before it dies. So a
+	// new one is up when it has stayed ready for settleTime. The first of several
+	// has to for longer, as it decides whether the others are given up.
+	settleTime = time.Second
+	canaryTime = 3 * time.Second
 	// comeUpPatience is how long a change waits for an instance that has no
 	// ready-timeout. With no limit, one bad version would block every later change.
 	comeUpPatience = time.Minute
@@ -18,30 +22,47 @@ const (
 
 // A task is a request that takes more than one pass.
 type task struct {
-	name   string
-	steps  []step
-	change bool        // changes run one at a time, in the order asked
-	hands  []*instance // those that it has yet to finish with; stopping one cancels it
-	begun  bool
-	finish func(error)
+	name    string
+	number  int // in the order asked
+	work    step
+	change  bool // changes run one at a time
+	begun   bool
+	dropped <-chan struct{} // closed when nobody waits for the answer any more
+	answer  func(error)
 }
 
-// A step is called at each pass until it is done or fails. It may add steps.
+// A step is called at each pass until it is done or fails.
 type step func() (done bool, err error)
 
-func (t *task) then(steps ...step) { t.steps = append(t.steps, steps...) }
-
-// do makes a step of what takes no time.
-func do(act func() error) step { return func() (bool, error) { return true, act() } }
-
-// takeSteps goes as far as it can in this pass.
-func takeSteps(steps *[]step) (done bool, err error) {
-	for ; len(*steps) > 0; *steps = (*steps)[1:] {
-		if done, err := (*steps)[0](); !done || err != nil {
-			return false, err
+// inTurn makes one step of several.
+func inTurn(steps ...step) step {
+	return func() (bool, error) {
+		for ; len(steps) > 0; steps = steps[1:] {
+			if done, err := steps[0](); !done || err != nil {
+				return false, err
+			}
 		}
+		return true, nil
 	}
-	return true, nil
+}
+
+// later makes a step that is planned only when its turn comes, from the state
+// that things are in by then.
+func later(plan func() (step, error)) step {
+	var planned step
+	return func() (done bool, err error) {
+		if planned == nil {
+			if planned, err = plan(); err != nil {
+				return false, err
+			}
+		}
+		return planned()
+	}
+}
+
+func (s *supervisor) newTask(name string, answer func(error)) *task {
+	s.tasksAsked++
+	return &task{name: name, number: s.tasksAsked, answer: answer}
 }
 
 func (s *supervisor) advanceTasks() {
@@ -50,8 +71,17 @@ func (s *supervisor) advanceTasks() {
 		if t.change && changing {
 			continue
 		}
+		if !t.begun {
+			select {
+			case <-t.dropped:
+				s.endTask(t, errCancelled)
+				continue
+			default:
+				s.notice("%s: begun", t.name)
+			}
+		}
 		changing, t.begun = changing || t.change, true
-		if done, err := takeSteps(&t.steps); done || err != nil {
+		if done, err := t.work(); done || err != nil {
 			s.endTask(t, err)
 		}
 	}
@@ -59,63 +89,80 @@ func (s *supervisor) advanceTasks() {
 
 func (s *supervisor) endTask(t *task, err error) {
 	s.tasks = slices.DeleteFunc(s.tasks, func(other *task) bool { return other == t })
-	if err != nil && t.change && len(t.hands) > 0 {
-		s.warn("%s halted: %v", t.name, err)
+	if t.change && err != nil {
+		s.warn("%s: %v", t.name, err)
+	} else if t.change {
+		s.notice("%s: done", t.name)
 	}
-	t.finish(err)
+	t.answer(err)
 	s.again()
 }
 
-func (s *supervisor) cancelChanges(why string, which func(*task) bool) {
-	for _, t := range slices.Clone(s.tasks) {
-		if t.change && which(t) {
-			s.endTask(t, errors.New("cancelled: "+why))
+// replace gives each instance a new run, one at a time. Those that are not
+// running go first, so that one that serves is not risked while they are down.
+func (s *supervisor) replace(t *task, instances []*instance) step {
+	isDown := func(in *instance) bool { return in.state() != running || in.onTrial }
+	var first, then []step
+	tried := map[*entry]bool{}
+	for _, in := range instances {
+		replacement := later(func() (step, error) {
+			if in.stoppedBy > t.number {
+				return nil, fmt.Errorf("%w: %s was stopped", errCancelled, in.tag)
+			}
+			hold := settleTime
+			if !tried[in.entry] && slices.ContainsFunc(instances, func(other *instance) bool { return other != in && other.entry == in.entry }) {
+				hold = canaryTime
+			}
+			if tried[in.entry] = true; in.want != gone {
+				s.dismiss(in, up)
+				s.revive(in)
+				in.onTrial = true
+			}
+			return s.awaitUp(in, hold), nil
+		})
+		if isDown(in) {
+			first = append(first, replacement)
+		} else {
+			then = append(then, replacement)
 		}
 	}
-}
-
-// replace ends an instance's run, starts another, and waits for it to come up.
-func (s *supervisor) replace(t *task, in *instance) {
-	t.hands = append(t.hands, in)
-	t.then(do(func() error {
-		if in.want != gone {
-			s.dismiss(in, up)
-			in.revive()
-			in.onTrial = true
-		}
-		return nil
-	}), s.awaitUp(in), do(func() error {
-		t.hands = slices.DeleteFunc(t.hands, func(other *instance) bool { return other == in })
-		return nil
-	}))
+	return inTurn(append(first, then...)...)
 }
 
 // awaitUp waits until an instance does its job, and fails if it ends first.
-func (s *supervisor) awaitUp(in *instance) step {
+func (s *supervisor) awaitUp(in *instance, hold time.Duration) step {
 	var giveUpAt time.Time
 	return func() (bool, error) {
 		e, state := in.entry, in.state()
 		switch {
-		case in.want == gone, state == done, state == idle, state == running && e.Kind != procfile.Daemon && e.Kind != procfile.Once:
+		case in.want == down:
+			return false, fmt.Errorf("%w: %s was stopped", errCancelled, in.tag)
+		case in.want == gone, s.isUp(in, hold):
+			in.onTrial = false
 			return true, nil
 		case in.trouble != "":
-			return false, fmt.Errorf("%s %s", in.tag, in.trouble)
+			return false, fmt.Errorf("halted: %s %s", in.tag, in.trouble)
 		case state == waiting && e.blockedBy != nil:
-			return false, fmt.Errorf("%s is after %s, which is not coming up", in.tag, e.blockedBy.Name)
-		case state == running:
-			// A daemon may be "ready", with or without a probe, just before it dies.
-			return e.Kind == procfile.Daemon && s.due(in.run.readyAt.Add(settleTime)), nil
-		case state == stopping, state == starting && e.ReadyTimeout != procfile.Forever:
+			return false, fmt.Errorf("halted: %s is after %s, which is not coming up", in.tag, e.blockedBy.Name)
+		case state == running, state == stopping, state == starting && e.ReadyTimeout != procfile.Forever:
 			giveUpAt = time.Time{}
-			return false, nil
 		case giveUpAt.IsZero():
 			giveUpAt = s.now.Add(comeUpPatience)
 		}
 		if s.due(giveUpAt) {
-			return false, fmt.Errorf("%s is still %s after %s (%s)", in.tag, state, comeUpPatience, in.detail(s.now))
+			return false, fmt.Errorf("halted: %s is still %s after %s (%s)", in.tag, state, comeUpPatience, in.detail(s.now))
 		}
 		return false, nil
 	}
+}
+
+func (s *supervisor) isUp(in *instance, hold time.Duration) bool {
+	if state := in.state(); state != running {
+		return state == done || state == idle
+	} else if in.entry.Kind == procfile.Daemon {
+		return s.due(in.run.readyAt.Add(hold))
+	}
+	return in.entry.Kind != procfile.Once
 }
 
 // awaitEnded waits until none of the instances has a dismissed run or worker.
@@ -125,19 +172,15 @@ func awaitEnded(instances []*instance) step {
 	}
 }
 
-// setCount adds the steps that give an entry count instances.
-func (s *supervisor) setCount(t *task, e *entry, count int) {
-	var waits []step
-	t.then(do(func() error {
-		changed := s.resize(e, count)
-		s.restyle()
-		waits = []step{awaitEnded(changed)}
-		for _, in := range changed {
-			if in.want == up {
-				in.onTrial = true
-				t.hands, waits = append(t.hands, in), append(waits, s.awaitUp(in))
-			}
+// setCount gives an entry count instances, and returns the wait for them.
+func (s *supervisor) setCount(e *entry, count int) step {
+	changed := s.resize(e, count)
+	s.restyle()
+	waits := []step{awaitEnded(changed)}
+	for _, in := range changed {
+		if in.want == up {
+			in.onTrial, waits = true, append(waits, s.awaitUp(in, settleTime))
 		}
-		return nil
-	}), func() (bool, error) { return takeSteps(&waits) })
+	}
+	return inTurn(waits...)
 }

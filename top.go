@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	topInterval = time.Second
-	maxSamples  = 120
+	topInterval    = time.Second
+	maxSamples     = 120
+	narrowTerminal = 72 // has room only for the figures that move
 
 	enterScreen = "\x1b[?1049h\x1b[?25l" // the alternate screen, with no cursor
 	leaveScreen = "\x1b[?25h\x1b[?1049l"
@@ -114,6 +115,9 @@ func (v *topView) draw(width, height int) []string {
 	rows := [][]string{{"PROC", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEMORY", "."}}
 	for _, in := range v.report.Instances {
 		rows = append(rows, []string{in.Proc, string(in.State), orDash(in.PID), in.uptime(), strconv.Itoa(in.Restarts), v.histories[in.Proc].percent, in.memory(), "."})
+	}
+	for i := 0; i < len(rows) && width < narrowTerminal; i++ {
+		rows[i] = slices.Delete(rows[i], 2, 5)
 	}
 	lines := []string{fmt.Sprintf("tend %s, pid %d, at %s. Press q to leave.", v.report.Name, v.report.PID, v.sampledAt.Format(time.TimeOnly)), ""}
 	for i, line := range align(rows) {

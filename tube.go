@@ -49,15 +49,12 @@ type verdict struct {
 }
 
 func (s *supervisor) startWorker(in *instance) {
-	e := in.entry
-	l, _ := prepare(s.plan, e.Entry, in.number, &e.Command) // an error will show with the first job
-	in.fingerprint = takeFingerprint(e.Entry, l)
+	in.fingerprint = in.definition.fingerprint(in.number)
 	ctx, cancel := context.WithCancel(context.Background())
 	w := &worker{instance: in, cancel: cancel, verdicts: make(chan verdict, 1)}
 	in.worker, in.booting, in.resting, in.startAt = w, false, waiting, time.Time{}
-	s.startsLeft--
-	server, tubes := e.Beanstalkd, e.Tubes
-	s.background(func() event { return workerEnded{w, w.work(ctx, server, tubes, s.events)} })
+	e := in.definition.spec
+	s.background(func() event { return workerEnded{w, w.work(ctx, e.Beanstalkd, e.Tubes, s.events)} })
 }
 
 func (w *worker) current() bool { return w.instance.worker == w }
@@ -80,11 +77,7 @@ func (s *supervisor) advanceWorker(w *worker) {
 		s.again()
 		return
 	}
-	if j == nil || j.body == nil {
-		return
-	}
-	if s.startsLeft <= 0 && !w.dismissed {
-		s.again()
+	if j == nil || j.body == nil || !w.dismissed && !s.takeTurn(in) {
 		return
 	}
 	body := j.body
@@ -102,25 +95,30 @@ func (s *supervisor) advanceWorker(w *worker) {
 		w.decide(verdict{action: procfile.Release})
 	case err != nil:
 		j.ending, j.bad = s.notStarted(in, err).text, true
-		s.cannotRun(w)
+		s.cannotRun(w, false)
 	default:
-		if s.feed(in); in.entry.Timeout == procfile.Forever {
+		if s.feed(in); in.run.spec.Timeout == procfile.Forever {
 			in.run.expireAt = s.now.Add(j.TTR)
 		}
 		s.due(in.run.expireAt)
 	}
 }
 
-// cannotRun gives the job back and rests the worker: the fault is in the
-// command, and would bury every job in the tube.
-func (s *supervisor) cannotRun(w *worker) {
+// cannotRun gives the job back and rests the worker: the fault is most likely in
+// the command, and would bury every job in the tube. A job that may itself be
+// at fault is kept back for longer than the rest, so that others can pass it.
+func (s *supervisor) cannotRun(w *worker, suspect bool) {
+	v := verdict{action: procfile.Release}
 	if in := w.instance; !w.dismissed {
 		in.failures++
-		in.resting, in.startAt = backoff, s.now.Add(doubled(startSpacing, in.failures, cannotRunMost))
-		in.trouble = w.job.ending
+		rest := doubled(startSpacing, in.failures, cannotRunMost)
+		in.resting, in.startAt, in.trouble = backoff, s.now.Add(rest), w.job.ending
+		if suspect {
+			v.delay = max(rest+time.Second, doubled(startSpacing, int(min(w.job.Reserves, 10)), 2*cannotRunMost))
+		}
 	}
 	w.cancel()
-	w.decide(verdict{action: procfile.Release})
+	w.decide(v)
 }
 
 // judgeJob decides what becomes of a job whose run has ended.
@@ -130,19 +128,20 @@ func (s *supervisor) judgeJob(r *run, end *outcome) {
 	key := strconv.Itoa(end.status)
 	if r.fault != "" {
 		key = "timeout"
-	} else if r.status.Signaled() {
+	} else if r.status.Signaled() || e.Command.Shell != "" && end.status > statusSignal && end.status <= statusSignal+int(procfile.RTMax) && e.OnExit[key] == "" {
+		// A shell passes its command's death on as a code.
 		key = "signal"
 	}
 	action, mapped := e.OnExit[key]
 	switch {
-	case r.signalled && r.fault == "":
+	case (r.signalled || r.interrupted) && r.fault == "":
 		// Its exit code is ignored: one that exits 0 on TERM may not have finished.
 		w.decide(verdict{action: procfile.Release})
 		return
 	case key == "0":
 		action, w.job.bad = procfile.Delete, false
 	case !mapped && (key == "126" || key == "127"):
-		s.cannotRun(w)
+		s.cannotRun(w, w.job.Reserves > 1)
 		return
 	case !mapped:
 		action = cmp.Or(e.OnExit["default"], procfile.Bury)

@@ -18,6 +18,9 @@ import (
 // the current uid when that has no row, so that "user = app" could mean root.
 func lookupUser(spec string) (*syscall.Credential, []string, error) {
 	user, group, _ := strings.Cut(spec, ":")
+	if user == "" {
+		return nil, nil, failure(statusCannotExecute, "the name is empty")
+	}
 	users, err1 := readTable("/etc/passwd", 6)
 	groups, err2 := readTable("/etc/group", 4)
 	if err := cmp.Or(err1, err2); err != nil {

@@ -30,6 +30,8 @@ type world struct {
 
 	began, mono, wall time.Time
 	procs             map[int]*fakeProcess
+	booted            bool
+	dropped           chan struct{} // by the next client
 	lastPID           int
 	spawnErr          error
 	onSpawn           func(*fakeProcess)
@@ -186,6 +188,7 @@ func (w *world) send(events ...event) {
 	if w.over() {
 		return
 	}
+	w.booted = true
 	w.s.wakeUp()
 	for _, e := range events {
 		e.apply(w.s)
@@ -200,7 +203,7 @@ func (w *world) send(events ...event) {
 func (w *world) run(d time.Duration) {
 	w.Helper()
 	end := w.mono.Add(d)
-	if w.log == nil || w.s.startsLeft == 0 {
+	if !w.booted {
 		w.send()
 	}
 	for turns := 0; !w.over(); turns++ {
@@ -255,7 +258,7 @@ func (w *world) ask(words string) *response {
 			w.Errorf("%s was answered twice", words)
 		}
 		*answer = r
-	}})
+	}, w.dropped})
 	return answer
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -176,7 +177,9 @@ func (w *wrapper) reaped(pid int, status unix.WaitStatus) {
 // childStopped lets the shell above see a stopped job. Where there can be no
 // such shell, Ctrl-Z would hang the container, and so is undone.
 func (w *wrapper) childStopped(by syscall.Signal) {
-	if session, _ := unix.Getsid(0); w.kernel.self != 1 && session != w.kernel.self {
+	session, _ := unix.Getsid(0)
+	underInit := os.Getppid() == 1 && slices.Contains([]string{"docker-init\n", "podman-init\n", "tini\n", "tend\n"}, readProc("/proc/1/comm"))
+	if w.kernel.self != 1 && session != w.kernel.self && !underInit {
 		w.kernel.kill(w.kernel.self, unix.SIGSTOP)
 	} else if by == unix.SIGTSTP {
 		w.kernel.kill(-w.child, unix.SIGCONT)

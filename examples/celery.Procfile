@@ -9,7 +9,8 @@ redis: redis-server --bind 127.0.0.1 --save ''
 
 release: python manage.py migrate --noinput
 
-web[x2]: gunicorn project.wsgi
+# With --preload, gunicorn is not ready until the application has been imported.
+web[x2]: gunicorn project.wsgi --preload
     after = redis
     listen = :8000
     ready = notify

@@ -1,4 +1,10 @@
 # nginx and php-fpm, with a queue and a scheduler. The names are Debian 12's.
+#
+# The image also needs:
+#   - an nginx site for the application, with its logs at /dev/stdout and /dev/stderr;
+#   - in php-fpm.conf, process_control_timeout = 20s, or QUIT cuts requests short;
+#   - in the pool, clear_env = no for the container's variables to reach PHP, and
+#     catch_workers_output = yes for its errors to reach the log.
 
 dir = /var/www/app
 

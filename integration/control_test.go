@@ -125,13 +125,14 @@ func TestGunicornRestartsWithNoFailedRequest(t *testing.T) {
 	defer stop()
 	deploy("two")
 	b.signal(syscall.SIGUSR2)
-	b.await("reload on USR2 is done")
+	b.await("reload on USR2: done")
 	deploy("three")
 	b.run("tend restart web", 0, "")
 	b.eventually("the new version serves", func() bool { return latest() == "three" })
 
 	serving := b.status()["web.2"].PID
 	b.write("Procfile", strings.Replace(b.read("Procfile"), "app:app", "--preload broken:app", 1))
+	b.run("tend reload", 1, "web.1 exited with status 1")
 	b.run("tend reload", 1, "web.1 exited with status 1")
 	if in := b.status()["web.2"]; in.PID != serving || in.State != "running" {
 		t.Fatalf("web.2 is %+v", in)

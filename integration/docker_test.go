@@ -164,3 +164,14 @@ func TestDockerPause(t *testing.T) {
 	b.dockerStop()
 	b.expectCount(1, "d.1 started")
 }
+
+func TestDockerCtrlZUnderInit(t *testing.T) {
+	t.Parallel()
+	b := newContainer(t, "", "-it --init", "/child", "cat")
+	keys := b.onTerminal()
+	b.start().await("reading")
+	keys.WriteString("\x1a")
+	b.await(`\^Z`)
+	keys.WriteString("again\n")
+	b.awaitNth(2, "again") // its echo, and the child's copy
+}

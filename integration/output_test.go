@@ -171,3 +171,12 @@ func TestLinesThatADeadLoggerLeftAreNotLost(t *testing.T) {
 	b.expectCount(100000, `^\d+$`)
 	b.expectOrder("^1$", "^100000$")
 }
+
+func TestLastWordsOfAStrayArePassedOn(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "log-format = raw\nd: setsid -f sh stray; exec sleep 1000")
+	b.write("stray", "trap 'seq 15000; printf end; exit' TERM; echo up; while :; do sleep 1000 & wait; done")
+	b.start().await("^up$")
+	b.stop()
+	b.expectOrder("^15000\nend\n")
+}

@@ -317,3 +317,23 @@ func TestNoJobIsLost(t *testing.T) {
 	}
 	t.Logf("%d runs of %d jobs, through %v", strings.Count(s.read("done"), "\n"), jobs, blows)
 }
+
+func TestJobThatExits127DoesNotBlockItsTube(t *testing.T) {
+	t.Parallel()
+	s := newServer(t).up()
+	s.put("t", "exit 127")
+	good := s.put("t", "exit 0")
+	s.work("j: sh").await("job " + good + " .*; deleted")
+}
+
+func TestSignalledJobs(t *testing.T) {
+	t.Parallel()
+	s := newServer(t).up()
+	b := s.work("j: cd . && sh\n on-exit = signal:delete")
+	b.await("job " + s.put("t", "kill -9 $$") + " exited with status 137 .*; deleted")
+	b = s.work("k: sh\n tube = k")
+	s.put("k", "trap 'exit 0' INT; echo busy; test $TEND_JOB_TRIES = 2 || while :; do sleep 0.05; done")
+	b.await("busy")
+	b.run("tend signal INT k", 0, "")
+	b.await("(?s)exited with status 0 .*; released.*; deleted")
+}

@@ -47,6 +47,9 @@ func main() {
 		execute(args[1:])
 	case "exit": // STATUS
 		os.Exit(number(args[0]))
+	case "cat":
+		fmt.Println("reading")
+		io.Copy(os.Stdout, os.Stdin)
 	case "signals":
 		reportSignals()
 	case "whoami":

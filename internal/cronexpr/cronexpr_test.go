@@ -35,7 +35,7 @@ func TestSameSchedules(t *testing.T) {
 	for a, b := range map[string]string{
 		"@HOURLY": "0 * * * *", "@weekly": "0 0 * * sun", "@annually": "0 0 1 jan *", "0 0 ? * 1": "0 0 * * Monday",
 		"0 0 * * sat-sun": "0 0 * * 0,6", "0 0 * * 5-0": "0 0 * * 5-7", "0 0 * * friL": "0 0 * * 5l", "0 0 * * 7#2": "0 0 * * 0#2",
-		"50/5 0 * * *": "50,55\t0  * * *", "@every 90": "@every 1m 30s",
+		"50/5 0 * * *": "50,55\t0  * * *", "0 9 * * mon, fri": "0 9 * * 1,5", "@every 90": "@every 1m 30s",
 	} {
 		if must(Parse(a)) != must(Parse(b)) {
 			t.Errorf("%q and %q differ", a, b)
@@ -49,7 +49,7 @@ func TestRefusals(t *testing.T) {
 		"*/0 * * * *": "from 1 to 59", "0 0 0 * * *": "@every 30s", "0 0 0 * * * 2030": "7 fields", "0 22-2 * * *": "22-23,0-2",
 		"0 0 * * fri-mon": "5-7,0-1", "* * * *": "five fields", "": "five fields", "60 * * * *": "from 0 to 59", "0 0 0 * *": "from 1 to 31",
 		"0 0 * foo *": "such as feb", "0 0 * * 1#6": "from 1 to 5", "0 0 * * L": "5L", "1,,2 * * * *": `minute ""`, "+1 * * * *": "not a number",
-		"@dialy": `"@daily"`, "@daily 3": "nothing may follow", "@every": "duration", "@every 0s": "100ms or more", "CRON_TZ=UTC 0 0 * * *": "timezone",
+		"@dialy": `"@daily"`, "@daily 3": "nothing may follow", "@every": "duration", "@every 0s": "100ms or more", "@every 1 30": "duration", "0 22-2/2 * * *": "22-23/2,0-2/2", "CRON_TZ=UTC 0 0 * * *": "timezone",
 	} {
 		if _, err := Parse(expr); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", expr, err, want)

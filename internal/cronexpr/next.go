@@ -41,6 +41,10 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 			if now = until; now == due {
 				return time.Unix(due, 0).In(z.Location), true
 			}
+			// The last match is now too long ago for a change to repeat it, so only
+			// those near the next one matter.
+			now = max(now, due-3*oneDay)
+			offset = z.offset(now)
 			continue
 		}
 		now, offset = change, z.offset(change)
@@ -58,6 +62,8 @@ func (s Schedule) readingAfter(passed, end int64) (int64, bool) {
 	t := time.Unix(passed, 0).UTC().Truncate(time.Minute).Add(time.Minute)
 	for t.Unix() < end {
 		switch {
+		case !s.months.has(int(t.Month())):
+			t = time.Date(t.Year(), t.Month()+1, 1, 0, 0, 0, 0, time.UTC)
 		case !s.matchesDay(t):
 			t = t.Truncate(24 * time.Hour).Add(24 * time.Hour)
 		case !s.hours.has(t.Hour()):
@@ -73,9 +79,6 @@ func (s Schedule) readingAfter(passed, end int64) (int64, bool) {
 
 func (s Schedule) matchesDay(t time.Time) bool {
 	year, month, day := t.Date()
-	if !s.months.has(int(month)) {
-		return false
-	}
 	daysLeft := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day() - day
 	weekday := int(t.Weekday())
 	lastWorkday := daysLeft == 0 && weekday >= 1 && weekday <= 5 || daysLeft <= 2 && weekday == 5

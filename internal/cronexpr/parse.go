@@ -55,7 +55,7 @@ var (
 
 // Parse reads five cron fields, or a macro that starts with @.
 func Parse(expr string) (Schedule, error) {
-	fields := strings.Fields(strings.ToLower(expr))
+	fields := strings.Fields(strings.ReplaceAll(strings.ToLower(expr), ", ", ","))
 	switch n := len(fields); {
 	case n > 0 && fields[0][0] == '@':
 		return parseMacro(fields[0], fields[1:])
@@ -100,9 +100,9 @@ func parseMacro(name string, args []string) (Schedule, error) {
 	case i < 0:
 		return Schedule{}, fmt.Errorf("unknown macro %s%s", name, suggest.Hint(name, macroNames))
 	case name == "@every":
-		every, err := ParseDuration(strings.Join(args, ""))
+		every, err := ParseDuration(strings.Join(args, " "))
 		if err != nil || every < MinInterval {
-			return Schedule{}, fmt.Errorf("@every needs a duration of %v or more, such as @every 30s or @every 1h30m", MinInterval)
+			return Schedule{}, fmt.Errorf("@every needs a duration of %v or more, in ms, s, m or h, such as @every 30s or @every 24h", MinInterval)
 		}
 		return Schedule{Every: every}, nil
 	case len(args) > 0:
@@ -115,13 +115,14 @@ func parseMacro(name string, args []string) (Schedule, error) {
 
 // ParseDuration reads 500ms, 1h30m or plain seconds.
 func ParseDuration(text string) (time.Duration, error) {
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	if strings.Trim(text, "0123456789.") == "" {
+	if strings.Trim(text, "0123456789. ") == "" {
 		text += "s"
+	} else {
+		text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
 	}
 	d, err := time.ParseDuration(text)
 	if err != nil || d < 0 {
-		return 0, errors.New("not a duration; write it as 500ms, 30s, 2m, 1h or plain seconds")
+		return 0, errors.New("not a duration; write it as 500ms, 30s, 2m, 24h or plain seconds")
 	}
 	return d, nil
 }
@@ -181,7 +182,7 @@ func (f field) add(into *set, item string) (err error) {
 		last = 7 // sat-sun
 	}
 	if first > last {
-		return fmt.Errorf("%s range %s is reversed; to wrap around, write %d-%d,%d-%d", f.name, span, first, f.max, f.min, last)
+		return fmt.Errorf("%s range %s is reversed; to wrap around, write %d-%d%s,%d-%d%[5]s", f.name, span, first, f.max, item[len(span):], f.min, last)
 	}
 	if stepped {
 		if step, err = f.step(stepText); err != nil {

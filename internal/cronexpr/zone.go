@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"time"
 	_ "time/tzdata" // a scratch image has no zone files
 )
+
+// nearestZones spares the search when one mistyped zone is every entry's default.
+var nearestZones sync.Map
 
 // LoadZone returns the zone that a value of TZ names: a zone of the IANA
 // database or a zone file. The empty name is the system's own zone.
@@ -25,7 +29,12 @@ func LoadZone(name string) (*time.Location, error) {
 	if zone, err := time.LoadLocation(name); err == nil {
 		return zone, nil
 	}
-	if nearest := nearestZone(name); nearest != "" {
+	nearest, ok := nearestZones.Load(name)
+	if !ok {
+		nearest = nearestZone(name)
+		nearestZones.Store(name, nearest)
+	}
+	if nearest != "" {
 		return nil, fmt.Errorf("unknown time zone %q; did you mean %q?", name, nearest)
 	}
 	return nil, fmt.Errorf("unknown time zone %q; write a name such as Europe/Berlin, America/New_York or UTC", name)

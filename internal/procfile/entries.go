@@ -32,6 +32,8 @@ func (b *builder) declare(declarations []*declaration, defaults []assignment) {
 		h, err := parseHeader(decl.header, command.Source)
 		if err = cmp.Or(err, commandErr); err != nil {
 			b.problem(decl.place, "%v", err)
+		} else if startsWithSchedule(command.Source) {
+			b.problem(decl.place, crontabAdvice)
 		}
 		if twin := b.find(h.name); twin != nil {
 			b.problem(decl.place, "%s is declared at %s already; give each entry its own name", h.name, twin.where)
@@ -87,8 +89,11 @@ func (b *builder) unknownEntry(at place, name string) {
 
 // environ returns as much of an entry's environment as is known at load.
 func (b *builder) environ(d *draft) Env {
-	env := b.plan.baseEnviron(d.Entry, 1)
-	d.setVariables(&env) // an env file may yet supply what is missing
+	env, err := b.plan.Environ(d.Entry, 1, func(string) ([]string, error) { return nil, nil })
+	if err != nil { // a once entry may yet write the env file
+		env = b.plan.baseEnviron(d.Entry, 1)
+		d.setVariables(&env)
+	}
 	return env
 }
 
@@ -170,11 +175,14 @@ func (b *builder) assignPorts(base int) {
 
 // complete applies the rest of an entry's settings, and checks them together.
 func (b *builder) complete(d *draft) {
+	if len(b.problems) > maxProblems {
+		return
+	}
 	env := b.environ(d)
 	d.Kind = kindOf(d, env)
 	for _, a := range d.own {
-		if !slices.Contains(a.setting.fits, d.Kind) {
-			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it", a.setting.Key, d.Name, d.Kind)
+		if fits := a.setting.fits; !slices.Contains(fits, d.Kind) {
+			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.setting.Key, d.Name, d.Kind, fits[0])
 		}
 	}
 	// In the table's order, so that listen is known to the probes.
@@ -240,6 +248,10 @@ func kindOf(d *draft, env Env) Kind {
 func (b *builder) completeSchedule(d *draft, env Env) {
 	v := value{source: d.schedule, env: env}
 	d.ScheduleText = scheduleExpression(v.text())
+	if d.ScheduleText == "" && d.Count == 0 && v.err == nil { // switched off, and so given none
+		d.Zone = time.UTC
+		return
+	}
 	schedule, err := cronexpr.Parse(d.ScheduleText)
 	if err = cmp.Or(v.err, err); err != nil {
 		b.problem(d.place, "schedule: %v", err)
@@ -247,7 +259,7 @@ func (b *builder) completeSchedule(d *draft, env Env) {
 	}
 	d.Schedule = schedule
 	onCalendar := !schedule.Reboot && schedule.Every == 0
-	if d.Zone == nil && len(b.problems) <= maxProblems {
+	if d.Zone == nil {
 		if d.Zone, err = cronexpr.LoadZone(env.Get("TZ")); err != nil && onCalendar {
 			b.problem(d.place, "$TZ: %v", err)
 		}
@@ -267,7 +279,9 @@ func (b *builder) chooseShell(at place, c *Command, shell string, willRun bool) 
 	if c.Construct == "" {
 		return
 	}
-	if c.Shell = shell; willRun && !b.Runnable(shell, b.plan.Env) {
+	if c.Shell = shell; willRun && strings.Contains(shell, " -") {
+		b.problem(at, "shell takes a path and no options; start the command with set -e; or its like")
+	} else if willRun && !b.Runnable(shell, b.plan.Env) {
 		b.problem(at, "%q needs a shell, and there is no %s; quote it if it is text, use entries and settings in its place, or add a shell to the image", c.Construct, shell)
 	}
 }

@@ -72,7 +72,8 @@ func TestSpellings(t *testing.T) {
 		"web daemon x1 : a \xff":     {"web: a \xff"},
 		"web daemon x1 : a  b; db daemon x1 : c": {
 			"web: a  b\ndb: c", "\ufeffweb: a  b\r\n\r\n\ufeffdb: c\r\n", "web: a  b\rdb: c\r", "\t web\t:\ta  b \n  db: c # x", "// x\nweb: a  b # \\\n# y \\\ndb: c",
-			"web: a \\\n b\ndb: c\\", "web: a \\  \r\n b\ndb: c\\\n", "web: a \\\n # --old \\\n b \\\n # --older\ndb: c",
+			"web: a \\\n b\ndb: c\\", "web: a \\  \r\n b\ndb: c\\\n", "web: a \\\n # --old \\\n b \\\n # --older\ndb:c",
+			"web: a \\\n # --old\n b\ndb: c", "web: a  b \\\n #  --debug \\\ndb: c", "web: a  b \\\n  restart = never\ndb: c", "#old: x\n# user = a\nweb: a  b\n# Note: x\n user = a\ndb: c",
 		},
 		`web daemon x1 : a 'b # c' \\; db daemon x1 : c`: {"web: a 'b \\\n# c' \\\\\ndb: c"},
 	} {
@@ -112,6 +113,15 @@ func TestRefusals(t *testing.T) {
 		{"web: a\nweb: b", "declared at Procfile:1"},
 		{"web: a\n  restrat = never", `did you mean "restart"?`},
 		{"web: a\n  restart = nevr", `did you mean "never"?`},
+		{"#web: a\n  user = app\ndb: b", "Procfile:2: this setting stands under the entry that is commented out at Procfile:1"},
+		{"db: b\n# web[x2]: a\n  user = app", "commented out at Procfile:2"},
+		{"stop-timeout: 5\nweb: a", "write stop-timeout ="},
+		{"web: a\n  env DB SECRET", "env = NAME=value"},
+		{"web: a\n  env = A=1 B=SECRET", "one variable or several"},
+		{"0 3 * * * /bin/backup", "name[@0 3 * * *]"},
+		{"j: 0 3 * * * /bin/backup", "name[@0 3 * * *]"},
+		{"exit-codes = a:2 b:2\nj: a\n  tube = t\n  on-exit = a:release b:delete", "given twice"},
+		{"j: a\n  tube = t\n  beanstalkd = 11300", "not an address"},
 		{"web: a\n  user: app", "write user ="},
 		{"web: a\nuser = app", "indent"},
 		{"web: a\n  color = never", "above the first entry"},
@@ -335,4 +345,13 @@ func FuzzDotenv(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestEnvFileThatExistsCountsAtLoad(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "job.env", "TZ=Asia/Tokyo\nN=3")
+	plan := mustLoad(t, "job[x$N][@daily]: a\n env-file = job.env\noff[x$N][@$NONE]: b", Loader{Environ: []string{"TEND_PORT=tcp://127.0.0.1:80"}})
+	if got := each(plan, func(e *Entry) any { return fmt.Sprint(e.Count, " ", e.Zone) }); got != "3 Asia/Tokyo; 0 UTC" {
+		t.Error(got)
+	}
 }

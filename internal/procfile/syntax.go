@@ -5,6 +5,7 @@ import (
 	"iter"
 	"strings"
 
+	"tend/internal/cronexpr"
 	"tend/internal/suggest"
 )
 
@@ -32,6 +33,8 @@ type assignment struct {
 
 func (b *builder) readDocument(name, text string) (doc document) {
 	var last *declaration
+	var disabled place // an entry that is commented out, and whose settings may not be
+	disabledIndent := 0
 	for number, line := range logicalLines(text) {
 		if len(b.problems) > maxProblems {
 			break
@@ -40,17 +43,29 @@ func (b *builder) readDocument(name, text string) (doc document) {
 		indent := strings.Index(line, trimmed)
 		at := b.newPlace(fmt.Sprint(name, ":", number), trimmed)
 		i := separator(trimmed)
-		if i < 0 {
+		switch words := strings.Fields(trimmed); {
+		case trimmed[0] == '#':
+			disabled, disabledIndent = at, indent
+			continue
+		case words[0] == "env" && len(words) > 1 && 'A' <= words[1][0] && words[1][0] <= 'Z': // the line may hold a secret
+			b.problem(b.newPlace(at.where, ""), "write a variable as env = NAME=value")
+			continue
+		case startsWithSchedule(trimmed):
+			b.problem(at, crontabAdvice)
+			continue
+		case i < 0:
 			b.problem(at, `neither "name: command" nor "key = value"; if it goes on from the line above, end that one with \`)
 			continue
 		}
 		left, right := strings.TrimSpace(trimmed[:i]), trimmed[i+1:]
 		if trimmed[i] == ':' {
-			if last != nil && indent > last.indent && findSetting(left) != nil {
+			key := strings.ReplaceAll(left, "_", "-")
+			if findSetting(key) != nil && (last != nil && indent > last.indent || strings.Contains(left, "-")) {
 				at.text = left + ":"
-				b.problem(at, "a setting takes =, not a colon; write %s = …", left)
+				b.problem(at, "a setting takes =, not a colon; write %s = …", key)
 				continue
 			}
+			disabled = place{}
 			last = &declaration{place: at, header: left, command: right, indent: indent}
 			doc.entries = append(doc.entries, last)
 			continue
@@ -59,7 +74,12 @@ func (b *builder) readDocument(name, text string) (doc document) {
 		if a.setting == nil || a.setting.Key == "env" {
 			a.place.text = left + " = …"
 		}
+		if a.setting != nil && left == strings.ToUpper(left) && len(left) == i {
+			b.plan.Notes = append(b.plan.Notes, fmt.Sprintf("%s: read %s= as the setting %s; to set a variable, write env = %[2]s=…", at.where, left, a.setting.Key))
+		}
 		switch {
+		case disabled.where != "" && indent > disabledIndent:
+			b.problem(a.place, "this setting stands under the entry that is commented out at %s; comment it out too, or indent that comment", disabled.where)
 		case a.setting == nil:
 			b.problem(a.place, "%s", unknownKey(left))
 		case last == nil:
@@ -92,6 +112,8 @@ func unknownKey(key string) string {
 	switch {
 	case strings.HasPrefix(key, "-") || !isName(key):
 		hint = `; an entry is "name: command", and a line goes on to the next when it ends with \`
+	case key == "count" || key == "schedule" || key == "cron":
+		hint = "; a count and a schedule go before the colon, as in name[x2][@0 3 * * *]: command"
 	case hint == "" && key == strings.ToUpper(key):
 		hint = fmt.Sprintf("; to set a variable, write env = %.60s=…", key)
 	case hint == "":
@@ -118,34 +140,61 @@ func separator(line string) int {
 	return strings.IndexByte(line, ':') // a bracket is left open, which the header's reader will say
 }
 
-// logicalLines yields each line that is not blank or a comment, joined with
-// the lines that continue it, and the number of its first.
+const crontabAdvice = "a schedule goes before the colon; write name[@0 3 * * *]: command"
+
+// startsWithSchedule reports whether text looks like a line of a crontab.
+func startsWithSchedule(text string) bool {
+	words := strings.Fields(text)
+	if len(words) < 6 || strings.Trim(words[0], "0123456789*/,-") != "" {
+		return false
+	}
+	_, err := cronexpr.Parse(strings.Join(words[:5], " "))
+	return err == nil
+}
+
+// looksLikeEntry is stricter than the grammar, for text that need not be one:
+// "web[x2]: cmd" does, and neither "app:wsgi" nor "TODO: this".
+func looksLikeEntry(text string) bool {
+	head, _, ok := strings.Cut(text, ": ")
+	name, _, _ := strings.Cut(head, "[")
+	return ok && isName(name) && name[0] != '-' && name == strings.ToLower(name)
+}
+
+// logicalLines yields each line that says something, joined with the lines that
+// continue it, and the number of its first. Of the comments it yields only those
+// that look like an entry.
 func logicalLines(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		var joined strings.Builder
 		var quote byte
-		first := 0
-		for i, line := range strings.Split(text+"\n", "\n") {
+		first, continues, afterComment := 0, false, false
+		for i, line := range strings.Split(text+"\n\n", "\n") {
 			trimmed := strings.TrimSpace(line)
-			continues := strings.HasSuffix(trimmed, `\`)
-			if joined.Len() == 0 {
-				first, quote = i+1, 0
-			}
-			// A comment may stand among continued lines, and go on as they do.
-			comment := quote == 0 && strings.HasPrefix(trimmed, "#") || joined.Len() == 0 && strings.HasPrefix(trimmed, "//")
-			if !comment {
-				if continues, quote = endsInBackslash(trimmed, quote); continues {
-					line = line[:strings.LastIndexByte(line, '\\')]
-				}
-				joined.WriteString(line)
-			}
-			if continues {
+			comment := quote == 0 && strings.HasPrefix(trimmed, "#") || !continues && strings.HasPrefix(trimmed, "//")
+			if comment && continues {
+				afterComment = !strings.HasSuffix(trimmed, `\`)
 				continue
 			}
-			if strings.TrimSpace(joined.String()) != "" && !yield(first, joined.String()) {
-				return
+			// A \ that an edit has left behind does not swallow the next entry or setting.
+			key, _, isSetting := strings.Cut(trimmed, " = ")
+			unindented := strings.HasPrefix(line, trimmed)
+			if !continues || quote == 0 && (isSetting && findSetting(key) != nil || unindented && (afterComment || looksLikeEntry(line))) {
+				if strings.TrimSpace(joined.String()) != "" && !yield(first, joined.String()) {
+					return
+				}
+				joined.Reset()
+				first, quote = i+1, 0
 			}
-			joined.Reset()
+			if continues, afterComment = false, false; !comment {
+				if continues, quote = endsInBackslash(trimmed, quote); continues {
+					line = line[:strings.LastIndexByte(line, '\\')]
+				} else {
+					quote = 0
+				}
+				joined.WriteString(line)
+			} else if looksLikeEntry(strings.TrimLeft(trimmed, "# \t")) {
+				joined.WriteString(line)
+			}
 		}
 	}
 }

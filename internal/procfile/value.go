@@ -82,9 +82,10 @@ func (v *value) list() []string {
 	return strings.FieldsFunc(v.text(), func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
 }
 
-// pairs reads a list of key:value.
-func (v *value) pairs(example string, each func(key, value string)) {
-	items := v.list()
+// pairs reads a list of key:value. each returns what the key stands for, which
+// must not repeat.
+func (v *value) pairs(example string, each func(key, value string) string) {
+	items, seen := v.list(), map[string]bool{}
 	for i := 0; i < len(items); i++ {
 		key, value, ok := strings.Cut(items[i], ":")
 		if ok && value == "" && i+1 < len(items) { // a blank after the colon
@@ -95,7 +96,11 @@ func (v *value) pairs(example string, each func(key, value string)) {
 			v.fail("%s is not a pair such as %s", v.shown(items[i]), example)
 			return
 		}
-		each(key, value)
+		meaning := each(key, value)
+		if seen[meaning] {
+			v.fail("%s is given twice; keep one", v.shown(key))
+		}
+		seen[meaning] = true
 	}
 }
 
@@ -199,7 +204,13 @@ func (v *value) variable() variable {
 	if name = strings.TrimSpace(name); !ok || !isName(name) {
 		v.fail("write NAME=value, with any quotes around the value alone")
 	}
-	return variable{name, v.parse(text)}
+	parsed := v.parse(text)
+	if words := strings.Fields(parsed.String()); !v.literal && len(words) > 1 && strings.IndexAny(strings.TrimSpace(text), `"'`) != 0 {
+		if next, _, ok := strings.Cut(words[1], "="); ok && isName(next) && unicode.IsUpper(rune(next[0])) && next == strings.ToUpper(next) {
+			v.fail("this may be one variable or several; give each its own line, or quote the value")
+		}
+	}
+	return variable{name, parsed}
 }
 
 func (v *value) signal(word string) syscall.Signal {
@@ -211,12 +222,13 @@ func (v *value) signal(word string) syscall.Signal {
 }
 
 func (v *value) signalActions(into map[syscall.Signal]SignalAction) {
-	v.pairs("WINCH:stop", func(name, action string) {
+	v.pairs("WINCH:stop", func(name, action string) string {
 		sig := v.signal(name)
 		if !Receivable(sig) {
 			v.fail("tend cannot act on %s; choose another signal", SignalName(sig))
 		}
 		into[sig] = oneOf(v, action, Stop, Kill, Reload, Forward, Ignore)
+		return SignalName(sig)
 	})
 }
 
@@ -231,16 +243,17 @@ func (v *value) exitCode(word string) int {
 }
 
 func (v *value) exitCodes(into map[string]int) {
-	v.pairs("database_error:1", func(name, code string) {
+	v.pairs("database_error:1", func(name, code string) string {
 		if name = strings.ToLower(name); !isName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
 			v.fail("%s cannot name an exit code; write a name of your own first, as in database_error:1", v.shown(name))
 		}
 		into[name] = v.exitCode(code)
+		return name
 	})
 }
 
 func (v *value) jobActions(into map[string]JobAction, names map[string]int) {
-	v.pairs("2:release", func(word, action string) {
+	v.pairs("2:release", func(word, action string) string {
 		end := strings.ToLower(word)
 		if code, ok := names[end]; ok {
 			end = strconv.Itoa(code)
@@ -251,6 +264,7 @@ func (v *value) jobActions(into map[string]JobAction, names map[string]int) {
 			v.fail("%s is not named in exit-codes%s", v.shown(word), suggest.Hint(end, known))
 		}
 		into[end] = oneOf(v, action, Delete, Release, Bury)
+		return end
 	})
 }
 

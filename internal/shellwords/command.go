@@ -159,11 +159,10 @@ func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
 		x.endField()
 	}
 	// The arguments do not see the assignments; later assignments do.
+	values := map[string]string{}
 	seeAssigned := func(name string) (string, bool) {
-		for _, pair := range slices.Backward(assigned) {
-			if value, ok := strings.CutPrefix(pair, name+"="); ok {
-				return value, true
-			}
+		if value, ok := values[name]; ok {
+			return value, true
 		}
 		return lookup(name)
 	}
@@ -175,7 +174,8 @@ func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		assigned = append(assigned, pair)
+		name, value, _ := strings.Cut(pair, "=")
+		assigned, values[name] = append(assigned, pair), value
 	}
 	argv = x.fields
 	for c.viaEnv && len(argv) > 0 && strings.Contains(argv[0], "=") {

@@ -40,6 +40,9 @@ func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 				v.w = append(v.w, part{text: s.takeUntil(`\'`)})
 			}
 		})
+		if s.err != nil && strings.Contains(text, `\'`) {
+			s.err = errors.New(`' is never closed, as \' is a quote within the value; to end a value with \, write "…\\"`)
+		}
 	case s.accept(`"`):
 		s.enclosed(`"`, `"`, func() { v.w = s.text(`"`, true, dollars) })
 	default:
@@ -74,6 +77,8 @@ func (s *scanner) text(end string, escapes bool, dollars Dollars) (w word) {
 			p.text = string(unescaped[strings.IndexByte(escaped, s.take(2)[1])])
 		case strings.HasPrefix(s.rest, `\${`), dollars == AnyVariable && strings.HasPrefix(s.rest, `\$`):
 			p.text = s.take(2)[1:]
+		case s.accept("$$"):
+			p.text = "$$"
 		case s.accept("${"):
 			s.enclosed("${", "}", func() {
 				if !s.parameter(&p) {

@@ -10,7 +10,7 @@ import (
 // enough to be what was meant. Case is not a difference.
 func Nearest(word string, candidates []string) string {
 	word = strings.ToLower(word)
-	nearest, least := "", min(len(word)/4+1, 3)+1
+	nearest, least := "", min(len(word)/4+1, len(word)-1, 3)+1
 	for _, candidate := range candidates {
 		if max(len(word)-len(candidate), len(candidate)-len(word)) >= least {
 			continue
