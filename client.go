@@ -29,7 +29,8 @@ func (t *remote) connect() (net.Conn, error) {
 		return nil, fmt.Errorf("no tend answers at %s: %w", t.address, rootCause(err))
 	}
 	peer, uid := peerOf(conn), os.Geteuid()
-	if t.pid = int(peer.Pid); t.pid == 0 || uid != 0 && peer.Uid != 0 && int(peer.Uid) != uid {
+	t.pid = int(peer.Pid)
+	if t.pid == 0 || uid != 0 && peer.Uid != 0 && int(peer.Uid) != uid {
 		conn.Close()
 		return nil, errors.New("permission denied: that tend is another user's, or another container's")
 	}
@@ -46,7 +47,8 @@ func findTends() (found []*remote) {
 			if conn, err := t.connect(); err == nil {
 				conn.Close()
 			}
-			if t.name = t.address[strings.LastIndexByte(t.address, '/')+1:]; t.pid != 0 {
+			t.name = t.address[strings.LastIndexByte(t.address, '/')+1:]
+			if t.pid != 0 {
 				found = append(found, t)
 			}
 		}
@@ -64,7 +66,8 @@ func defineRemote(f *flags) func() (*remote, error) {
 			return &remote{address: socket}, nil
 		}
 		tends := findTends()
-		if socket = os.Getenv("TEND_SOCKET"); len(tends) == 0 && name == "" && socket != "" && socket != "none" {
+		socket = os.Getenv("TEND_SOCKET")
+		if len(tends) == 0 && name == "" && socket != "" && socket != "none" {
 			return &remote{address: socket}, nil
 		}
 		return chooseTend(tends, name)
@@ -74,7 +77,8 @@ func defineRemote(f *flags) func() (*remote, error) {
 func chooseTend(tends []*remote, name string) (*remote, error) {
 	var names []string
 	for _, t := range tends {
-		if names = append(names, t.name); name == "" && (t.pid == 1 || len(tends) == 1) {
+		names = append(names, t.name)
+		if name == "" && (t.pid == 1 || len(tends) == 1) {
 			return t, nil
 		}
 	}
@@ -83,7 +87,8 @@ func chooseTend(tends []*remote, name string) (*remote, error) {
 	}
 	folder, _ := os.Getwd()
 	wanted := cmp.Or(name, os.Getenv("TEND_NAME"), filepath.Base(folder))
-	switch tends = slices.DeleteFunc(tends, func(t *remote) bool { return t.name != wanted }); {
+	tends = slices.DeleteFunc(tends, func(t *remote) bool { return t.name != wanted })
+	switch {
 	case len(tends) == 1:
 		return tends[0], nil
 	case len(tends) > 1:

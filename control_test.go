@@ -19,7 +19,8 @@ func FuzzRequest(f *testing.F) {
 		w, answers := newWorld(t, "d[x2]: x\nj[@daily]: x life=1s"), 0
 		w.run(0)
 		w.send(requested{req, func(response) { answers++ }, nil})
-		if w.run(time.Minute); answers != 1 {
+		w.run(time.Minute)
+		if answers != 1 {
 			t.Fatalf("%+v got %d answers", req, answers)
 		}
 	})

@@ -96,7 +96,8 @@ func (s *supervisor) fireBeside(in *instance) (*instance, error) {
 		if twin.number != in.number || twin.want == gone {
 			continue
 		}
-		if busy++; twin.run == nil && !twin.due {
+		busy++
+		if twin.run == nil && !twin.due {
 			twin.due, twin.want = true, in.want
 			return twin, nil
 		}
@@ -161,7 +162,8 @@ func (a *alarm) set(at time.Time) {
 		return
 	}
 	var timer unix.ItimerSpec
-	if a.at = at; !at.IsZero() {
+	a.at = at
+	if !at.IsZero() {
 		timer.Value, _ = unix.TimeToTimespec(at)
 	}
 	unix.TimerfdSettime(a.fd, unix.TFD_TIMER_ABSTIME|unix.TFD_TIMER_CANCEL_ON_SET, &timer, nil)

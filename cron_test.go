@@ -24,7 +24,8 @@ func TestCronOverlap(t *testing.T) {
 
 func TestCronOverlapIsBounded(t *testing.T) {
 	w := newWorld(t, "j[@every 1s]: x\n overlap = allow")
-	if w.run(5 * time.Minute); len(w.procs) != maxOverlap {
+	w.run(5 * time.Minute)
+	if len(w.procs) != maxOverlap {
 		t.Fatalf("%d runs", len(w.procs))
 	}
 }

@@ -46,7 +46,8 @@ func (s *supervisor) boot(plan *procfile.Plan) error {
 	if err != nil {
 		return err
 	}
-	if s.plan = plan; plan.Logger != nil {
+	s.plan = plan
+	if plan.Logger != nil {
 		s.logger = s.addInstance(&entry{Entry: plan.Logger, cleared: true}, 1)
 		s.logger.tag, s.logger.booting = "logger", true
 		s.start(s.logger)
@@ -140,7 +141,8 @@ func (s *supervisor) resize(e *entry, count int) (changed []*instance) {
 		if in.want == gone {
 			continue
 		}
-		if highest = max(highest, in.number); in.number > count {
+		highest = max(highest, in.number)
+		if in.number > count {
 			s.dismiss(in, gone)
 			changed = append(changed, in)
 		}
@@ -181,7 +183,8 @@ func (s *supervisor) takeTurn(in *instance) bool {
 	if in.booting {
 		starts = &s.bootStarts
 	}
-	if *starts++; *starts > startsPerPass {
+	*starts++
+	if *starts > startsPerPass {
 		in.entry.nextUp = cmp.Or(in.entry.nextUp, in)
 		s.again()
 	}
@@ -274,7 +277,8 @@ func (s *supervisor) findInstances(names []string) (found []*instance, err error
 		e, err := s.findEntry(name)
 		tag := ""
 		if dot := strings.LastIndexByte(name, '.'); e == nil && dot > 0 {
-			if e, _ = s.findEntry(name[:dot]); e != nil {
+			e, _ = s.findEntry(name[:dot])
+			if e != nil {
 				tag, err = name, &exitError{statusUsage, fmt.Errorf("%s has no instance %.70s", e.Name, name)}
 			}
 		}

@@ -236,7 +236,8 @@ func (s *supervisor) notStarted(in *instance, err error) *outcome {
 // is no failure of the instance's, and is told once for all that it holds up.
 func (s *supervisor) starve(in *instance, err error) {
 	if !in.starved {
-		if in.starved, s.starved = true, s.starved+1; s.starved == 1 {
+		in.starved, s.starved = true, s.starved+1
+		if s.starved == 1 {
 			s.warn("%s cannot start: %s; trying again every second", in.tag, describeShortage(err))
 		}
 	}
@@ -248,7 +249,8 @@ func (s *supervisor) starve(in *instance, err error) {
 func (s *supervisor) feed(in *instance) {
 	if in.starved {
 		in.starved, in.trouble = false, ""
-		if s.starved--; s.starved == 0 && in.run != nil {
+		s.starved--
+		if s.starved == 0 && in.run != nil {
 			s.warn("processes can be started again")
 		}
 	}
@@ -271,7 +273,8 @@ func (s *supervisor) conclude(r *run, end *outcome) {
 	case r.dismissed:
 		bad = r.killed || r.fault != "" || bad && !r.signalled
 	case e.Kind == procfile.Cron:
-		if in.resting = idle; e.Schedule.Reboot {
+		in.resting = idle
+		if e.Schedule.Reboot {
 			in.resting = finalState(bad)
 		}
 	case e.Kind == procfile.Once:
@@ -321,7 +324,8 @@ func (s *supervisor) planRestart(r *run, bad bool) (next string) {
 	if left := cmp.Or(r.leftBehind, in.leftBehind); r.leftBehind != nil || twice {
 		next = fmt.Sprintf(", and has left %s in the background; run it in the foreground", left)
 	}
-	switch in.leftBehind = r.leftBehind; {
+	in.leftBehind = r.leftBehind
+	switch {
 	case twice:
 		in.resting, in.last.text = failed, in.last.text+next
 		return "; giving up"
@@ -334,11 +338,13 @@ func (s *supervisor) planRestart(r *run, bad bool) (next string) {
 	case e.RestartDelay == nil:
 		in.startAt = r.startedAt.Add(doubled(startSpacing, in.failures, max(e.RestartDelayMax, fixedSpacing)))
 	default:
-		if in.startAt = r.startedAt.Add(fixedSpacing); bad && in.startAt.Sub(s.now) < *e.RestartDelay {
+		in.startAt = r.startedAt.Add(fixedSpacing)
+		if bad && in.startAt.Sub(s.now) < *e.RestartDelay {
 			in.startAt = s.now.Add(*e.RestartDelay)
 		}
 	}
-	if in.resting = backoff; in.startAt.After(s.now) {
+	in.resting = backoff
+	if in.startAt.After(s.now) {
 		return fmt.Sprintf("%s; restarting in %s", next, brief(in.startAt.Sub(s.now)))
 	}
 	return next + "; restarting"

@@ -308,11 +308,13 @@ func TestCrashLoopsTakeNoOtherEntrysTurn(t *testing.T) {
 	starts := map[string]int{}
 	w.onSpawn = func(p *fakeProcess) {
 		w.freeze(time.Millisecond) // so the loop never catches up
-		if starts[p.tag]++; p.tag == "tick.1" && w.mono.Sub(w.began)%sec > 20*time.Millisecond {
+		starts[p.tag]++
+		if p.tag == "tick.1" && w.mono.Sub(w.began)%sec > 20*time.Millisecond {
 			t.Errorf("a tick came at %s", w.mono.Sub(w.began))
 		}
 	}
-	if w.run(3500 * time.Millisecond); starts["tick.1"] != 3 || starts["bad.300"] < starts["bad.1"]/2 {
+	w.run(3500 * time.Millisecond)
+	if starts["tick.1"] != 3 || starts["bad.300"] < starts["bad.1"]/2 {
 		t.Fatalf("%d ticks; bad.1 started %d times and bad.300 %d", starts["tick.1"], starts["bad.1"], starts["bad.300"])
 	}
 }

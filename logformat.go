@@ -43,7 +43,8 @@ type batch struct {
 
 func (b *batch) setPrefix(l label, s *style, toTerminal bool, now time.Time) {
 	p := b.prefix[:0]
-	switch now = now.In(s.zone); l.format {
+	now = now.In(s.zone)
+	switch l.format {
 	case procfile.Raw:
 	case procfile.JSON:
 		p = now.AppendFormat(append(p, `{"time":"`...), "2006-01-02T15:04:05.000Z07:00")
@@ -57,7 +58,8 @@ func (b *batch) setPrefix(l label, s *style, toTerminal bool, now time.Time) {
 		for range s.tagWidth - len(l.tag) {
 			p = append(p, ' ')
 		}
-		if p = append(p, " |"...); colored {
+		p = append(p, " |"...)
+		if colored {
 			p = append(p, "\x1b[0m"...)
 		}
 		p = append(p, ' ')
@@ -94,7 +96,8 @@ func (b *batch) addObject(line []byte) bool {
 		return true
 	}
 	b.lines = appendAll(b.lines, `{"proc":"`, b.label.tag, `"`)
-	if line = bytes.TrimSpace(line[1:]); line[0] != '}' {
+	line = bytes.TrimSpace(line[1:])
+	if line[0] != '}' {
 		b.lines = append(b.lines, ',')
 	}
 	b.lines = append(append(b.lines, line...), '\n')
@@ -104,7 +107,8 @@ func (b *batch) addObject(line []byte) bool {
 // take returns the lines, which are valid until the next add.
 func (b *batch) take() []byte {
 	lines := b.lines
-	if b.lines = lines[:0]; cap(lines) > maxLine && len(lines) < batchSize {
+	b.lines = lines[:0]
+	if cap(lines) > maxLine && len(lines) < batchSize {
 		b.lines = nil // the long lines are over
 	}
 	return lines
@@ -116,7 +120,8 @@ func appendEscaped(b, text []byte) []byte {
 	const hex = "0123456789abcdef"
 	for {
 		n := plainLength(text)
-		if b, text = append(b, text[:n]...), text[n:]; len(text) == 0 {
+		b, text = append(b, text[:n]...), text[n:]
+		if len(text) == 0 {
 			return b
 		}
 		switch r, size := utf8.DecodeRune(text); {

@@ -56,7 +56,8 @@ func (p *loggerPipe) isUp() bool {
 func (p *loggerPipe) write(lines []byte) []byte {
 	for len(lines) > 0 && p.isUp() {
 		n, err := p.w.Write(lines)
-		if lines = lines[n:]; !errors.Is(err, os.ErrDeadlineExceeded) {
+		lines = lines[n:]
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			break
 		}
 	}

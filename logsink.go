@@ -107,7 +107,8 @@ func (s *sink) open(l label) (*pipe, error) {
 	}
 	p := &pipe{sink: s, r: r, w: w, lineBuffer: lineBuffer{label: l}}
 	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); uint64(w)+spareDescriptors >= limit.Cur {
+	unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	if uint64(w)+spareDescriptors >= limit.Cur {
 		err = unix.EMFILE
 	} else if err = s.watch(r); err == nil {
 		s.mu.Lock()
@@ -125,7 +126,8 @@ func (s *sink) post(it item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if it.notice != "" {
-		if s.notices++; s.notices > maxNotices {
+		s.notices++
+		if s.notices > maxNotices {
 			s.dropped++
 			return
 		}
@@ -139,7 +141,8 @@ func (s *sink) mark(it item) (queued bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	unread, _ := unix.IoctlGetUint32(it.pipe.r, unix.TIOCINQ)
-	if it.upTo = it.pipe.taken + int64(unread); it.upTo == it.pipe.marked && !it.closing {
+	it.upTo = it.pipe.taken + int64(unread)
+	if it.upTo == it.pipe.marked && !it.closing {
 		return false
 	}
 	s.enqueue(it)
@@ -316,7 +319,8 @@ func (s *sink) addNotice(text string, at time.Time) {
 	notices := lineBuffer{label: label{tag: "tend", stream: "stderr", format: style.noticeFormat}}
 	s.batch.setPrefix(notices.label, style, s.isTerminal, at)
 	for rest := []byte(text + "\n"); len(rest) > 0; {
-		if rest = notices.feed(&s.batch, rest); len(rest) > 0 {
+		rest = notices.feed(&s.batch, rest)
+		if len(rest) > 0 {
 			s.write()
 		}
 	}

@@ -61,7 +61,8 @@ func httpGet(conn net.Conn, target procfile.Target) error {
 		}
 		// Hanging up in mid-reply would put a broken pipe in the server's log.
 		conn.SetReadDeadline(time.Now().Add(pollInterval))
-		if io.Copy(io.Discard, reply); code >= 400 {
+		io.Copy(io.Discard, reply)
+		if code >= 400 {
 			return fmt.Errorf("status %d", code)
 		}
 		return nil

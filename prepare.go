@@ -78,7 +78,8 @@ func takeFingerprint(e *procfile.Entry, l *launch) fingerprint {
 	h.SetSeed(fingerprintSeed)
 	fmt.Fprintln(&h, e.LogFormat, e.Listen, e.Tubes, e.Beanstalkd.Addr)
 	for _, probe := range []*procfile.Probe{e.Ready, e.Health} {
-		if h.WriteByte(0); probe != nil {
+		h.WriteByte(0)
+		if probe != nil {
 			h.WriteString(probe.Shown)
 		}
 	}

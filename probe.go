@@ -100,15 +100,18 @@ func (s *supervisor) advanceProbes(r *run) {
 	if !r.readyAt.IsZero() {
 		probe, target, patience = r.spec.Health, r.healthTarget, min(max(r.spec.HealthInterval, time.Second), readyPatience)
 	}
-	if s.again(); probe.Exec != nil && !s.takeTurn(r.instance) {
+	s.again()
+	if probe.Exec != nil && !s.takeTurn(r.instance) {
 		return
 	}
-	if r.probeAt = (time.Time{}); probe.Notify {
+	r.probeAt = (time.Time{})
+	if probe.Notify {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	a := &attempt{r, cancel, s.now.Add(patience)}
-	if r.attempt = a; probe.Exec == nil {
+	r.attempt = a
+	if probe.Exec == nil {
 		s.background(func() event { return probed{a, look(ctx, target)} })
 	} else if err := s.startExecProbe(a, probe.Exec); err != nil {
 		probed{a, err}.apply(s)
@@ -182,7 +185,8 @@ func (ev probed) apply(s *supervisor) {
 	case ev.err == nil, isShortage(ev.err), in.outlet.heldBack(): // neither is the daemon's fault
 	default:
 		in.sickness = fmt.Sprintf("%s: %v", r.spec.Health.Shown, ev.err)
-		if r.misses++; r.misses == 1 {
+		r.misses++
+		if r.misses == 1 {
 			s.warn("%s is unhealthy (%s)", in.tag, in.sickness)
 		}
 		if retries := r.spec.HealthRetries; retries > 0 && r.misses >= retries {

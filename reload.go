@@ -63,7 +63,8 @@ func (s *supervisor) update(t *task, e *entry, restartDaemons bool) step {
 			restartDaemons && e.Kind == procfile.Daemon && in.state() != done:
 			stale = append(stale, in)
 		default: // what has changed needs no new start
-			if in.definition = s.definitionOf(e); in.run != nil {
+			in.definition = s.definitionOf(e)
+			if in.run != nil {
 				in.run.spec = e.Entry
 			}
 		}

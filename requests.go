@@ -71,7 +71,8 @@ func (ev requested) apply(s *supervisor) {
 		t.answer(err)
 		return
 	}
-	if s.tasks = append(s.tasks, t); !t.change {
+	s.tasks = append(s.tasks, t)
+	if !t.change {
 		t.begun = true
 		s.notice("%s: begun", t.name)
 	}
@@ -103,7 +104,8 @@ func (s *supervisor) namedOrDaemons(names []string) ([]*instance, error) {
 	found, err := s.findInstances(names)
 	switch {
 	case len(names) == 0:
-		if found = s.daemons(); len(found) == 0 {
+		found = s.daemons()
+		if len(found) == 0 {
 			err = errors.New("there is no daemon; name an entry")
 		}
 	case err == nil && len(found) == 0:
@@ -146,7 +148,8 @@ func (s *supervisor) signalByName(args []string) error {
 func (s *supervisor) stopByName(t *task, names []string) (step, error) {
 	instances, err := s.findInstances(names)
 	for _, in := range instances {
-		if in.stoppedBy = t.number; in.state() != done {
+		in.stoppedBy = t.number
+		if in.state() != done {
 			s.dismiss(in, down)
 		}
 	}
@@ -235,7 +238,8 @@ func (s *supervisor) trigger(names []string) (step, error) {
 		})
 	}
 	return func() (bool, error) {
-		if watches = slices.DeleteFunc(watches, func(ended func() bool) bool { return ended() }); len(watches) > 0 {
+		watches = slices.DeleteFunc(watches, func(ended func() bool) bool { return ended() })
+		if len(watches) > 0 {
 			return false, nil
 		}
 		return true, err

@@ -93,7 +93,8 @@ func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
 		r.closeNotify()
 		return err
 	}
-	if in.run, r.startedAt = r, s.now; e.Health == nil {
+	in.run, r.startedAt = r, s.now
+	if e.Health == nil {
 		in.sickness = ""
 	}
 	if e.Ready == nil {
@@ -236,7 +237,8 @@ func (s *supervisor) end(r *run) {
 	case exitStatus(r.status) == statusSignal+int(unix.SIGKILL) && !r.killed && s.kernel.ranOutOfMemory():
 		text += " (out of memory)"
 	}
-	if text += " after " + brief(r.exitedAt.Sub(r.startedAt)).String(); r.fault != "" {
+	text += " after " + brief(r.exitedAt.Sub(r.startedAt)).String()
+	if r.fault != "" {
 		text = r.fault + " and " + text
 	}
 	s.conclude(r, &outcome{exitStatus(r.status), r.status != 0 || r.fault != "" || r.signalled && r.isJob(), text, s.now})

@@ -73,7 +73,8 @@ func keepHeapSmall() { debug.SetGCPercent(25) }
 // If not, the collector's own tables would take more than it could free.
 func trimHeap() {
 	var stats runtime.MemStats
-	if runtime.ReadMemStats(&stats); stats.NumGC > 0 {
+	runtime.ReadMemStats(&stats)
+	if stats.NumGC > 0 {
 		debug.FreeOSMemory()
 	}
 }

@@ -161,7 +161,8 @@ func (s *supervisor) enter(next phase) {
 	if next == endingLogger && s.logger == nil {
 		next = over
 	}
-	switch d.phase = next; next {
+	d.phase = next
+	switch next {
 	case flushing, flushingLast:
 		for _, e := range s.entries {
 			for _, in := range e.instances {
@@ -171,7 +172,8 @@ func (s *supervisor) enter(next phase) {
 		d.flushAt = s.now
 		s.background(func() event { s.mux.flush(); return flushed{next} })
 	case endingLogger:
-		if d.flushAt = s.now; s.logger.run != nil {
+		d.flushAt = s.now
+		if s.logger.run != nil {
 			s.logger.run.dismissed = true
 		}
 		s.mux.logger.hangUp()
@@ -215,7 +217,8 @@ func (s *supervisor) endProcesses() {
 				busy = append(busy, in.tag)
 			}
 			if r := in.run; r != nil {
-				if groups[r.pid] = true; !e.needed && !r.isJob() && r.signalAt.After(s.now) {
+				groups[r.pid] = true
+				if !e.needed && !r.isJob() && r.signalAt.After(s.now) {
 					r.signalAt = s.now
 					s.again()
 				}

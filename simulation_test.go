@@ -94,7 +94,8 @@ func (sim *simulation) checkStart(p *fakeProcess) {
 	if err != nil || sim.s.shutdown != nil {
 		sim.Fatalf("%s started during a stop, or after its removal", p.tag)
 	}
-	if sim.noteReadiness(); !sim.cleared[e] {
+	sim.noteReadiness()
+	if !sim.cleared[e] {
 		sim.Fatalf("%s started before what it is after", p.tag)
 	}
 	sim.kinds[p.pid] = e.Kind

@@ -84,7 +84,8 @@ func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 		s.wakeUp()
 		// What else is waiting shares the pass, but cannot put it off for ever.
 		for n := 0; e != nil; n++ {
-			if e.apply(s); n == 256 {
+			e.apply(s)
+			if n == 256 {
 				break
 			}
 			select {
@@ -95,11 +96,13 @@ func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 				e = nil
 			}
 		}
-		if s.pass(); s.shutdown != nil && s.shutdown.phase == over {
+		s.pass()
+		if s.shutdown != nil && s.shutdown.phase == over {
 			return s.shutdown.exitStatus()
 		}
 		alarm.set(s.alarm)
-		if timer.Stop(); !s.wake.IsZero() {
+		timer.Stop()
+		if !s.wake.IsZero() {
 			timer.Reset(s.wake.Sub(s.now))
 		}
 		if !s.wake.IsZero() && !s.wake.After(s.now) {

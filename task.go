@@ -113,7 +113,8 @@ func (s *supervisor) replace(t *task, instances []*instance) step {
 			if !tried[in.entry] && slices.ContainsFunc(instances, func(other *instance) bool { return other != in && other.entry == in.entry }) {
 				hold = canaryTime
 			}
-			if tried[in.entry] = true; in.want != gone {
+			tried[in.entry] = true
+			if in.want != gone {
 				s.dismiss(in, up)
 				s.revive(in)
 				in.onTrial = true

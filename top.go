@@ -101,7 +101,8 @@ func (v *topView) sample(r *report, now time.Time) {
 			continue
 		}
 		h := cmp.Or(v.histories[in.Proc], new(history))
-		if h.percent = "-"; in.PID != 0 && in.PID == h.pid {
+		h.percent = "-"
+		if in.PID != 0 && in.PID == h.pid {
 			h.percent = fmt.Sprintf("%.0f%%", 100*max(in.CPU-h.cpu, 0)/now.Sub(v.sampledAt).Seconds())
 		}
 		h.pid, h.cpu, h.memory = in.PID, in.CPU, append(h.memory[max(len(h.memory)+1-maxSamples, 0):], in.Memory)
@@ -121,7 +122,8 @@ func (v *topView) draw(width, height int) []string {
 	}
 	lines := []string{fmt.Sprintf("tend %s, pid %d, at %s. Press q to leave.", v.report.Name, v.report.PID, v.sampledAt.Format(time.TimeOnly)), ""}
 	for i, line := range align(rows) {
-		if line = strings.TrimSuffix(line, "."); i == 0 {
+		line = strings.TrimSuffix(line, ".")
+		if i == 0 {
 			line += "MEMORY GRAPH"
 		} else {
 			line += graph(v.histories[rows[i][0]].memory, width-1-len(line))

@@ -82,7 +82,8 @@ func (s *supervisor) advanceWorker(w *worker) {
 	}
 	body := j.body
 	defer body.Close()
-	if j.body = nil; w.dismissed {
+	j.body = nil
+	if w.dismissed {
 		w.decide(verdict{action: procfile.Release})
 		return
 	}
@@ -97,7 +98,8 @@ func (s *supervisor) advanceWorker(w *worker) {
 		j.ending, j.bad = s.notStarted(in, err).text, true
 		s.cannotRun(w, false)
 	default:
-		if s.feed(in); in.run.spec.Timeout == procfile.Forever {
+		s.feed(in)
+		if in.run.spec.Timeout == procfile.Forever {
 			in.run.expireAt = s.now.Add(j.TTR)
 		}
 		s.due(in.run.expireAt)
@@ -180,14 +182,16 @@ func (ev workerConnected) apply(s *supervisor) {
 	if !w.current() {
 		return
 	}
-	if w.connectedAt, w.instance.trouble = s.now, ""; e.serverLost {
+	w.connectedAt, w.instance.trouble = s.now, ""
+	if e.serverLost {
 		e.serverLost = false
 		s.warn("%s is connected to beanstalkd at %s", e.Name, e.Beanstalkd.Shown)
 	}
 }
 
 func (ev jobReserved) apply(*supervisor) {
-	if ev.worker.job = ev.job; !ev.worker.current() {
+	ev.worker.job = ev.job
+	if !ev.worker.current() {
 		ev.job.body.Close()
 		ev.worker.decide(verdict{action: procfile.Release})
 	}
@@ -195,7 +199,8 @@ func (ev jobReserved) apply(*supervisor) {
 
 func (ev verdictLanded) apply(s *supervisor) {
 	in, j := ev.worker.instance, ev.worker.job
-	if ev.worker.job = nil; j == nil || j.ending == "" {
+	ev.worker.job = nil
+	if j == nil || j.ending == "" {
 		return
 	}
 	action := j.verdict.action
@@ -213,7 +218,8 @@ func (ev verdictLanded) apply(s *supervisor) {
 	if in.jobs == nil {
 		in.jobs = map[procfile.JobAction]int{}
 	}
-	if in.jobs[action]++; j.bad || ev.err != nil {
+	in.jobs[action]++
+	if j.bad || ev.err != nil {
 		s.warn("%s job %d %s; %s", in.tag, j.ID, j.ending, result)
 	} else {
 		s.notice("%s job %d %s; %s", in.tag, j.ID, j.ending, result)
@@ -227,7 +233,8 @@ func (ev workerEnded) apply(s *supervisor) {
 	}
 	verdictLanded{w, ev.err}.apply(s) // of a job that it was abandoned with
 	w.cancel()
-	if in.worker = nil; w.dismissed || ev.err == nil || in.resting == backoff {
+	in.worker = nil
+	if w.dismissed || ev.err == nil || in.resting == backoff {
 		return
 	}
 	// A server that takes connections and then fails is not tried at full speed.

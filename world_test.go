@@ -115,11 +115,13 @@ func (w *world) spawn(l *launch) (int, error) {
 		return 0, failure(statusNotFound, "not found")
 	}
 	p := w.add(procfile.Env(l.env).Get("PS"), 0, words)
-	if p.leader = true; words["life"] != "" {
+	p.leader = true
+	if words["life"] != "" {
 		code, _ := strconv.Atoi(words["exit"])
 		p.endAt, p.status = w.mono.Add(p.duration("life")), unix.WaitStatus(code<<8)
 	}
-	if w.record("start " + p.tag); w.onSpawn != nil {
+	w.record("start " + p.tag)
+	if w.onSpawn != nil {
 		w.onSpawn(p)
 	}
 	if words["linger"] != "" {

@@ -40,7 +40,8 @@ func (w *wrapper) define(f *flags) {
 	f.add("-r, --rewrite", "FROM:TO", "pass one signal on as another; 0 drops it", func(text string) error {
 		fromText, toText, _ := strings.Cut(text, ":")
 		from, err := procfile.ParseSignal(fromText)
-		if w.rewrites[from] = 0; err == nil && toText != "0" {
+		w.rewrites[from] = 0
+		if err == nil && toText != "0" {
 			w.rewrites[from], err = procfile.ParseSignal(toText)
 		}
 		return err
@@ -209,7 +210,8 @@ func (w *wrapper) sweep(signals <-chan syscall.Signal, timeout time.Duration) {
 		for poll := time.After(pollInterval); poll != nil && !w.childless; {
 			select {
 			case sig := <-signals:
-				if w.handle(sig); sig == unix.SIGINT {
+				w.handle(sig)
+				if sig == unix.SIGINT {
 					strays.killAt = time.Now()
 				}
 			case <-poll:

@@ -115,7 +115,8 @@ func compare(unit string, rounds int, contenders ...contender) {
 	for i, c := range contenders {
 		slices.Sort(samples[i])
 		median := samples[i][rounds/2]
-		if fmt.Printf("  %-14s %9.2f %s", c.name, median, unit); i > 0 {
+		fmt.Printf("  %-14s %9.2f %s", c.name, median, unit)
+		if i > 0 {
 			fmt.Printf("   %s is %.2f × this", contenders[0].name, samples[0][rounds/2]/median)
 		}
 		fmt.Println()

@@ -53,7 +53,8 @@ func TestCronVectorsOnBuiltInZoneData(t *testing.T) {
 		want.WriteString(strings.ReplaceAll(column[3], " ", "\n") + "\n")
 	}
 	b := boot(t, script.String(), "sh", "Procfile")
-	if b.expectExit(0); b.out.String() != want.String() {
+	b.expectExit(0)
+	if b.out.String() != want.String() {
 		t.Fatal("the times differ")
 	}
 }

@@ -42,14 +42,16 @@ func TestMain(m *testing.M) {
 	os.Chmod(bin, 0o755)
 	build := func(cgo string, args ...string) {
 		cmd := exec.Command("go", append([]string{"build", "-trimpath"}, args...)...)
-		if cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED="+cgo), os.Stderr; cmd.Run() != nil {
+		cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED="+cgo), os.Stderr
+		if cmd.Run() != nil {
 			os.Exit(1)
 		}
 	}
 	build("0", "-o", bin, "..", "./child")
 	tend = bin + "/tend"
 	info, _ := debug.ReadBuildInfo()
-	if raced = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}); raced {
+	raced = slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	if raced {
 		tend = bin + "/race/tend"
 		build("1", "-race", "-o", tend, "..")
 	}
@@ -236,7 +238,8 @@ func (b *box) awaitNth(n int, pattern string) string {
 	for from, ended := 0, false; ; {
 		text, changed := b.out.snapshot()
 		for m := re.FindStringSubmatchIndex(text[from:]); m != nil; m = re.FindStringSubmatchIndex(text[from:]) {
-			if n--; n == 0 {
+			n--
+			if n == 0 {
 				return text[from+m[len(m)-2] : from+m[len(m)-1]]
 			}
 			from += m[1]

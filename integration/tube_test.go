@@ -292,7 +292,8 @@ func TestNoJobIsLost(t *testing.T) {
 			break
 		}
 		i, blow := r.IntN(len(tends)), []string{"kill jobs", "kill tend", "kill jobs", "stop tend", "kill tend", "kill server"}[r.IntN(6)]
-		switch blows[blow]++; blow {
+		blows[blow]++
+		switch blow {
 		case "kill jobs":
 			tends[i].inside("sh", "-c", `test $$ -gt 1 && test "$(cat /proc/1/comm)" = tend && kill -9 $(cat /proc/1/task/*/children)`).Run()
 		case "kill server":

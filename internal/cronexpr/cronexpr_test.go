@@ -24,7 +24,8 @@ func TestVectors(t *testing.T) {
 		s := must(Parse(column[0]))
 		at := must(time.Parse(time.RFC3339, column[2])).In(must(LoadZone(column[1])))
 		for want := range strings.FieldsSeq(column[3]) {
-			if at, _ = s.Next(at); at.Format(time.RFC3339) != want {
+			at, _ = s.Next(at)
+			if at.Format(time.RFC3339) != want {
 				t.Errorf("%s: got %s, want %s", row, at.Format(time.RFC3339), want)
 			}
 		}

@@ -38,7 +38,8 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 		until := min(due, now+oneDay)
 		change, changed := z.change(now, until)
 		if !changed {
-			if now = until; now == due {
+			now = until
+			if now == due {
 				return time.Unix(due, 0).In(z.Location), true
 			}
 			// The last match is now too long ago for a change to repeat it, so only

@@ -25,7 +25,8 @@ func readDotenv(name, text string, env *Env, set func(pair string)) (problems Pr
 			var pair string
 			var err error
 			pair, rest, err = readVariable(text, line, env)
-			if size, count = size+len(pair), count+1; size > 2*MaxFileSize || count > maxVariables {
+			size, count = size+len(pair), count+1
+			if size > 2*MaxFileSize || count > maxVariables {
 				rest, err = "", fmt.Errorf("over the limit of %d variables and 2 MiB once expanded", maxVariables)
 			}
 			if err != nil {

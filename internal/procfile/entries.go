@@ -279,7 +279,8 @@ func (b *builder) chooseShell(at place, c *Command, shell string, willRun bool) 
 	if c.Construct == "" {
 		return
 	}
-	if c.Shell = shell; willRun && strings.Contains(shell, " -") {
+	c.Shell = shell
+	if willRun && strings.Contains(shell, " -") {
 		b.problem(at, "shell takes a path and no options; start the command with set -e; or its like")
 	} else if willRun && !b.Runnable(shell, b.plan.Env) {
 		b.problem(at, "%q needs a shell, and there is no %s; quote it if it is text, use entries and settings in its place, or add a shell to the image", c.Construct, shell)

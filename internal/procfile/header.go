@@ -29,7 +29,8 @@ func parseHeader(text, command string) (h header, err error) {
 		return h, errors.New("a bracket is never closed; write name[x2][@0 3 * * *]: command")
 	}
 	end := strings.IndexFunc(text+" ", func(c rune) bool { return c == '[' || c == '@' || unicode.IsSpace(c) })
-	if h.name = text[:end]; !isName(h.name) || len(h.name) > maxNameLength {
+	h.name = text[:end]
+	if !isName(h.name) || len(h.name) > maxNameLength {
 		return header{}, fmt.Errorf(`%.70q is not a name; use up to %d ASCII letters, digits, "_", "-" and "."`, h.name, maxNameLength)
 	}
 	for piece := range strings.FieldsFuncSeq(text[end:], func(c rune) bool { return c == '[' || c == ']' }) {
@@ -72,7 +73,8 @@ func scheduleExpression(text string) string {
 
 // ParseCount reads a number of instances: digits, cpu or a boolean.
 func ParseCount(text string) (int, error) {
-	if text = strings.TrimSpace(text); strings.EqualFold(text, "cpu") {
+	text = strings.TrimSpace(text)
+	if strings.EqualFold(text, "cpu") {
 		return min(usableCPUs(), MaxInstances), nil
 	}
 	if on, ok := parseBool(text); on {

@@ -74,7 +74,8 @@ func (b *builder) selectEntries() {
 			continue
 		}
 		b.plan.Entries = append(b.plan.Entries, d.Entry)
-		if instances += d.Count; instances > MaxInstances && instances-d.Count <= MaxInstances {
+		instances += d.Count
+		if instances > MaxInstances && instances-d.Count <= MaxInstances {
 			b.problem(d.place, "over the limit of %d instances in all", MaxInstances)
 		}
 		b.chooseShell(d.place, &d.Command, d.shell, d.Count > 0)

@@ -185,8 +185,10 @@ func logicalLines(text string) iter.Seq2[int, string] {
 				joined.Reset()
 				first, quote = i+1, 0
 			}
-			if continues, afterComment = false, false; !comment {
-				if continues, quote = endsInBackslash(trimmed, quote); continues {
+			continues, afterComment = false, false
+			if !comment {
+				continues, quote = endsInBackslash(trimmed, quote)
+				if continues {
 					line = line[:strings.LastIndexByte(line, '\\')]
 				} else {
 					quote = 0

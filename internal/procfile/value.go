@@ -150,7 +150,8 @@ func (v *value) limit(least int) int {
 
 func (v *value) duration(least time.Duration) time.Duration {
 	d, err := cronexpr.ParseDuration(v.text())
-	if v.check(err); d < least {
+	v.check(err)
+	if d < least {
 		v.fail("write %v or more", least)
 	}
 	return min(d, Forever)
@@ -201,7 +202,8 @@ func (v *value) socket() string {
 
 func (v *value) variable() variable {
 	name, text, ok := strings.Cut(v.source, "=")
-	if name = strings.TrimSpace(name); !ok || !isName(name) {
+	name = strings.TrimSpace(name)
+	if !ok || !isName(name) {
 		v.fail("write NAME=value, with any quotes around the value alone")
 	}
 	parsed := v.parse(text)
@@ -244,7 +246,8 @@ func (v *value) exitCode(word string) int {
 
 func (v *value) exitCodes(into map[string]int) {
 	v.pairs("database_error:1", func(name, code string) string {
-		if name = strings.ToLower(name); !isName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
+		name = strings.ToLower(name)
+		if !isName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
 			v.fail("%s cannot name an exit code; write a name of your own first, as in database_error:1", v.shown(name))
 		}
 		into[name] = v.exitCode(code)
@@ -342,7 +345,8 @@ func (v *value) probe(e *Entry) *Probe {
 		return probe // the env file may not exist yet
 	}
 	target, err := probe.Target(v.env)
-	if v.check(err); e.Listen != nil && target.HTTPPath == "" && sameSocket(target.Address, *e.Listen) {
+	v.check(err)
+	if e.Listen != nil && target.HTTPPath == "" && sameSocket(target.Address, *e.Listen) {
 		v.check(errors.New("tend itself holds this socket, so the probe would always pass; use notify, http or exec"))
 	}
 	return probe

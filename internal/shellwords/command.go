@@ -107,7 +107,8 @@ func (c *Command) findProgram() (construct string) {
 	case slices.Contains(shellOnly, name), name == "echo" && echoesDiffer(c.words[1:]):
 		return name
 	case name == "exec":
-		if c.words = c.words[1:]; len(c.words) == 0 || c.words[0].isOption() {
+		c.words = c.words[1:]
+		if len(c.words) == 0 || c.words[0].isOption() {
 			return name
 		}
 	}
@@ -168,7 +169,8 @@ func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
 	}
 	for _, w := range c.assignments {
 		pair, err := w.join(seeAssigned)
-		if x.size += len(pair); err == nil && x.size > maxExpansion {
+		x.size += len(pair)
+		if err == nil && x.size > maxExpansion {
 			err = errTooLong
 		}
 		if err != nil {

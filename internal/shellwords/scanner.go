@@ -57,7 +57,8 @@ func (s *scanner) fail(err error) {
 
 // enclosed runs read on what stands between open, already taken, and close.
 func (s *scanner) enclosed(open, close string, read func()) {
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		s.fail(errors.New("quotes and variables are nested too deeply"))
 	}
 	read()

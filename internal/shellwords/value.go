@@ -52,7 +52,8 @@ func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 		return v, rest, s.err
 	}
 	trailing, rest, _ := strings.Cut(s.rest, "\n")
-	if trailing = strings.TrimLeft(trailing, " \t"); trailing != "" && trailing[0] != '#' {
+	trailing = strings.TrimLeft(trailing, " \t")
+	if trailing != "" && trailing[0] != '#' {
 		s.fail(errors.New("text follows the closing quote; put the whole value in one pair of quotes"))
 	}
 	return v, rest, s.err

@@ -70,7 +70,8 @@ func (x *expansion) part(p part) error {
 }
 
 func (x *expansion) text(s string, quoted bool) error {
-	if x.size += len(s); x.size > maxExpansion {
+	x.size += len(s)
+	if x.size > maxExpansion {
 		return errTooLong
 	}
 	if quoted || !x.split {
