@@ -1,12 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"tend/internal/procfile"
 )
@@ -126,45 +122,4 @@ func (s *supervisor) clockWentBack(wall time.Time, by time.Duration) {
 		}
 		s.warn("the clock went back by %s; %s %s", brief(by), e.Name, describeNextRun(e.Entry, e.nextTick))
 	}
-}
-
-// An alarm wakes the loop at a time of the wall clock, and whenever that clock
-// is set. Go's own timers are monotonic, and would miss steps and suspends.
-type alarm struct {
-	fd int
-	at time.Time
-}
-
-// alarmRang is an event that only causes a pass.
-type alarmRang struct{ alarm *alarm }
-
-func (e alarmRang) apply(*supervisor) { e.alarm.at = time.Time{} }
-
-func newAlarm(events chan<- event) (*alarm, error) {
-	fd, err := unix.TimerfdCreate(unix.CLOCK_REALTIME, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
-	if err != nil {
-		return nil, fmt.Errorf("timerfd: %w", err)
-	}
-	a, timer := &alarm{fd: fd}, os.NewFile(uintptr(fd), "timerfd")
-	go func() {
-		for expirations := make([]byte, 8); ; events <- (alarmRang{a}) {
-			if _, err := timer.Read(expirations); err != nil && !errors.Is(err, unix.ECANCELED) {
-				return
-			}
-		}
-	}()
-	return a, nil
-}
-
-// set takes the zero time for never.
-func (a *alarm) set(at time.Time) {
-	if at.Equal(a.at) {
-		return
-	}
-	var timer unix.ItimerSpec
-	a.at = at
-	if !at.IsZero() {
-		timer.Value, _ = unix.TimeToTimespec(at)
-	}
-	unix.TimerfdSettime(a.fd, unix.TFD_TIMER_ABSTIME|unix.TFD_TIMER_CANCEL_ON_SET, &timer, nil)
 }

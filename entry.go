@@ -2,18 +2,15 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"tend/internal/cronexpr"
 	"tend/internal/procfile"
-	"tend/internal/suggest"
 )
 
 // An entry is a Procfile's entry and its instances.
@@ -72,8 +69,7 @@ func (s *supervisor) adopt(plan *procfile.Plan, listeners map[string]*listener) 
 		}
 		e.removed = true
 	}
-	var entries, ordered []*entry
-	var rescheduled []*entry
+	var entries, ordered, rescheduled []*entry
 	for i, spec := range plan.Entries {
 		e := current[spec.Name]
 		if e == nil || e.Kind != spec.Kind {
@@ -97,8 +93,8 @@ func (s *supervisor) adopt(plan *procfile.Plan, listeners map[string]*listener) 
 		}
 		ordered = append(ordered, e)
 	}
-	gone := slices.DeleteFunc(s.ordered, func(e *entry) bool { return !e.removed })
-	s.plan, s.entries, s.ordered = plan, append(entries, gone...), append(ordered, gone...)
+	removed := slices.DeleteFunc(s.ordered, func(e *entry) bool { return !e.removed })
+	s.plan, s.entries, s.ordered = plan, append(entries, removed...), append(ordered, removed...)
 
 	s.restyle()
 	for _, note := range plan.Notes {
@@ -248,50 +244,4 @@ func (s *supervisor) anythingCouldRun() bool {
 			return in.busy() || in.want == down || in.resting != done && in.resting != failed && e.blockedBy == nil
 		})
 	})
-}
-
-func (s *supervisor) daemons() (daemons []*instance) {
-	for _, e := range s.ordered {
-		if e.Kind == procfile.Daemon && !e.removed {
-			daemons = append(daemons, e.instances...)
-		}
-	}
-	return daemons
-}
-
-// findEntry returns an error with a hint if no entry has the name.
-func (s *supervisor) findEntry(name string) (*entry, error) {
-	var names []string
-	for _, e := range s.entries {
-		if e.Name == name && !e.removed {
-			return e, nil
-		}
-		names = append(names, e.Name)
-	}
-	return nil, usageError("no entry is named %.70q%s", name, suggest.Hint(name, names))
-}
-
-// findInstances takes the names of entries, and of instances such as web.2.
-func (s *supervisor) findInstances(names []string) (found []*instance, err error) {
-	for _, name := range names {
-		e, err := s.findEntry(name)
-		tag := ""
-		if dot := strings.LastIndexByte(name, '.'); e == nil && dot > 0 {
-			e, _ = s.findEntry(name[:dot])
-			if e != nil {
-				tag, err = name, &exitError{statusUsage, fmt.Errorf("%s has no instance %.70s", e.Name, name)}
-			}
-		}
-		for i := 0; e != nil && i < len(e.instances); i++ {
-			if in := e.instances[i]; (tag == "" || in.tag == tag) && in.want != gone {
-				if err = nil; !slices.Contains(found, in) {
-					found = append(found, in)
-				}
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return found, nil
 }

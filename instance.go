@@ -1,19 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
 	"tend/internal/procfile"
-)
-
-const (
-	startSpacing  = time.Second            // between an instance's starts, by default
-	fixedSpacing  = 100 * time.Millisecond // the same, under restart-delay
-	stableRun     = 10 * time.Second       // a failure after this long is the first in its row
-	shortageRetry = time.Second
 )
 
 // A state is what status shows of an instance.
@@ -76,14 +67,6 @@ type instance struct {
 	jobs       map[procfile.JobAction]int
 }
 
-// An outcome is how a run ended, or why it could not start.
-type outcome struct {
-	status int    // as a shell would number it
-	failed bool   // also with status 0, if tend had to end it
-	text   string // completes a sentence about the instance
-	at     time.Time
-}
-
 func (in *instance) busy() bool { return in.run != nil || in.worker != nil }
 
 // String says what state the instance is in.
@@ -144,7 +127,7 @@ func (s *supervisor) revive(in *instance) {
 // A job in flight gets half of T to finish.
 func (s *supervisor) dismiss(in *instance, next want) {
 	in.want, in.due, in.booting = max(next, in.want), false, false
-	s.feed(in)
+	s.endStarvation(in)
 	timeout := in.entry.StopTimeout
 	if r := in.run; r != nil {
 		wait := time.Duration(0)
@@ -207,7 +190,7 @@ func (s *supervisor) start(in *instance) {
 		s.starve(in, err)
 		return
 	}
-	s.feed(in)
+	s.endStarvation(in)
 	firstAtBoot := in.booting
 	in.booting, in.due, in.startAt = false, false, time.Time{}
 	in.starts++
@@ -225,146 +208,9 @@ func (s *supervisor) start(in *instance) {
 }
 
 func (s *supervisor) notStarted(in *instance, err error) *outcome {
-	in.last = &outcome{statusCannotExecute, true, "cannot start: " + err.Error(), s.now}
+	in.last = &outcome{status: statusCannotExecute, failed: true, text: "cannot start: " + err.Error(), at: s.now}
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		in.last.status = exit.status
 	}
 	return in.last
-}
-
-// starve puts a start off until processes, descriptors or memory can be had. It
-// is no failure of the instance's, and is told once for all that it holds up.
-func (s *supervisor) starve(in *instance, err error) {
-	if !in.starved {
-		in.starved, s.starved = true, s.starved+1
-		if s.starved == 1 {
-			s.warn("%s cannot start: %s; trying again every second", in.tag, describeShortage(err))
-		}
-	}
-	in.resting, in.startAt = backoff, s.now.Add(shortageRetry)
-	in.trouble = "cannot start: " + describeShortage(err)
-}
-
-// feed takes an instance off the count of the starved.
-func (s *supervisor) feed(in *instance) {
-	if in.starved {
-		in.starved, in.trouble = false, ""
-		s.starved--
-		if s.starved == 0 && in.run != nil {
-			s.warn("processes can be started again")
-		}
-	}
-}
-
-// conclude decides what follows the end of a run, and tells of both.
-func (s *supervisor) conclude(r *run, end *outcome) {
-	in, e := r.instance, r.instance.entry
-	in.last = end
-	in.ends++
-	bad := end.status != 0 || r.fault != ""
-	if e.Kind == procfile.Daemon && !r.dismissed && !r.readyAt.IsZero() && r.exitedAt.Sub(r.readyAt) >= canaryTime {
-		in.onTrial = false
-	}
-	next := ""
-	switch {
-	case e.Kind == procfile.Tube:
-		s.judgeJob(r, end)
-		return
-	case r.dismissed:
-		bad = r.killed || r.fault != "" || bad && !r.signalled
-	case e.Kind == procfile.Cron:
-		in.resting = idle
-		if e.Schedule.Reboot {
-			in.resting = finalState(bad)
-		}
-	case e.Kind == procfile.Once:
-		in.resting = finalState(bad)
-	default:
-		next = s.planRestart(r, bad)
-	}
-	if bad || r.leftBehind != nil {
-		s.warn("%s %s%s", in.tag, end.text, next)
-	} else {
-		s.notice("%s %s%s", in.tag, end.text, next)
-	}
-	if r.dismissed || e.Kind == procfile.Cron {
-		return
-	}
-	if in.resting != done {
-		in.trouble = end.text
-	}
-	if s.endsEverything(in) {
-		status := end.status
-		if in.resting == failed {
-			status = cmp.Or(status, 1)
-		}
-		s.beginStop(status, in.String())
-	}
-}
-
-func finalState(bad bool) state {
-	if bad {
-		return failed
-	}
-	return done
-}
-
-// planRestart sets when a daemon starts again, if ever, and returns the end of
-// the sentence that tells of its exit.
-func (s *supervisor) planRestart(r *run, bad bool) (next string) {
-	in, e := r.instance, r.instance.entry
-	if !bad || !r.readyAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun {
-		in.failures = 0
-	}
-	if bad {
-		in.failures++
-	}
-	// The second copy of a daemon that forks away may instead find its port taken.
-	twice := in.leftBehind != nil && (r.leftBehind != nil || bad && s.kernel.kill(in.leftBehind.pid, 0) == nil)
-	if left := cmp.Or(r.leftBehind, in.leftBehind); r.leftBehind != nil || twice {
-		next = fmt.Sprintf(", and has left %s in the background; run it in the foreground", left)
-	}
-	in.leftBehind = r.leftBehind
-	switch {
-	case twice:
-		in.resting, in.last.text = failed, in.last.text+next
-		return "; giving up"
-	case e.Restart == procfile.Never, e.Restart == procfile.OnFailure && !bad:
-		in.resting = finalState(bad)
-		return next
-	case bad && in.failures >= e.MaxRestarts:
-		in.resting = failed
-		return fmt.Sprintf("; giving up at %d failures in a row", in.failures)
-	case e.RestartDelay == nil:
-		in.startAt = r.startedAt.Add(doubled(startSpacing, in.failures, max(e.RestartDelayMax, fixedSpacing)))
-	default:
-		in.startAt = r.startedAt.Add(fixedSpacing)
-		if bad && in.startAt.Sub(s.now) < *e.RestartDelay {
-			in.startAt = s.now.Add(*e.RestartDelay)
-		}
-	}
-	in.resting = backoff
-	if in.startAt.After(s.now) {
-		return fmt.Sprintf("%s; restarting in %s", next, brief(in.startAt.Sub(s.now)))
-	}
-	return next + "; restarting"
-}
-
-// doubled returns first for one failure, and twice as much for each further one.
-func doubled(first time.Duration, failures int, most time.Duration) time.Duration {
-	return min(first<<min(max(failures-1, 0), 30), most)
-}
-
-// endsEverything reports whether an instance that has just ended takes tend
-// with it. An operator's restart that goes wrong spares what still serves.
-func (s *supervisor) endsEverything(in *instance) bool {
-	e := in.entry
-	allDone, anyRunning := true, false
-	for _, sibling := range e.instances {
-		allDone, anyRunning = allDone && sibling.state() == done, anyRunning || sibling.state() == running
-	}
-	if e.Kind == procfile.Once {
-		return in.resting == failed && !in.onTrial || e.Critical && allDone
-	}
-	return e.Critical && in.resting != backoff && !(in.onTrial && anyRunning)
 }

@@ -44,9 +44,7 @@ func (s *supervisor) report(names []string) (*report, error) {
 		return nil, err
 	}
 	if len(names) == 0 {
-		for _, e := range s.entries {
-			instances = append(instances, e.instances...)
-		}
+		instances = s.instances()
 		if s.logger != nil {
 			instances = append(instances, s.logger)
 		}

@@ -84,34 +84,16 @@ func (s *supervisor) health() error {
 		return errStopping
 	}
 	var reasons []error
-	for _, e := range s.entries {
-		for _, in := range e.instances {
-			if e.Kind != procfile.Daemon && e.Kind != procfile.Once || in.want != up && (e.Kind == procfile.Daemon || in.resting == done) {
-				continue
-			}
-			if !in.ready() {
-				reasons = append(reasons, errors.New(strings.TrimSuffix(in.String()+": "+in.detail(s.now), ": ")))
-			} else if in.sickness != "" {
-				reasons = append(reasons, fmt.Errorf("%s is %s", in.tag, in.detail(s.now)))
-			}
+	for _, in := range s.instances() {
+		kind := in.entry.Kind
+		switch counts := kind == procfile.Daemon && in.want == up || kind == procfile.Once; {
+		case counts && !in.ready():
+			reasons = append(reasons, errors.New(strings.TrimSuffix(in.String()+": "+in.detail(s.now), ": ")))
+		case counts && in.state() == running && in.sickness != "":
+			reasons = append(reasons, fmt.Errorf("%s is %s", in.tag, in.detail(s.now)))
 		}
 	}
 	return errors.Join(reasons...)
-}
-
-// namedOrDaemons takes no names for every daemon.
-func (s *supervisor) namedOrDaemons(names []string) ([]*instance, error) {
-	found, err := s.findInstances(names)
-	switch {
-	case len(names) == 0:
-		found = s.daemons()
-		if len(found) == 0 {
-			err = errors.New("there is no daemon; name an entry")
-		}
-	case err == nil && len(found) == 0:
-		err = fmt.Errorf("%s has no instances; use tend scale %[1]s=1", names[0])
-	}
-	return found, err
 }
 
 func (s *supervisor) signalByName(args []string) error {
@@ -178,23 +160,27 @@ func (s *supervisor) planScale(_ *task, pairs []string) (step, error) {
 			return nil, usageError("%s: its ports would pass 65535", pair)
 		}
 	}
-	var steps []step
 	total := 0
-	for _, e := range s.ordered {
+	for _, e := range s.entries {
 		count, changes := counts[e]
 		if !changes {
-			total += len(e.instances)
-			continue
+			count = len(e.instances)
 		}
-		total, steps = total+count, append(steps, later(func() (step, error) {
-			e.scaled = true
-			return s.setCount(e, count), nil
-		}))
+		total += count
 	}
 	if total > procfile.MaxInstances {
 		return nil, usageError("over the limit of %d instances in all", procfile.MaxInstances)
 	}
-	return inTurn(steps...), nil
+	return later(func() (step, error) {
+		var waits []step
+		for _, e := range s.entries {
+			if count, changes := counts[e]; changes {
+				e.scaled = true
+				waits = append(waits, s.setCount(e, count))
+			}
+		}
+		return inTurn(waits...), nil
+	}), nil
 }
 
 // trigger is no change: a long job holds up nothing else.

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 	"syscall"
 	"time"
 
@@ -11,9 +9,6 @@ import (
 
 	"tend/internal/procfile"
 )
-
-// backgroundWindow is how soon a daemon that forks itself away exits.
-const backgroundWindow = 2 * time.Second
 
 // A run is one process group, from its spawn until it has ended. Daemons,
 // onces, cron jobs and tube jobs are all runs.
@@ -120,36 +115,12 @@ func (s *supervisor) openOutlet(in *instance) (err error) {
 	return err
 }
 
-func describeShortage(err error) string {
-	switch {
-	case errors.Is(err, unix.EAGAIN):
-		return "the limit on processes is reached"
-	case errors.Is(err, unix.ENOMEM):
-		return "out of memory"
-	}
-	return "the limit on open files is reached"
-}
-
 func (s *supervisor) leaderExited(r *run, status unix.WaitStatus) {
 	r.exited, r.status, r.exitedAt = true, status, s.now
 	r.stopProbing()
 	if r.spec.Kind == procfile.Daemon && status == 0 && !r.ending() && s.now.Sub(r.startedAt) < backgroundWindow {
 		r.leftBehind = s.findBackgrounded(r)
 	}
-}
-
-// findBackgrounded returns a live child that tend gained during a run, and that
-// is in the run's group or has left tend's session, as a forking daemon does.
-func (s *supervisor) findBackgrounded(r *run) (found *process) {
-	session, _ := unix.Getsid(0)
-	later, _ := s.kernel.processes(r.pid)
-	for _, p := range later {
-		gained := p.parent == s.kernel.pid() && !p.zombie && s.children[p.pid] == nil && p.age < s.now.Sub(r.startedAt)+10*clockTick
-		if gained && (p.group == r.pid || p.session != session) && (found == nil || strings.Contains(r.spec.Command.Source, p.name)) {
-			found = &p
-		}
-	}
-	return found
 }
 
 // watch does what is due for one run.
@@ -241,6 +212,7 @@ func (s *supervisor) end(r *run) {
 	if r.fault != "" {
 		text = r.fault + " and " + text
 	}
-	s.conclude(r, &outcome{exitStatus(r.status), r.status != 0 || r.fault != "" || r.signalled && r.isJob(), text, s.now})
+	cutShort := r.fault != "" || r.signalled && r.isJob()
+	s.conclude(r, &outcome{status: exitStatus(r.status), failed: r.status != 0 || cutShort, text: text, at: s.now})
 	s.again()
 }

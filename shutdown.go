@@ -29,10 +29,10 @@ type shutdown struct {
 	hadToKill bool
 	hurried   bool // by a second INT or a kill action
 
-	timeout  time.Duration
-	deadline time.Time // zero while nobody has asked: output may then take for ever
-	sweepAt  time.Time // the next look at the strays
-	swept    bool      // there has been a look
+	timeout  time.Duration // the longest stop-timeout in force
+	deadline time.Time     // zero while nobody has asked: output may then take for ever
+	sweepAt  time.Time     // the next look at the strays
+	swept    bool          // there has been a look
 	strays   sweep
 	flushAt  time.Time // when the flush began
 	tellAt   time.Time
@@ -68,11 +68,9 @@ func (s *supervisor) beginStop(status int, why string) {
 // finish ends tend because nothing is left that could run.
 func (s *supervisor) finish() {
 	var last *instance
-	for _, e := range s.entries {
-		for _, in := range e.instances {
-			if in.gaveUp() && (last == nil || !in.last.at.Before(last.last.at)) {
-				last = in
-			}
+	for _, in := range s.instances() {
+		if in.gaveUp() && (last == nil || !in.last.at.Before(last.last.at)) {
+			last = in
 		}
 	}
 	if last == nil {
@@ -105,10 +103,8 @@ func (s *supervisor) windDown(status int, why string) {
 		}
 	}
 	s.markNeeded()
-	for _, e := range s.entries {
-		for _, in := range e.instances {
-			s.dismiss(in, down)
-		}
+	for _, in := range s.instances() {
+		s.dismiss(in, down)
 	}
 	s.again()
 }
@@ -119,15 +115,13 @@ func (s *supervisor) killEverything(why string) {
 	s.warn("killing everything: %s", why)
 	d := s.shutdown
 	d.hurried, d.deadline, d.sweepAt, d.strays.killAt = true, s.now, s.now, earlier(d.strays.killAt, s.now)
-	for _, e := range s.entries {
-		for _, in := range e.instances {
-			if r := in.run; r != nil {
-				r.stop(s.now, s.now)
-				s.kill(r)
-			}
-			if in.worker != nil {
-				in.worker.dismiss(s.now.Add(lastChance))
-			}
+	for _, in := range s.instances() {
+		if r := in.run; r != nil {
+			r.stop(s.now, s.now)
+			s.kill(r)
+		}
+		if in.worker != nil {
+			in.worker.dismiss(s.now.Add(lastChance))
 		}
 	}
 }
@@ -164,10 +158,8 @@ func (s *supervisor) enter(next phase) {
 	d.phase = next
 	switch next {
 	case flushing, flushingLast:
-		for _, e := range s.entries {
-			for _, in := range e.instances {
-				s.mux.end(in.outlet) // strays may have written since its last run ended
-			}
+		for _, in := range s.instances() {
+			s.mux.end(in.outlet) // strays may have written since its last run ended
 		}
 		d.flushAt = s.now
 		s.background(func() event { s.mux.flush(); return flushed{next} })
@@ -211,17 +203,15 @@ func (s *supervisor) endProcesses() {
 	s.markNeeded()
 	var busy []string
 	groups := map[int]bool{}
-	for _, e := range s.entries {
-		for _, in := range e.instances {
-			if in.busy() {
-				busy = append(busy, in.tag)
-			}
-			if r := in.run; r != nil {
-				groups[r.pid] = true
-				if !e.needed && !r.isJob() && r.signalAt.After(s.now) {
-					r.signalAt = s.now
-					s.again()
-				}
+	for _, in := range s.instances() {
+		if in.busy() {
+			busy = append(busy, in.tag)
+		}
+		if r := in.run; r != nil {
+			groups[r.pid] = true
+			if !in.entry.needed && !r.isJob() && r.signalAt.After(s.now) {
+				r.signalAt = s.now
+				s.again()
 			}
 		}
 	}

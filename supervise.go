@@ -16,10 +16,8 @@ const (
 	// startsPerPass is each entry's share of a pass, and the whole boot's. So
 	// thousands of starts delay neither a signal nor another entry.
 	startsPerPass = 8
-	// A pass that is later than pauseThreshold means that tend was not running.
-	pauseThreshold = 2 * time.Second
-	// pauseGrace is the most time that a deadline gets back after a pause.
-	pauseGrace = 10 * time.Second
+	// Events that are waiting share a pass, but cannot put it off for ever.
+	eventsPerPass = 256
 )
 
 // An event is something that happened off the loop. It names the run, attempt
@@ -64,11 +62,6 @@ type supervisor struct {
 	toldOfWinch bool
 }
 
-func realClock() (monotonic, wall time.Time) {
-	now := time.Now()
-	return now, now.Round(0)
-}
-
 // loop runs until all is over, and returns tend's exit status.
 func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 	timer := time.NewTimer(0)
@@ -82,10 +75,9 @@ func (s *supervisor) loop(signals <-chan syscall.Signal, alarm *alarm) int {
 		case <-timer.C:
 		}
 		s.wakeUp()
-		// What else is waiting shares the pass, but cannot put it off for ever.
-		for n := 0; e != nil; n++ {
+		for n := 1; e != nil; n++ {
 			e.apply(s)
-			if n == 256 {
+			if n == eventsPerPass {
 				break
 			}
 			select {
@@ -129,52 +121,6 @@ func (s *supervisor) pass() {
 	}
 	if s.shutdown != nil {
 		s.advanceShutdown()
-	}
-}
-
-// due reports whether a deadline has come, and if not, sees that a pass is made
-// when it does. The zero time never comes.
-func (s *supervisor) due(deadline time.Time) bool {
-	if deadline.IsZero() || deadline.Sub(s.now) > procfile.Forever/4 {
-		return false
-	}
-	if !deadline.After(s.now) {
-		return true
-	}
-	s.wake = earlier(s.wake, deadline)
-	return false
-}
-
-// again asks for another pass at once, as this one changed what it has been over.
-func (s *supervisor) again() { s.wake = s.now }
-
-// earlier takes the zero time for never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// readClock moves s.now and s.wall on.
-func (s *supervisor) readClock() {
-	monotonic, wall := s.clock()
-	now := monotonic.Add(-s.paused)
-	if step := wall.Sub(s.wall) - now.Sub(s.now); step < -time.Second && !s.now.IsZero() {
-		s.clockWentBack(wall, -step)
-	}
-	s.now, s.wall = now, wall
-}
-
-// wakeUp reads the clock after a sleep. Children that were frozen along with
-// tend have not had their time, so a pause does not count towards deadlines.
-func (s *supervisor) wakeUp() {
-	slept := s.wake.Sub(s.now)
-	s.readClock()
-	if late := s.now.Sub(s.wake); !s.wake.IsZero() && late > pauseThreshold {
-		s.warn("resumed after a pause of at least %s; timeouts are put off by as much", brief(late))
-		credit := late + min(max(slept, 0), pauseGrace)
-		s.paused, s.now = s.paused+credit, s.now.Add(-credit)
 	}
 }
 

@@ -98,7 +98,7 @@ func (s *supervisor) advanceWorker(w *worker) {
 		j.ending, j.bad = s.notStarted(in, err).text, true
 		s.cannotRun(w, false)
 	default:
-		s.feed(in)
+		s.endStarvation(in)
 		if in.run.spec.Timeout == procfile.Forever {
 			in.run.expireAt = s.now.Add(j.TTR)
 		}
@@ -128,10 +128,10 @@ func (s *supervisor) judgeJob(r *run, end *outcome) {
 	in, w, e := r.instance, r.instance.worker, r.spec
 	w.job.ending, w.job.bad = end.text, true
 	key := strconv.Itoa(end.status)
+	signalByShell := e.Command.Shell != "" && end.status > statusSignal && end.status <= statusSignal+int(procfile.RTMax)
 	if r.fault != "" {
 		key = "timeout"
-	} else if r.status.Signaled() || e.Command.Shell != "" && end.status > statusSignal && end.status <= statusSignal+int(procfile.RTMax) && e.OnExit[key] == "" {
-		// A shell passes its command's death on as a code.
+	} else if r.status.Signaled() || signalByShell && e.OnExit[key] == "" {
 		key = "signal"
 	}
 	action, mapped := e.OnExit[key]

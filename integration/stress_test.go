@@ -76,7 +76,7 @@ func TestRestartsLeakNothing(t *testing.T) {
 	b.inside("tend", "scale", "d=100", "probed=5").Run()
 	after := measure(scaled(4000, 100000))
 	t.Logf("descriptors, threads and KiB went from %v to %v", before, after)
-	if after[0] > before[0]+1 || !raced && (after[1] > 10 || after[2] > before[2]+1500) { // the last client may not have left
+	if after[0] > before[0]+1 || after[0] < before[0]-1 || !raced && (after[1] > 10 || after[2] > before[2]+1500) { // the last client may not have left
 		t.Fail()
 	}
 }
