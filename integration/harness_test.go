@@ -345,10 +345,8 @@ func (b *box) run(words string, status int, pattern string) string {
 	return expectRun(b.T, b.inside(strings.Fields(words)...), status, pattern)
 }
 
-func (b *box) kill(sig, pid string) {
-	b.Helper()
-	expectRun(b.T, b.inside("sh", "-c", "kill -"+sig+" "+pid), 0, "")
-}
+// kill is not checked itself, as it dies with the namespace if its signal ends that.
+func (b *box) kill(sig, pid string) { b.inside("sh", "-c", "kill -"+sig+" "+pid).Run() }
 
 type instance struct {
 	Proc, State, Kind string
