@@ -60,18 +60,10 @@ func defineCheck(f *flags) action {
 	}
 }
 
-// findUnrunnable goes as far towards each start as it can without making it.
-// What it finds is no error: a once entry or a volume may yet put it right.
+// findUnrunnable finds no errors: a once entry or a volume may yet put things right.
 func findUnrunnable(plan *procfile.Plan) (problems procfile.Problems) {
 	try := func(e *procfile.Entry, command *procfile.Command) bool {
-		l, err := definition{plan, e}.prepare(1, command)
-		var path string
-		if err == nil {
-			path, err = l.findProgram()
-		}
-		if err == nil {
-			err = l.checkInterpreter(path)
-		}
+		err := definition{Entry: e, plan: plan}.try(new(linux), 1, command)
 		if err != nil {
 			problems = append(problems, procfile.Problem{Where: e.Where, Message: e.Name + ": " + err.Error()})
 		}
@@ -97,7 +89,7 @@ func describePlanned(plan *procfile.Plan, e *procfile.Entry) plannedEntry {
 	row := plannedEntry{Name: e.Name, Kind: e.Kind, Count: e.Count, Command: e.Command.Source,
 		Shell: e.Command.Shell != "", Port: e.PortOf(1), Schedule: e.ScheduleText}
 	if row.Port != 0 {
-		if l, err := (definition{plan, e}).prepare(1, &e.Command); err == nil {
+		if l, err := (definition{Entry: e, plan: plan}).prepare(1, &e.Command); err == nil {
 			row.Port, _ = strconv.Atoi(procfile.Env(l.env).Get("PORT")) // the entry's own env has the last word
 		}
 	}

@@ -17,9 +17,11 @@ const (
 
 // reschedule finds an entry's next tick afresh.
 func (s *supervisor) reschedule(e *entry) {
+	e.scheduled = true
 	e.nextTick, _ = e.Schedule.Next(s.wall.In(e.Zone))
 	for _, in := range e.instances {
 		in.resting = idle // it may have been a @reboot that is done
+		in.due = in.due || e.Schedule.Reboot && in.want == up && !in.overlap
 	}
 	s.notice("%s %s", e.Name, describeNextRun(e.Entry, e.nextTick))
 }

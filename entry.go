@@ -15,41 +15,41 @@ import (
 
 // An entry is a Procfile's entry and its instances.
 type entry struct {
-	*procfile.Entry // a reload replaces it
+	definition            // in force
+	next       definition // of the latest plan, which a reload may not have come to
 
 	instances []*instance
 	after     []*entry
 	color     string
-	listener  *listener
 	declared  int  // the count last taken from the file; scale leaves it
 	scaled    bool // by the operator, who may scale it up again
 	removed   bool // by a reload; it stays until its instances have ended
 	cleared   bool // what it is after has been ready. Restarts do not wait again.
 	blockedBy *entry
-	needed    bool // in a stop: something that is after it still runs
+	needed    bool // within stopInOrder
 
 	starts int       // made in this pass
 	nextUp *instance // the first that the last pass had no start left for
 
+	scheduled          bool
 	nextTick, lastTick time.Time // of a cron entry, by the wall clock
 	serverLost         bool      // a tube entry has told of it
 }
 
 // boot takes on the first plan.
 func (s *supervisor) boot(plan *procfile.Plan) error {
-	s.children = map[int]func(unix.WaitStatus){}
+	s.children, s.listeners = map[int]func(unix.WaitStatus){}, map[string]*listener{}
 	s.readClock()
-	listeners, err := s.openListeners(plan)
-	if err != nil {
+	if err := s.openListeners(plan); err != nil {
 		return err
 	}
 	s.plan = plan
 	if plan.Logger != nil {
-		s.logger = s.addInstance(&entry{Entry: plan.Logger, cleared: true}, 1)
+		s.logger = s.addInstance(&entry{definition: definition{Entry: plan.Logger, plan: plan}, cleared: true}, 1)
 		s.logger.tag, s.logger.booting = "logger", true
 		s.start(s.logger)
 	}
-	s.adopt(plan, listeners)
+	s.adopt(plan)
 	for _, e := range s.entries {
 		e.declared = e.Count
 		for _, in := range s.resize(e, e.Count) {
@@ -60,8 +60,9 @@ func (s *supervisor) boot(plan *procfile.Plan) error {
 }
 
 // adopt makes plan the current one. It starts and stops nothing: entries that
-// are gone are only marked, and new ones have no instances yet.
-func (s *supervisor) adopt(plan *procfile.Plan, listeners map[string]*listener) {
+// are gone are only marked, new ones have no instances yet, and those that have
+// started keep their definitions.
+func (s *supervisor) adopt(plan *procfile.Plan) {
 	current := map[string]*entry{}
 	for _, e := range s.entries {
 		if !e.removed {
@@ -69,21 +70,17 @@ func (s *supervisor) adopt(plan *procfile.Plan, listeners map[string]*listener) 
 		}
 		e.removed = true
 	}
-	var entries, ordered, rescheduled []*entry
+	var entries, ordered []*entry
 	for i, spec := range plan.Entries {
 		e := current[spec.Name]
 		if e == nil || e.Kind != spec.Kind {
 			e = &entry{color: palette[i%len(palette)]}
 		}
-		if spec.Kind == procfile.Cron && (e.Entry == nil || e.Schedule != spec.Schedule || e.Zone.String() != spec.Zone.String()) {
-			rescheduled = append(rescheduled, e)
+		e.next, e.removed, e.after = definition{Entry: spec, plan: plan}, false, nil
+		if spec.Listen != nil {
+			e.next.listener = s.listeners[spec.Listen.Addr]
 		}
-		e.Entry, e.removed, e.after, e.listener = spec, false, nil, listeners[spec.Name]
-		for _, in := range e.instances {
-			if !e.cleared { // it has no old run to be true to
-				in.definition = definition{plan, spec}
-			}
-		}
+		e.definition = cmp.Or(e.definition, e.next)
 		current[spec.Name], entries = e, append(entries, e)
 	}
 	for _, spec := range plan.InOrder() {
@@ -101,11 +98,26 @@ func (s *supervisor) adopt(plan *procfile.Plan, listeners map[string]*listener) 
 		s.warn("%s", note)
 	}
 	for _, e := range entries {
-		if e.User != nil && os.Geteuid() != 0 {
+		if e.next.User != nil && os.Geteuid() != 0 {
 			s.warn("%s: user is passed over, as tend is not root", e.Name)
 		}
+		if !e.cleared {
+			s.redefine(e)
+		}
 	}
-	for _, e := range rescheduled {
+}
+
+// redefine puts an entry's latest definition in force, for the instances that
+// are started anew from now on.
+func (s *supervisor) redefine(e *entry) {
+	old := e.definition
+	e.definition = e.next
+	for _, in := range e.instances {
+		if in.fingerprint == 0 || in.want != up || e.Kind == procfile.Cron { // a job in flight is left to finish
+			in.definition = e.definition
+		}
+	}
+	if e.Kind == procfile.Cron && (!e.scheduled || e.Schedule != old.Schedule || e.Zone.String() != old.Zone.String()) {
 		s.reschedule(e)
 	}
 }
@@ -125,7 +137,7 @@ func (s *supervisor) restyle() {
 		style.zone = cmp.Or(zone, time.Local)
 	}
 	for _, e := range s.entries {
-		style.tagWidth = max(style.tagWidth, len(e.Name)+len(".")+len(strconv.Itoa(max(e.Count, len(e.instances)))))
+		style.tagWidth = max(style.tagWidth, len(e.Name)+len(".")+len(strconv.Itoa(max(e.next.Count, len(e.instances)))))
 	}
 	s.mux.style.Store(style)
 }
@@ -133,8 +145,10 @@ func (s *supervisor) restyle() {
 // resize gives an entry count instances, and returns those added or removed.
 func (s *supervisor) resize(e *entry, count int) (changed []*instance) {
 	highest := 0
+	var leaving []*instance
 	for _, in := range e.instances {
 		if in.want == gone {
+			leaving = append(leaving, in)
 			continue
 		}
 		highest = max(highest, in.number)
@@ -144,7 +158,13 @@ func (s *supervisor) resize(e *entry, count int) (changed []*instance) {
 		}
 	}
 	for n := highest + 1; n <= count; n++ {
-		changed = append(changed, s.addInstance(e, n))
+		// One that is still ending is taken back, or two runs would share a number.
+		if i := slices.IndexFunc(leaving, func(in *instance) bool { return in.number == n && !in.overlap }); i >= 0 {
+			s.revive(leaving[i])
+			changed = append(changed, leaving[i])
+		} else {
+			changed = append(changed, s.addInstance(e, n))
+		}
 	}
 	s.again()
 	return changed
@@ -222,8 +242,12 @@ func (s *supervisor) checkPrerequisites(e *entry) {
 }
 
 func (e *entry) ready() bool {
-	populated := len(e.instances) > 0 || e.declared == e.Count || e.scaled // not yet, in the midst of a reload
-	return e.cleared && populated && !slices.ContainsFunc(e.instances, func(in *instance) bool { return !in.ready() })
+	return e.cleared && !e.unborn() && !slices.ContainsFunc(e.instances, func(in *instance) bool { return !in.ready() })
+}
+
+// unborn reports whether a reload has added the entry, and not yet come to it.
+func (e *entry) unborn() bool {
+	return len(e.instances) == 0 && e.declared != e.Count && !e.scaled && !e.removed
 }
 
 // awaited names what an entry is still waiting for.
@@ -235,6 +259,26 @@ func (e *entry) awaited() string {
 		}
 	}
 	return someOf(names)
+}
+
+// stopInOrder has each dismissed daemon signalled once nothing that is after it,
+// directly or through others, is still being stopped.
+func (s *supervisor) stopInOrder() {
+	for _, e := range slices.Backward(s.ordered) {
+		needed := e.needed
+		e.needed = false
+		for _, in := range e.instances {
+			if r := in.run; r != nil && !needed && !r.isJob() && r.signalAt.After(s.now) {
+				r.signalAt = s.now
+				s.again()
+			}
+		}
+		if needed || slices.ContainsFunc(e.instances, func(in *instance) bool { return in.want != up && in.busy() }) {
+			for _, prerequisite := range e.after {
+				prerequisite.needed = true
+			}
+		}
+	}
 }
 
 // anythingCouldRun counts what the operator stopped, and so may start again.

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -15,7 +16,7 @@ import (
 func (l *launch) explain(path string, err error) error {
 	switch {
 	case isShortage(err):
-		return err
+		return fmt.Errorf("%s (%w)", describeShortage(err), err)
 	case err == unix.ENOENT:
 		if err := l.checkInterpreter(path); err != nil {
 			return err

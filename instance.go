@@ -50,6 +50,7 @@ type instance struct {
 	fingerprint fingerprint // at its last start
 	booting     bool        // its first start, during tend's boot, is still to come
 	onTrial     bool        // the operator started it, and it has not yet come up
+	unproven    bool        // likewise, and a reload changed it: the next one must not pass it by
 	starved     bool        // its last start met a shortage
 	starts      int
 	ends        int
@@ -115,7 +116,7 @@ func (in *instance) gaveUp() bool { return in.state() == failed && in.entry.Kind
 
 // revive wants the instance up, as the plan now has it and with a clean slate.
 func (s *supervisor) revive(in *instance) {
-	in.definition = s.definitionOf(in.entry)
+	in.definition = in.entry.definition
 	in.want, in.resting, in.startAt = up, waiting, time.Time{}
 	in.failures, in.leftBehind, in.trouble = 0, nil, ""
 	if in.entry.Kind == procfile.Cron {
@@ -133,8 +134,8 @@ func (s *supervisor) dismiss(in *instance, next want) {
 		wait := time.Duration(0)
 		if r.isJob() {
 			wait = timeout.Grace / 2
-		} else if s.shutdown != nil && in.entry.needed {
-			wait = timeout.Grace / 4 * 3
+		} else if next != up {
+			wait = timeout.Grace / 4 * 3 // at the latest; see stopInOrder
 		}
 		r.dismissed = true
 		r.stop(s.now.Add(wait), s.now.Add(timeout.Kill))

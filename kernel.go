@@ -10,6 +10,7 @@ import (
 // A kernel is all that tend does to processes. The simulation has its own.
 type kernel interface {
 	pid() int
+	canSpawn(*launch) error
 	spawn(*launch) (pid int, err error)
 	kill(pid int, sig syscall.Signal) error
 	// reap passes on each child that has ended, and reports whether none is left.

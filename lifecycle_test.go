@@ -208,7 +208,8 @@ func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
 	w.run(10 * sec)
 	w.expectAnswer(answer, 0, "")
 	w.ask("stop policy")
-	w.expect("start|TERM|INT", "10s TERM gone.1, 11s start added.1, 12s TERM new-env.1, 12s start new-env.1, 13s TERM fewer.2, 19s start tick.1, 20s INT policy.1")
+	w.run(5 * sec)
+	w.expect("start|TERM|INT", "10s TERM gone.1, 11s start added.1, 12s TERM new-env.1, 12s start new-env.1, 13s TERM fewer.2, 20s INT policy.1, 22s start tick.1")
 }
 
 func TestStopCancelsAChangeThatHangs(t *testing.T) {
@@ -246,7 +247,7 @@ func TestControlInBackoff(t *testing.T) {
 func TestFailedMigrationKeepsTheOldVersionInPlace(t *testing.T) {
 	w := newWorld(t, "release: x life=0s\nweb: x life=20s old\njob[@every 20s]: x life=0s old")
 	w.run(sec)
-	w.write("release: x life=0s exit=3\nweb: x new\njob[@every 20s]: x new\nadded: x new")
+	w.write("release: x life=0s exit=3\nweb: x new\n critical = true\njob[@every 1s]: x new\nadded: x new")
 	w.onSpawn = func(p *fakeProcess) {
 		if _, isNew := p.words["new"]; isNew {
 			t.Errorf("%s was started from the new file", p.tag)
@@ -258,6 +259,11 @@ func TestFailedMigrationKeepsTheOldVersionInPlace(t *testing.T) {
 		w.expectAnswer(answer, 1, "release.1 exited with status 3")
 	}
 	w.expect("start", "0s start release.1, 0s start web.1, 1s start release.1, 16s start release.1, 20s start web.1, 20s start job.1")
+	w.expectAnswer(w.ask("health"), 1, "added is waiting")
+	w.ask("restart web")
+	w.ask("scale web=2")
+	w.run(5 * sec)
+	w.expect("start web", "0s start web.1, 20s start web.1, 31s start web.1, 32s start web.2")
 }
 
 func TestEntryThatAReloadAddsIsWaitedFor(t *testing.T) {
@@ -275,9 +281,9 @@ func TestReloadForgetsWhatNoLongerApplies(t *testing.T) {
 	w.probe("d.1", unix.ECONNREFUSED)
 	w.write("d: x life=2s\n restart = never\nj[@every 10s]: x life=0s")
 	w.ask("reload")
-	w.run(10 * sec)
+	w.run(15 * sec)
 	w.expectAnswer(w.ask("health"), 0, "")
-	w.expect("start j", "0s start j.1, 20s start j.1")
+	w.expect("start j", "0s start j.1, 21s start j.1")
 }
 
 func TestQueuedChangeYieldsToAStopAndToItsClientLeaving(t *testing.T) {
@@ -325,4 +331,49 @@ func TestDaemonWhoseBackgroundedCopyHoldsThePortIsFailed(t *testing.T) {
 	w.onSpawn = func(p *fakeProcess) { p.status = 1 << 8 }
 	w.run(time.Minute)
 	w.expectAnswer(w.ask("health"), 1, "d.1 has failed: exited with status 1 after 0s, and has left pid 3 (stray) in the background")
+}
+
+func TestRunIsKeptIfItsReplacementCannotStart(t *testing.T) {
+	for _, broken := range []string{"web: missing", "web: x\n env-file = /no/such", "web: x ${V:?}"} {
+		w := newWorld(t, "critical = true\nweb: x")
+		w.run(0)
+		w.write("critical = true\n" + broken)
+		w.expectAnswer(w.ask("reload"), 1, "web.1 is left as it is")
+		w.expect("TERM", "")
+	}
+}
+
+func TestDaemonThatWasFailingAnywayBlocksNoReload(t *testing.T) {
+	const failing = "bad: x life=0s exit=1\n restart = never\n"
+	w := newWorld(t, failing+"web: x")
+	w.run(sec)
+	w.ask("restart bad")
+	w.run(sec)
+	w.send(signalled(unix.SIGUSR2))
+	w.run(2 * sec)
+	w.write(failing + "web: y")
+	w.ask("reload")
+	w.run(sec)
+	w.expect("start web", "0s start web.1, 2s start web.1, 4s start web.1")
+}
+
+func TestWhatIsStoppedTogetherStopsInReverse(t *testing.T) {
+	for _, request := range []string{"stop db web", "reload"} {
+		w := newWorld(t, "db: x\nweb: x drain=2s\n after = db\nother: x")
+		w.run(0)
+		w.write("other: x")
+		w.ask(request)
+		w.run(time.Minute)
+		w.expect("TERM", "0s TERM web.1, 2s TERM db.1")
+	}
+}
+
+func TestScalingUpWaitsForTheInstanceThatIsLeaving(t *testing.T) {
+	w := newWorld(t, "bad[x0]: missing\nslow: x drain=5s")
+	w.run(0)
+	w.ask("scale bad=1 slow=0")
+	w.run(sec)
+	w.ask("scale slow=1")
+	w.run(10 * sec)
+	w.expect("start", "0s start slow.1, 5s start slow.1")
 }

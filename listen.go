@@ -19,46 +19,38 @@ import (
 
 // A listener is a socket that tend holds for an entry, and never accepts on.
 // While no instance does either, connections wait in its backlog.
-type listener struct {
-	address procfile.Address
-	file    *os.File
-}
+type listener struct{ file *os.File }
 
-// openListeners returns plan's listeners by entry name, with those that are open
-// already carried over. If it fails, nothing has changed.
-func (s *supervisor) openListeners(plan *procfile.Plan) (map[string]*listener, error) {
-	held := map[string]*listener{}
-	for _, e := range s.entries {
-		if e.listener != nil && !e.removed {
-			held[e.listener.address.Addr] = e.listener
-		}
-	}
-	listeners := map[string]*listener{}
-	var opened, kept []*listener
+// openListeners opens those of plan that are not open already.
+func (s *supervisor) openListeners(plan *procfile.Plan) error {
 	for _, e := range plan.Entries {
-		if e.Listen == nil {
+		if e.Listen == nil || s.listeners[e.Listen.Addr] != nil {
 			continue
 		}
-		l := held[e.Listen.Addr]
-		if l == nil {
-			file, err := listenForChildren(*e.Listen)
-			if err != nil {
-				for _, l := range opened {
-					l.file.Close()
-				}
-				return nil, fmt.Errorf("%s: %s cannot listen on %s: %w", e.Where, e.Name, e.Listen.Shown, rootCause(err))
-			}
-			l = &listener{*e.Listen, file}
-			held[e.Listen.Addr], opened = l, append(opened, l)
+		file, err := listenForChildren(*e.Listen)
+		if err != nil {
+			return fmt.Errorf("%s: %s cannot listen on %s: %w", e.Where, e.Name, e.Listen.Shown, rootCause(err))
 		}
-		listeners[e.Name], kept = l, append(kept, l)
+		s.listeners[e.Listen.Addr] = &listener{file}
 	}
-	for _, l := range held {
-		if !slices.Contains(kept, l) {
-			l.file.Close() // runs that have it keep their own copy
+	return nil
+}
+
+// closeUnusedListeners closes those that no definition has any more.
+func (s *supervisor) closeUnusedListeners() {
+	used := map[*listener]bool{}
+	for _, e := range s.entries {
+		used[e.listener], used[e.next.listener] = true, true
+		for _, in := range e.instances {
+			used[in.definition.listener] = true
 		}
 	}
-	return listeners, nil
+	for address, l := range s.listeners {
+		if !used[l] {
+			l.file.Close()
+			delete(s.listeners, address)
+		}
+	}
 }
 
 // listenForChildren returns a blocking socket, which is what systemd passes.

@@ -28,7 +28,7 @@ type outcome struct {
 
 // conclude decides what follows the end of a run, and tells of both.
 func (s *supervisor) conclude(r *run, end *outcome) {
-	in, e := r.instance, r.instance.entry
+	in, e := r.instance, r.instance.definition
 	in.last = end
 	in.ends++
 	bad := end.status != 0 || r.fault != ""
@@ -82,7 +82,7 @@ func finalState(bad bool) state {
 // planRestart sets when a daemon starts again, if ever, and returns the end of
 // the sentence that tells of its exit.
 func (s *supervisor) planRestart(r *run, bad bool) (next string) {
-	in, e := r.instance, r.instance.entry
+	in, e := r.instance, r.instance.definition
 	if !bad || !r.readyAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun {
 		in.failures = 0
 	}
@@ -128,9 +128,9 @@ func doubled(first time.Duration, failures int, most time.Duration) time.Duratio
 // endsEverything reports whether an instance that has just ended takes tend
 // with it. An operator's restart that goes wrong spares what still serves.
 func (s *supervisor) endsEverything(in *instance) bool {
-	e := in.entry
+	e := in.definition
 	allDone, anyRunning := true, false
-	for _, sibling := range e.instances {
+	for _, sibling := range in.entry.instances {
 		allDone, anyRunning = allDone && sibling.state() == done, anyRunning || sibling.state() == running
 	}
 	if e.Kind == procfile.Once {

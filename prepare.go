@@ -10,20 +10,20 @@ import (
 	"tend/internal/shellwords"
 )
 
-// A definition is what runs are started from: an entry, and the plan whose
-// environment it has. A reload replaces it one instance at a time.
+// A definition is what runs are started from: an entry, the plan whose
+// environment it has, and its socket. A reload hands a new one to one entry at a
+// time, and then to one instance at a time.
 type definition struct {
-	plan *procfile.Plan
-	spec *procfile.Entry
+	*procfile.Entry
+	plan     *procfile.Plan
+	listener *listener
 }
-
-func (s *supervisor) definitionOf(e *entry) definition { return definition{s.plan, e.Entry} }
 
 // prepare resolves what is left open until each start of instance n: the env
 // files, the user and every variable. command is the entry's own or a probe's,
 // and extra are variables for this run alone.
 func (d definition) prepare(n int, command *procfile.Command, extra ...string) (*launch, error) {
-	e, l := d.spec, &launch{shownProgram: command.Program}
+	e, l := d.Entry, &launch{shownProgram: command.Program}
 	env, err := d.plan.Environ(e, n, func(user string) (login []string, err error) {
 		if os.Geteuid() == 0 {
 			l.credential, login, err = lookupUser(user)
@@ -60,6 +60,15 @@ func (d definition) prepare(n int, command *procfile.Command, extra ...string) (
 	return l, nil
 }
 
+// try goes as far towards a start of instance n as it can without making one.
+func (d definition) try(k kernel, n int, command *procfile.Command) error {
+	l, err := d.prepare(n, command)
+	if err != nil {
+		return err
+	}
+	return k.canSpawn(l)
+}
+
 // A fingerprint sums up all about an instance that only a new start can change.
 // The zero value belongs to one that has never been started.
 type fingerprint uint64
@@ -68,8 +77,8 @@ var fingerprintSeed = maphash.MakeSeed()
 
 // fingerprint returns that of instance n if it were started now.
 func (d definition) fingerprint(n int) fingerprint {
-	l, _ := d.prepare(n, &d.spec.Command) // the start itself will tell of an error
-	return takeFingerprint(d.spec, l)
+	l, _ := d.prepare(n, &d.Command) // the start itself will tell of an error
+	return takeFingerprint(d.Entry, l)
 }
 
 // takeFingerprint covers l, which is nil if it could not be prepared.

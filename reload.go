@@ -26,15 +26,14 @@ func (s *supervisor) reload(t *task, restartDaemons bool) (step, error) {
 	if err != nil {
 		return nil, failure(statusUsage, "nothing was changed:\n%w", err)
 	}
-	listeners, err := s.openListeners(plan)
-	if err != nil {
+	if err := s.openListeners(plan); err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
 	if plan.Name != s.plan.Name || plan.Socket != s.plan.Socket || loggerCommand(plan) != loggerCommand(s.plan) {
 		s.warn("name, socket and logger stay as they were until tend itself is restarted")
 	}
 	plan.Name, plan.Socket, plan.Logger = s.plan.Name, s.plan.Socket, s.plan.Logger
-	s.adopt(plan, listeners)
+	s.adopt(plan)
 
 	var leaving []*instance
 	var updates []step
@@ -51,19 +50,21 @@ func (s *supervisor) reload(t *task, restartDaemons bool) (step, error) {
 
 // update brings one entry's instances, and then their count, in line with the plan.
 func (s *supervisor) update(t *task, e *entry, restartDaemons bool) step {
+	s.redefine(e)
 	recount := e.Count != e.declared // or else a count that scale has set stands
+	restart := restartDaemons && e.Kind == procfile.Daemon && slices.ContainsFunc(e.instances, (*instance).busy)
 	var stale []*instance
 	for _, in := range e.instances {
+		in.unproven = in.unproven && !s.isUp(in, canaryTime)
 		switch {
-		case recount && in.number > e.Count:
-		case in.want != up || in.fingerprint == 0 || e.Kind == procfile.Cron: // a job in flight is left to finish
-			in.definition = s.definitionOf(e)
-		case s.definitionOf(e).fingerprint(in.number) != in.fingerprint,
-			in.onTrial && !s.isUp(in, canaryTime), // it halted the last change
-			restartDaemons && e.Kind == procfile.Daemon && in.state() != done:
+		case recount && in.number > e.Count, in.want != up, in.fingerprint == 0, e.Kind == procfile.Cron:
+		case e.fingerprint(in.number) != in.fingerprint:
+			in.unproven = true
+			fallthrough
+		case in.unproven, restart && in.state() != done:
 			stale = append(stale, in)
 		default: // what has changed needs no new start
-			in.definition = s.definitionOf(e)
+			in.definition = e.definition
 			if in.run != nil {
 				in.run.spec = e.Entry
 			}
@@ -74,7 +75,12 @@ func (s *supervisor) update(t *task, e *entry, restartDaemons bool) step {
 	}
 	return inTurn(s.replace(t, stale), later(func() (step, error) {
 		e.declared, e.scaled = e.Count, false
-		return s.setCount(e, e.Count), nil
+		had := len(e.instances)
+		wait := s.setCount(e, e.Count)
+		for _, added := range e.instances[had:] {
+			added.unproven = true
+		}
+		return wait, nil
 	}))
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"tend/internal/procfile"
@@ -37,6 +38,8 @@ type jobCounts struct {
 	Buried   int `json:"buried"`
 }
 
+const unbornDetail = "no reload has come to it yet"
+
 // report describes the named instances, or all.
 func (s *supervisor) report(names []string) (*report, error) {
 	instances, err := s.findInstances(names)
@@ -53,6 +56,11 @@ func (s *supervisor) report(names []string) (*report, error) {
 	for _, in := range instances {
 		if !in.overlap || in.busy() {
 			r.Instances = append(r.Instances, in.report(s.now))
+		}
+	}
+	for _, e := range s.entries {
+		if e.unborn() && (len(names) == 0 || slices.Contains(names, e.Name)) {
+			r.Instances = append(r.Instances, instanceReport{Proc: e.Name, Entry: e.Name, Kind: e.Kind, State: waiting, Detail: unbornDetail})
 		}
 	}
 	return r, nil

@@ -93,6 +93,11 @@ func (s *supervisor) health() error {
 			reasons = append(reasons, fmt.Errorf("%s is %s", in.tag, in.detail(s.now)))
 		}
 	}
+	for _, e := range s.entries {
+		if e.unborn() && (e.Kind == procfile.Daemon || e.Kind == procfile.Once) {
+			reasons = append(reasons, fmt.Errorf("%s is waiting: %s", e.Name, unbornDetail))
+		}
+	}
 	return errors.Join(reasons...)
 }
 

@@ -58,7 +58,7 @@ func (s *supervisor) fail(r *run, format string, args ...any) {
 
 // startRun gives an instance a new run, with stdin and variables of its own.
 func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
-	e := in.definition.spec
+	e := in.definition.Entry
 	l, err := in.definition.prepare(in.number, &e.Command, extra...)
 	if e.Kind != procfile.Tube {
 		in.fingerprint = takeFingerprint(e, l)
@@ -81,7 +81,7 @@ func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
 		stdin = s.mux.logger.r
 	}
 	l.files = []uintptr{uintptr(stdin), stdout, stderr}
-	if held := in.entry.listener; held != nil && e.Listen != nil {
+	if held := in.definition.listener; held != nil {
 		l.files = append(l.files, held.file.Fd())
 	}
 	if r.pid, err = s.spawn(l, func(status unix.WaitStatus) { s.leaderExited(r, status) }); err != nil {
@@ -105,7 +105,7 @@ func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
 }
 
 func (s *supervisor) openOutlet(in *instance) (err error) {
-	if format := in.definition.spec.LogFormat; format != in.format {
+	if format := in.definition.LogFormat; format != in.format {
 		in.outlet.close()
 		in.format = ""
 		if in.outlet, err = s.mux.open(label{tag: in.tag, color: in.entry.color, format: format}); err == nil {

@@ -102,7 +102,6 @@ func (s *supervisor) windDown(status int, why string) {
 			s.endTask(t, fmt.Errorf("%w, as %w: %s", errCancelled, errStopping, why))
 		}
 	}
-	s.markNeeded()
 	for _, in := range s.instances() {
 		s.dismiss(in, down)
 	}
@@ -122,21 +121,6 @@ func (s *supervisor) killEverything(why string) {
 		}
 		if in.worker != nil {
 			in.worker.dismiss(s.now.Add(lastChance))
-		}
-	}
-}
-
-// markNeeded marks each entry that something still running is after, directly
-// or through others.
-func (s *supervisor) markNeeded() {
-	for _, e := range s.ordered {
-		e.needed = false
-	}
-	for _, e := range slices.Backward(s.ordered) {
-		if e.needed || slices.ContainsFunc(e.instances, (*instance).busy) {
-			for _, prerequisite := range e.after {
-				prerequisite.needed = true
-			}
 		}
 	}
 }
@@ -164,7 +148,7 @@ func (s *supervisor) enter(next phase) {
 		d.flushAt = s.now
 		s.background(func() event { s.mux.flush(); return flushed{next} })
 	case endingLogger:
-		d.flushAt = s.now
+		d.flushAt, d.tellAt = s.now, s.now.Add(time.Second)
 		if s.logger.run != nil {
 			s.logger.run.dismissed = true
 		}
@@ -187,6 +171,8 @@ func (s *supervisor) advanceShutdown() {
 		} else if !r.killed && s.outOfTime() {
 			r.stop(s.now, s.now)
 			s.again()
+		} else {
+			s.tellWaiting([]string{"the logger"})
 		}
 	}
 }
@@ -197,10 +183,9 @@ func (s *supervisor) outOfTime() bool {
 	return s.due(d.deadline) && s.due(d.flushAt.Add(lastChance))
 }
 
-// endProcesses signals each daemon that nothing needs any more, and the strays.
+// endProcesses waits for the entries, and sweeps up the strays.
 func (s *supervisor) endProcesses() {
 	d := s.shutdown
-	s.markNeeded()
 	var busy []string
 	groups := map[int]bool{}
 	for _, in := range s.instances() {
@@ -209,10 +194,6 @@ func (s *supervisor) endProcesses() {
 		}
 		if r := in.run; r != nil {
 			groups[r.pid] = true
-			if !in.entry.needed && !r.isJob() && r.signalAt.After(s.now) {
-				r.signalAt = s.now
-				s.again()
-			}
 		}
 	}
 	if s.logger != nil && s.logger.run != nil {
@@ -234,8 +215,12 @@ func (s *supervisor) endProcesses() {
 		d.swept, d.sweepAt = true, s.now.Add(pollInterval)
 		s.due(d.sweepAt)
 	}
-	if s.due(d.tellAt) {
-		s.warn("waiting for %s", someOf(append(busy, d.strays.names()...)))
+	s.tellWaiting(append(busy, d.strays.names()...))
+}
+
+func (s *supervisor) tellWaiting(names []string) {
+	if d := s.shutdown; s.due(d.tellAt) {
+		s.warn("waiting for %s", someOf(names))
 		d.tellAt = s.now.Add(5 * time.Second)
 		s.due(d.tellAt)
 	}

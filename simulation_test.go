@@ -131,7 +131,7 @@ func (sim *simulation) disturb() {
 	switch sim.IntN(24) {
 	case 0, 1, 2:
 		sim.answers = append(sim.answers, sim.ask(pick(sim.Rand, "restart", "restart "+name, "restart "+name+".1", "stop "+name, "stop "+name+".2",
-			"trigger "+name, "signal TERM "+name, fmt.Sprint("scale ", name, "=", sim.IntN(4)), "status", "health", "reload")))
+			"trigger "+name, "signal TERM "+name, fmt.Sprint("scale ", name, "=", sim.IntN(4)), fmt.Sprint("scale e0=", sim.IntN(3), " e1=", sim.IntN(3)), "status", "health", "reload")))
 	case 3:
 		sim.send(pick(sim.Rand, signalled(unix.SIGHUP), signalled(unix.SIGUSR2), signalled(unix.SIGCHLD)))
 	case 4:

@@ -45,6 +45,7 @@ type supervisor struct {
 	ordered    []*entry // the same, each behind those that it is after
 	logger     *instance
 	children   map[int]func(unix.WaitStatus) // by pid: what to do when it ends
+	listeners  map[string]*listener          // by address
 	tasks      []*task
 	tasksAsked int
 	shutdown   *shutdown
@@ -116,6 +117,7 @@ func (s *supervisor) pass() {
 	}
 	s.forgetRemoved()
 	s.advanceTasks()
+	s.stopInOrder()
 	if s.shutdown == nil && !s.anythingCouldRun() {
 		s.finish()
 	}

@@ -94,6 +94,7 @@ func (s *supervisor) endTask(t *task, err error) {
 	} else if t.change {
 		s.notice("%s: done", t.name)
 	}
+	s.closeUnusedListeners()
 	t.answer(err)
 	s.again()
 }
@@ -108,6 +109,12 @@ func (s *supervisor) replace(t *task, instances []*instance) step {
 		replacement := later(func() (step, error) {
 			if in.stoppedBy > t.number {
 				return nil, fmt.Errorf("%w: %s was stopped", errCancelled, in.tag)
+			}
+			// A run is not given up for one that plainly cannot start.
+			if e := in.entry; in.busy() && e.Kind != procfile.Cron {
+				if err := e.try(s.kernel, in.number, &e.Command); err != nil {
+					return nil, fmt.Errorf("halted: %s is left as it is, as it could not start again: %v", in.tag, err)
+				}
 			}
 			hold := settleTime
 			if !tried[in.entry] && slices.ContainsFunc(instances, func(other *instance) bool { return other != in && other.entry == in.entry }) {
@@ -139,7 +146,7 @@ func (s *supervisor) awaitUp(in *instance, hold time.Duration) step {
 		case in.want == down:
 			return false, fmt.Errorf("%w: %s was stopped", errCancelled, in.tag)
 		case in.want == gone, s.isUp(in, hold):
-			in.onTrial = false
+			in.onTrial, in.unproven = false, false
 			return true, nil
 		case in.trouble != "":
 			return false, fmt.Errorf("halted: %s %s", in.tag, in.trouble)
@@ -159,7 +166,7 @@ func (s *supervisor) awaitUp(in *instance, hold time.Duration) step {
 
 func (s *supervisor) isUp(in *instance, hold time.Duration) bool {
 	if state := in.state(); state != running {
-		return state == done || state == idle
+		return state == done || state == idle && !in.due
 	} else if in.entry.Kind == procfile.Daemon {
 		return s.due(in.run.readyAt.Add(hold))
 	}

@@ -53,7 +53,7 @@ func (s *supervisor) startWorker(in *instance) {
 	ctx, cancel := context.WithCancel(context.Background())
 	w := &worker{instance: in, cancel: cancel, verdicts: make(chan verdict, 1)}
 	in.worker, in.booting, in.resting, in.startAt = w, false, waiting, time.Time{}
-	e := in.definition.spec
+	e := in.definition.Entry
 	s.background(func() event { return workerEnded{w, w.work(ctx, e.Beanstalkd, e.Tubes, s.events)} })
 }
 

@@ -102,6 +102,13 @@ func (w *world) add(tag string, group int, words map[string]string) *fakeProcess
 	return p
 }
 
+func (w *world) canSpawn(l *launch) error {
+	if slices.Contains(l.argv, "missing") {
+		return failure(statusNotFound, "not found")
+	}
+	return nil
+}
+
 func (w *world) spawn(l *launch) (int, error) {
 	if w.spawnErr != nil {
 		return 0, w.spawnErr
@@ -111,8 +118,8 @@ func (w *world) spawn(l *launch) (int, error) {
 		key, value, _ := strings.Cut(arg, "=")
 		words[key] = value
 	}
-	if _, ok := words["missing"]; ok {
-		return 0, failure(statusNotFound, "not found")
+	if err := w.canSpawn(l); err != nil {
+		return 0, err
 	}
 	p := w.add(procfile.Env(l.env).Get("PS"), 0, words)
 	p.leader = true

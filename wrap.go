@@ -136,8 +136,9 @@ func (w *wrapper) start(argv []string) (err error) {
 }
 
 func (w *wrapper) tell(wanted bool, format string, args ...any) {
-	if wanted {
-		// Not os.Stderr, which turns a closed pipe into tend's death.
+	// A stalled stderr must not hold up signals, and os.Stderr would turn a closed
+	// one into tend's death.
+	if wanted && writable(2) {
 		unix.Write(2, fmt.Appendf(nil, "tend: "+format+"\n", args...))
 	}
 }
@@ -201,7 +202,7 @@ func (w *wrapper) passTerminal(from, to int) {
 // sweep stops what the child left behind.
 func (w *wrapper) sweep(signals <-chan syscall.Signal, timeout time.Duration) {
 	began, told := time.Now(), false
-	strays := sweep{kernel: w.kernel, killAt: began.Add(timeout)}
+	strays := sweep{kernel: w.kernel, group: w.child, killAt: began.Add(timeout)}
 	for first := true; !w.childless && !strays.step(time.Now(), nil, first); first = false {
 		if !told && time.Since(began) > lastChance {
 			told = true

@@ -268,3 +268,20 @@ func TestTopLeavesTheTerminalAsItWas(t *testing.T) {
 		b.expectOrder("\x1b\\[\\?1049h", "\x1b\\[\\?25h\x1b\\[\\?1049l")
 	}
 }
+
+func TestReloadMovesAListener(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "web: child serve page\n listen = unix:old\n ready = notify")
+	b.write("page", "hello")
+	b.start().await("is ready")
+	b.write("Procfile", strings.Replace(b.read("Procfile"), "old", "new", 1))
+	b.run("tend reload", 0, "")
+	if _, err := net.Dial("unix", b.dir+"/old"); err == nil {
+		t.Error("the old socket is still held")
+	}
+	conn := must(net.Dial("unix", b.dir+"/new"))
+	io.WriteString(conn, "GET / HTTP/1.0\r\n\r\n")
+	if reply := string(must(io.ReadAll(conn))); !strings.HasSuffix(reply, "hello") {
+		t.Fatalf("got %q", reply)
+	}
+}

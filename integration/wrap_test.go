@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -100,4 +101,25 @@ func TestWrapOnATerminal(t *testing.T) {
 		keys.WriteString("exit 5\n")
 		b.expectExit(5)
 	})
+}
+
+func TestWrapIsNotHeldUpByAStalledStderr(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, "", "env", "TEND_STOP_TIMEOUT=1500ms", "tend", "-w", "sh", "-c", "trap '' TERM; yes >&2 & (true &); sleep 0.2; exit 3")
+	r, w, _ := os.Pipe()
+	defer r.Close()
+	b.cmd.Stderr = w
+	b.start().expectExit(3)
+}
+
+func TestWrapSweepsWithNoProc(t *testing.T) {
+	t.Parallel()
+	const program = `sh -c 'child signals > log & until grep -q listening log; do sleep 0.05; done'`
+	for _, tend := range []string{"exec tend", "tend"} {
+		b := boot(t, "", "sh", "-c", "mount -t tmpfs none /proc && "+tend+" "+program+"; exit")
+		b.expectExit(0)
+		if !strings.Contains(b.read("log"), "signal 15") {
+			t.Errorf("%s: the stray had no TERM", tend)
+		}
+	}
 }

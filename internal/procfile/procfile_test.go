@@ -73,7 +73,7 @@ func TestSpellings(t *testing.T) {
 		"web daemon x1 : a  b; db daemon x1 : c": {
 			"web: a  b\ndb: c", "\ufeffweb: a  b\r\n\r\n\ufeffdb: c\r\n", "web: a  b\rdb: c\r", "\t web\t:\ta  b \n  db: c # x", "// x\nweb: a  b # \\\n# y \\\ndb: c",
 			"web: a \\\n b\ndb: c\\", "web: a \\  \r\n b\ndb: c\\\n", "web: a \\\n # --old \\\n b \\\n # --older\ndb:c",
-			"web: a \\\n # --old\n b\ndb: c", "web: a  b \\\n #  --debug \\\ndb: c", "web: a  b \\\n  restart = never\ndb: c", "#old: x\n# user = a\nweb: a  b\n# Note: x\n user = a\ndb: c",
+			"web: a \\\n # --old\n b\ndb: c", "web: a  b \\\n #  --debug \\\ndb: c", "web: a  b \\\n  restart = never\ndb: c", "web: a  b \\\n  user\t = a\ndb x1: c", "web: a  b \\\ndb x1: c", "web: a  b\n# note: x\n user = a\ndb: c", "#old: x\n# user = a\nweb: a  b\n# Note: x\n user = a\ndb: c",
 		},
 		`web daemon x1 : a 'b # c' \\; db daemon x1 : c`: {"web: a 'b \\\n# c' \\\\\ndb: c"},
 	} {
@@ -115,6 +115,7 @@ func TestRefusals(t *testing.T) {
 		{"web: a\n  restart = nevr", `did you mean "never"?`},
 		{"#web: a\n  user = app\ndb: b", "Procfile:2: this setting stands under the entry that is commented out at Procfile:1"},
 		{"db: b\n# web[x2]: a\n  user = app", "commented out at Procfile:2"},
+		{"db: b\n// old@daily: a\n  user = app", "commented out at Procfile:2"},
 		{"stop-timeout: 5\nweb: a", "write stop-timeout ="},
 		{"web: a\n  env DB SECRET", "env = NAME=value"},
 		{"web: a\n  env = A=1 B=SECRET", "one variable or several"},

@@ -3,7 +3,9 @@ package procfile
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
+	"unicode"
 
 	"tend/internal/cronexpr"
 	"tend/internal/suggest"
@@ -44,7 +46,7 @@ func (b *builder) readDocument(name, text string) (doc document) {
 		at := b.newPlace(fmt.Sprint(name, ":", number), trimmed)
 		i := separator(trimmed)
 		switch words := strings.Fields(trimmed); {
-		case trimmed[0] == '#':
+		case trimmed[0] == '#' || strings.HasPrefix(trimmed, "//"):
 			disabled, disabledIndent = at, indent
 			continue
 		case words[0] == "env" && len(words) > 1 && 'A' <= words[1][0] && words[1][0] <= 'Z': // the line may hold a secret
@@ -153,11 +155,22 @@ func startsWithSchedule(text string) bool {
 }
 
 // looksLikeEntry is stricter than the grammar, for text that need not be one:
-// "web[x2]: cmd" does, and neither "app:wsgi" nor "TODO: this".
+// "web[x2]: cmd" does, and "app:wsgi" does not.
 func looksLikeEntry(text string) bool {
 	head, _, ok := strings.Cut(text, ": ")
-	name, _, _ := strings.Cut(head, "[")
-	return ok && isName(name) && name[0] != '-' && name == strings.ToLower(name)
+	if !ok || strings.HasPrefix(head, "-") {
+		return false
+	}
+	_, err := parseHeader(head, "")
+	return err == nil
+}
+
+// hidesEntry reports whether a comment is an entry that is switched off, not prose.
+func hidesEntry(comment string) bool {
+	text := strings.TrimLeft(comment, "#/ \t")
+	label, _, _ := strings.Cut(text, ":")
+	return looksLikeEntry(text) && !unicode.IsUpper(rune(text[0])) &&
+		!slices.Contains([]string{"note", "todo", "fixme", "see", "why", "warning", "example", "default", "renovate"}, label)
 }
 
 // logicalLines yields each line that says something, joined with the lines that
@@ -176,9 +189,10 @@ func logicalLines(text string) iter.Seq2[int, string] {
 				continue
 			}
 			// A \ that an edit has left behind does not swallow the next entry or setting.
-			key, _, isSetting := strings.Cut(trimmed, " = ")
+			words := strings.Fields(trimmed)
+			isSetting := len(words) > 1 && words[1][0] == '=' && findSetting(words[0]) != nil
 			unindented := strings.HasPrefix(line, trimmed)
-			if !continues || quote == 0 && (isSetting && findSetting(key) != nil || unindented && (afterComment || looksLikeEntry(line))) {
+			if !continues || quote == 0 && (isSetting || unindented && (afterComment || looksLikeEntry(line))) {
 				if strings.TrimSpace(joined.String()) != "" && !yield(first, joined.String()) {
 					return
 				}
@@ -194,7 +208,7 @@ func logicalLines(text string) iter.Seq2[int, string] {
 					quote = 0
 				}
 				joined.WriteString(line)
-			} else if looksLikeEntry(strings.TrimLeft(trimmed, "# \t")) {
+			} else if hidesEntry(trimmed) {
 				joined.WriteString(line)
 			}
 		}

@@ -43,8 +43,10 @@ func Parse(line string) (Command, error) {
 	line = strings.TrimLeft(line, " \t")
 	s := scanner{rest: line}
 	var c Command
-	for s.rest != "" && s.rest[0] != '#' {
-		if op := s.rest[:len(s.rest)-len(strings.TrimLeft(s.rest, operators))]; op != "" {
+	for s.rest != "" && (s.rest[0] != '#' || strings.Contains(s.rest, "\n")) { // a flag can give several lines
+		if s.rest[0] == '#' {
+			s.takeUntil("\n")
+		} else if op := s.rest[:len(s.rest)-len(strings.TrimLeft(s.rest, operators))]; op != "" {
 			s.needsShell(s.take(len(op)))
 		} else {
 			c.words = append(c.words, s.unquoted(" \t"+operators))
@@ -80,7 +82,7 @@ func parseArray(line string) (c Command, ok bool, err error) {
 	err = decoder.Decode(&argv)
 	source, after := line[:decoder.InputOffset()], strings.TrimSpace(line[decoder.InputOffset():])
 	if err != nil || after != "" && after[0] != '#' {
-		first, _, _ := strings.Cut(strings.TrimSpace(inner), " ")
+		first := append(strings.Fields(inner), "")[0]
 		meant := strings.IndexAny(inner, `"'`) == 0 || strings.HasSuffix(first, ",")
 		return c, meant, errors.New(`not a JSON array of strings; write it as ["program", "argument"]`)
 	}

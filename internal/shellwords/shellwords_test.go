@@ -49,7 +49,7 @@ func TestSimpleCommands(t *testing.T) {
 
 func TestConstructsThatNeedAShell(t *testing.T) {
 	for line, want := range map[string]string{
-		"a && b": "&&", "a|b": "|", "a; b": ";", "a > f": ">", "a 2>&1": ">&", "a &": "&", "(a)": "(",
+		"a && b": "&&", "a|b": "|", "a; b": ";", "a > f": ">", "a 2>&1": ">&", "a &": "&", "a # it's\nb": "\n", "(a)": "(",
 		"a *.txt": "*", "a ~/x": "~", "P=~/x a": "~", "a $(b)": "$(", "a `b`": "`", "a $1": "$1", `a "$$"`: "$$",
 		"a ${A%x}": "this form of ${…}", "a $RANDOM": "$RANDOM", "cd /x": "cd", "X=1 exit 3": "exit", "! a": "!",
 		"X=1": "an assignment with no command", `echo 'a\n'`: "echo", "exec -a x y": "exec", `[ "$A" = 1 ] && b`: "[",
@@ -153,7 +153,7 @@ func TestAgreesWithSh(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{`A=1 exec env B=2 app "${A:-x}" 'y' \z # c`, `["a","b"]`, "a $(b `c`) && d"} {
+	for _, seed := range []string{`A=1 exec env B=2 app "${A:-x}" 'y' \z # c`, `["a","b"]`, "a $(b `c`) && d", "[0,\n#"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
