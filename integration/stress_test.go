@@ -72,9 +72,9 @@ func TestRestartsLeakNothing(t *testing.T) {
 		defer b.run("tend scale d=0 probed=0", 0, "")
 		return [3]int{b.descriptors(), b.figure("Threads"), b.figure("RssAnon")}
 	}
-	before := measure(1000)
+	before := measure(3000) // by when the heap has reached its working size
 	b.inside("tend", "scale", "d=100", "probed=5").Run()
-	after := measure(scaled(4000, 100000))
+	after := measure(scaled(7000, 100000))
 	t.Logf("descriptors, threads and KiB went from %v to %v", before, after)
 	if after[0] > before[0]+1 || after[0] < before[0]-1 || !raced && (after[1] > 10 || after[2] > before[2]+1500) { // the last client may not have left
 		t.Fail()
