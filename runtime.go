@@ -12,12 +12,15 @@ import (
 // Threads for all that can block at once, beside the one that runs Go code.
 const (
 	wrapThreads      = 2 // the wait for signals, and a short call
-	superviseThreads = 5 // those, the poller, and a write to each of stdout and stderr
+	superviseThreads = 6 // those, the poller, a write to each of stdout and stderr, and a second short call
 )
 
 // confineRuntime makes now every thread that tend will need. The Go runtime
 // dies when it cannot make one, as it cannot once children have used up the
 // pids limit. It never ends an idle thread, so Pdeathsig is safe on any of them.
+//
+// The runtime has no hard limit to set: on a starved CPU, several short calls can
+// be stuck at once, and it then makes a thread for each that the spares do not cover.
 func confineRuntime(threads int) {
 	runtime.GOMAXPROCS(1)
 	var parked, released sync.WaitGroup

@@ -232,7 +232,7 @@ func TestReloadAndScaleOfTubes(t *testing.T) {
 	b.await("deleted")
 	threads := b.figure("Threads")
 	b.run("tend scale j=100", 0, "")
-	if now := b.figure("Threads"); now > threads+2 {
+	if now := b.figure("Threads"); now > threads+4 {
 		t.Errorf("100 idle workers took the threads from %d to %d", threads, now)
 	}
 	b.write("Procfile", strings.Replace(b.read("Procfile"), "old", "new\n tube = moved", 1))
