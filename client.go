@@ -139,7 +139,7 @@ func defineList(*flags) action {
 		table := newTable(os.Stdout)
 		fmt.Fprintln(table, "NAME\tPID\tSOCKET\tPROCFILE")
 		for _, t := range findTends() {
-			if r, err := t.status(nil); err == nil {
+			if r, err := t.report(nil); err == nil {
 				fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", r.Name, r.PID, t.address, cmp.Or(strings.Join(r.Procfiles, " "), "-"))
 			}
 		}

@@ -40,10 +40,7 @@ func responseTo(err error) response {
 	if err == nil {
 		return response{}
 	}
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		return response{Status: exit.status, Error: err.Error()}
-	}
-	return response{Status: 1, Error: err.Error()}
+	return response{Status: statusOf(err, 1), Error: err.Error()}
 }
 
 // socketPrefix starts the abstract name of every tend in this PID namespace.

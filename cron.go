@@ -103,7 +103,7 @@ func (s *supervisor) fireBeside(in *instance) (*instance, error) {
 	if busy >= maxOverlap {
 		return nil, fmt.Errorf("%s has %d runs going, which is the limit", in.tag, busy)
 	}
-	twin := s.addInstance(in.entry, in.number)
+	twin := in.entry.addInstance(in.number)
 	twin.overlap, twin.due, twin.want, twin.definition = true, true, in.want, in.definition
 	return twin, nil
 }

@@ -38,14 +38,15 @@ type entry struct {
 
 // boot takes on the first plan.
 func (s *supervisor) boot(plan *procfile.Plan) error {
-	s.children, s.listeners = map[int]func(unix.WaitStatus){}, map[string]*listener{}
+	s.children, s.listeners = map[int]func(unix.WaitStatus){}, map[string]*os.File{}
 	s.readClock()
 	if err := s.openListeners(plan); err != nil {
 		return err
 	}
 	s.plan = plan
 	if plan.Logger != nil {
-		s.logger = s.addInstance(&entry{definition: definition{Entry: plan.Logger, plan: plan}, cleared: true}, 1)
+		logger := &entry{definition: definition{Entry: plan.Logger, plan: plan}, cleared: true}
+		s.logger = logger.addInstance(1)
 		s.logger.tag, s.logger.booting = "logger", true
 		s.start(s.logger)
 	}
@@ -160,19 +161,19 @@ func (s *supervisor) resize(e *entry, count int) (changed []*instance) {
 	for n := highest + 1; n <= count; n++ {
 		// One that is still ending is taken back, or two runs would share a number.
 		if i := slices.IndexFunc(leaving, func(in *instance) bool { return in.number == n && !in.overlap }); i >= 0 {
-			s.revive(leaving[i])
+			leaving[i].revive()
 			changed = append(changed, leaving[i])
 		} else {
-			changed = append(changed, s.addInstance(e, n))
+			changed = append(changed, e.addInstance(n))
 		}
 	}
 	s.again()
 	return changed
 }
 
-func (s *supervisor) addInstance(e *entry, n int) *instance {
+func (e *entry) addInstance(n int) *instance {
 	in := &instance{entry: e, number: n, tag: e.Name + "." + strconv.Itoa(n)}
-	s.revive(in)
+	in.revive()
 	e.instances = append(e.instances, in)
 	return in
 }

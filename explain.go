@@ -68,7 +68,7 @@ func readHead(path string) []byte {
 }
 
 // elfLoader returns the PT_INTERP of an ELF file for this CPU. Package
-// debug/elf would add a tenth to the binary.
+// debug/elf is left out for its size.
 func elfLoader(head []byte) string {
 	if len(head) < 64 || string(head[:4]) != "\x7fELF" {
 		return ""

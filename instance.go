@@ -114,8 +114,8 @@ func (in *instance) ready() bool {
 
 func (in *instance) gaveUp() bool { return in.state() == failed && in.entry.Kind != procfile.Cron }
 
-// revive wants the instance up, as the plan now has it and with a clean slate.
-func (s *supervisor) revive(in *instance) {
+// revive wants the instance up, with its entry's definition and a clean slate.
+func (in *instance) revive() {
 	in.definition = in.entry.definition
 	in.want, in.resting, in.startAt = up, waiting, time.Time{}
 	in.failures, in.leftBehind, in.trouble = 0, nil, ""
@@ -209,9 +209,6 @@ func (s *supervisor) start(in *instance) {
 }
 
 func (s *supervisor) notStarted(in *instance, err error) *outcome {
-	in.last = &outcome{status: statusCannotExecute, failed: true, text: "cannot start: " + err.Error(), at: s.now}
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		in.last.status = exit.status
-	}
+	in.last = &outcome{status: statusOf(err, statusCannotExecute), failed: true, text: "cannot start: " + err.Error(), at: s.now}
 	return in.last
 }

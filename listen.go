@@ -17,11 +17,8 @@ import (
 	"tend/internal/procfile"
 )
 
-// A listener is a socket that tend holds for an entry, and never accepts on.
-// While no instance does either, connections wait in its backlog.
-type listener struct{ file *os.File }
-
-// openListeners opens those of plan that are not open already.
+// openListeners opens the sockets of plan that are not open already. tend holds
+// them and never accepts: while no instance does either, connections wait.
 func (s *supervisor) openListeners(plan *procfile.Plan) error {
 	for _, e := range plan.Entries {
 		if e.Listen == nil || s.listeners[e.Listen.Addr] != nil {
@@ -31,14 +28,14 @@ func (s *supervisor) openListeners(plan *procfile.Plan) error {
 		if err != nil {
 			return fmt.Errorf("%s: %s cannot listen on %s: %w", e.Where, e.Name, e.Listen.Shown, rootCause(err))
 		}
-		s.listeners[e.Listen.Addr] = &listener{file}
+		s.listeners[e.Listen.Addr] = file
 	}
 	return nil
 }
 
 // closeUnusedListeners closes those that no definition has any more.
 func (s *supervisor) closeUnusedListeners() {
-	used := map[*listener]bool{}
+	used := map[*os.File]bool{}
 	for _, e := range s.entries {
 		used[e.listener], used[e.next.listener] = true, true
 		for _, in := range e.instances {
@@ -47,7 +44,7 @@ func (s *supervisor) closeUnusedListeners() {
 	}
 	for address, l := range s.listeners {
 		if !used[l] {
-			l.file.Close()
+			l.Close()
 			delete(s.listeners, address)
 		}
 	}

@@ -52,11 +52,7 @@ func (s *supervisor) conclude(r *run, end *outcome) {
 	default:
 		next = s.planRestart(r, bad)
 	}
-	if bad || r.leftBehind != nil {
-		s.warn("%s %s%s", in.tag, end.text, next)
-	} else {
-		s.notice("%s %s%s", in.tag, end.text, next)
-	}
+	s.tell(bad || r.leftBehind != nil, "%s %s%s", in.tag, end.text, next)
 	if r.dismissed || e.Kind == procfile.Cron {
 		return
 	}

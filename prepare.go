@@ -16,7 +16,7 @@ import (
 type definition struct {
 	*procfile.Entry
 	plan     *procfile.Plan
-	listener *listener
+	listener *os.File
 }
 
 // prepare resolves what is left open until each start of instance n: the env

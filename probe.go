@@ -104,7 +104,7 @@ func (s *supervisor) advanceProbes(r *run) {
 	if probe.Exec != nil && !s.takeTurn(r.instance) {
 		return
 	}
-	r.probeAt = (time.Time{})
+	r.probeAt = time.Time{}
 	if probe.Notify {
 		return
 	}

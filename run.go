@@ -14,7 +14,7 @@ import (
 // onces, cron jobs and tube jobs are all runs.
 type run struct {
 	instance *instance
-	spec     *procfile.Entry // as it was started, whatever a reload has done since
+	spec     *procfile.Entry // a reload replaces it only if a new start would be the same
 	pid      int             // of the leader, and so the group's number
 
 	startedAt, readyAt, exitedAt time.Time
@@ -82,7 +82,7 @@ func (s *supervisor) startRun(in *instance, stdin int, extra ...string) error {
 	}
 	l.files = []uintptr{uintptr(stdin), stdout, stderr}
 	if held := in.definition.listener; held != nil {
-		l.files = append(l.files, held.file.Fd())
+		l.files = append(l.files, held.Fd())
 	}
 	if r.pid, err = s.spawn(l, func(status unix.WaitStatus) { s.leaderExited(r, status) }); err != nil {
 		r.closeNotify()

@@ -55,11 +55,7 @@ func (s *supervisor) requestStop(why string) {
 // beginStop ends everything in order, by stop-timeout.
 func (s *supervisor) beginStop(status int, why string) {
 	if s.shutdown == nil {
-		if status == 0 {
-			s.notice("stopping: %s", why)
-		} else {
-			s.warn("stopping: %s", why)
-		}
+		s.tell(status != 0, "stopping: %s", why)
 		s.windDown(status, why)
 	}
 	s.shutdown.deadline = earlier(s.shutdown.deadline, s.now.Add(s.shutdown.timeout))

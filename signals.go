@@ -11,40 +11,34 @@ import (
 	"tend/internal/procfile"
 )
 
-// A signalCatcher turns signals into values on one channel. Unwanted signals
-// are caught too, never ignored: children would inherit that.
-type signalCatcher struct{ caught chan syscall.Signal }
-
-var commonSignals = []syscall.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGCHLD, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH}
-
-// catchCommonSignals gives each a queue of its own. Package signal drops what
-// does not fit, and this way a storm of others cannot push out a TERM.
-func catchCommonSignals() *signalCatcher {
-	c := &signalCatcher{make(chan syscall.Signal)}
-	for _, sig := range commonSignals {
-		c.queue(1, sig)
+// catchSignals turns every signal that can be caught into a value on one channel.
+// Unwanted ones are caught too, never ignored: children would inherit that.
+//
+// Package signal drops what does not fit, so the common signals have a queue
+// each, and a storm of others cannot push out a TERM.
+func catchSignals() <-chan syscall.Signal {
+	caught := make(chan syscall.Signal)
+	addQueue := func(size int, sigs ...os.Signal) {
+		queue := make(chan os.Signal, size)
+		signal.Notify(queue, sigs...)
+		go func() {
+			for sig := range queue {
+				caught <- sig.(syscall.Signal)
+			}
+		}()
 	}
-	return c
-}
-
-func (c *signalCatcher) catchTheRest() {
+	common := []syscall.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGCHLD, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH}
+	for _, sig := range common {
+		addQueue(1, sig)
+	}
 	var rest []os.Signal
 	for sig := syscall.Signal(1); sig <= procfile.RTMax; sig++ {
-		if procfile.Receivable(sig) && !slices.Contains(commonSignals, sig) {
+		if procfile.Receivable(sig) && !slices.Contains(common, sig) {
 			rest = append(rest, sig)
 		}
 	}
-	c.queue(2*len(rest), rest...)
-}
-
-func (c *signalCatcher) queue(size int, sigs ...os.Signal) {
-	queue := make(chan os.Signal, size)
-	signal.Notify(queue, sigs...)
-	go func() {
-		for sig := range queue {
-			c.caught <- sig.(syscall.Signal)
-		}
-	}()
+	addQueue(2*len(rest), rest...)
+	return caught
 }
 
 // A terminal is one of tend's own descriptors that is a terminal.

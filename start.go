@@ -65,22 +65,21 @@ func defineStart(f *flags) action {
 	newLoader := defineLoader(f)
 	return func(names []string) error {
 		shedCores()
-		signals := catchCommonSignals()
+		signals := catchSignals()
 		confineRuntime(superviseThreads)
 		keepHeapSmall()
-		signals.catchTheRest()
 		loader, err := newLoader(names)
 		if err != nil {
 			return err
 		}
-		plan, err := loadUnlessStopped(loader, signals.caught)
+		plan, err := loadUnlessStopped(loader, signals)
 		if plan == nil {
 			return err
 		}
 		if err := refuseSecondStart(plan); err != nil {
 			return err
 		}
-		return supervise(loader, plan, signals.caught)
+		return supervise(loader, plan, signals)
 	}
 }
 
@@ -118,7 +117,7 @@ func refuseSecondStart(plan *procfile.Plan) error {
 		if t.pid != 1 {
 			continue
 		}
-		running, err := t.status(nil)
+		running, err := t.report(nil)
 		if err == nil && slices.ContainsFunc(running.Procfiles, func(path string) bool {
 			return slices.ContainsFunc(plan.Files, func(ours string) bool { return sameFile(os.Stat, path, ours) })
 		}) {

@@ -11,9 +11,8 @@ import (
 	"time"
 )
 
-// status asks for a report, and adds what each group uses. That is read here, as
-// a walk over /proc is no work for PID 1.
-func (t *remote) status(names []string) (*report, error) {
+// report asks for a report as the server has it, without what the groups use.
+func (t *remote) report(names []string) (*report, error) {
 	conn, err := t.connect()
 	if err != nil {
 		return nil, err
@@ -22,6 +21,16 @@ func (t *remote) status(names []string) (*report, error) {
 	r, err := send(conn, request{"status", names})
 	if r == nil {
 		return nil, cmp.Or(err, errors.New("tend sent no report"))
+	}
+	return r, nil
+}
+
+// status adds to a report what each group uses. That is read here, as a walk
+// over /proc is no work for PID 1.
+func (t *remote) status(names []string) (*report, error) {
+	r, err := t.report(names)
+	if err != nil {
+		return nil, err
 	}
 	byGroup := map[int]*instanceReport{}
 	for i := range r.Instances {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"sync"
 	"syscall"
@@ -45,7 +46,7 @@ type supervisor struct {
 	ordered    []*entry // the same, each behind those that it is after
 	logger     *instance
 	children   map[int]func(unix.WaitStatus) // by pid: what to do when it ends
-	listeners  map[string]*listener          // by address
+	listeners  map[string]*os.File           // by address
 	tasks      []*task
 	tasksAsked int
 	shutdown   *shutdown
@@ -144,15 +145,15 @@ func (s *supervisor) spawn(l *launch, ended func(unix.WaitStatus)) (pid int, err
 	return pid, err
 }
 
-// notice tells of the ordinary course of things, unless notices are off.
-func (s *supervisor) notice(format string, args ...any) {
-	if s.plan.Notices {
-		s.warn(format, args...)
+// tell says what is bad news always, and anything else unless notices are off.
+func (s *supervisor) tell(bad bool, format string, args ...any) {
+	if bad || s.plan.Notices {
+		s.say(fmt.Sprintf(format, args...))
 	}
 }
 
-// warn tells of what the operator must know.
-func (s *supervisor) warn(format string, args ...any) { s.say(fmt.Sprintf(format, args...)) }
+func (s *supervisor) notice(format string, args ...any) { s.tell(false, format, args...) }
+func (s *supervisor) warn(format string, args ...any)   { s.tell(true, format, args...) }
 
 // brief rounds a duration to what a reader cares about.
 func brief(d time.Duration) time.Duration {

@@ -123,7 +123,7 @@ func (s *supervisor) replace(t *task, instances []*instance) step {
 			tried[in.entry] = true
 			if in.want != gone {
 				s.dismiss(in, up)
-				s.revive(in)
+				in.revive()
 				in.onTrial = true
 			}
 			return s.awaitUp(in, hold), nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -47,8 +48,7 @@ func defineTop(f *flags) action {
 			return usageError("top needs a terminal; use docker exec -it, or tend status")
 		}
 		// Every signal is caught, so that none can leave the terminal as top has it.
-		signals := catchCommonSignals()
-		signals.catchTheRest()
+		signals := catchSignals()
 		keyByKey := *saved
 		keyByKey.Lflag &^= unix.ICANON | unix.ECHO
 		keyByKey.Cc[unix.VMIN], keyByKey.Cc[unix.VTIME] = 1, 0
@@ -60,7 +60,7 @@ func defineTop(f *flags) action {
 	}
 }
 
-func watchTop(t *remote, signals *signalCatcher) error {
+func watchTop(t *remote, signals <-chan syscall.Signal) error {
 	quit := make(chan struct{})
 	go func() {
 		defer close(quit)
@@ -75,7 +75,7 @@ func watchTop(t *remote, signals *signalCatcher) error {
 		select {
 		case <-quit:
 			return nil
-		case sig := <-signals.caught:
+		case sig := <-signals:
 			if sig != unix.SIGWINCH && sig != unix.SIGCONT {
 				return nil
 			}

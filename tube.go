@@ -219,11 +219,7 @@ func (ev verdictLanded) apply(s *supervisor) {
 		in.jobs = map[procfile.JobAction]int{}
 	}
 	in.jobs[action]++
-	if j.bad || ev.err != nil {
-		s.warn("%s job %d %s; %s", in.tag, j.ID, j.ending, result)
-	} else {
-		s.notice("%s job %d %s; %s", in.tag, j.ID, j.ending, result)
-	}
+	s.tell(j.bad || ev.err != nil, "%s job %d %s; %s", in.tag, j.ID, j.ending, result)
 }
 
 func (ev workerEnded) apply(s *supervisor) {

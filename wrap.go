@@ -86,17 +86,16 @@ func wrap(args []string) error {
 	}
 
 	shedCores()
-	signals := catchCommonSignals()
+	signals := catchSignals()
 	confineRuntime(wrapThreads)
-	signals.catchTheRest()
 	if err := w.start(f.program); err != nil {
 		return hintAtCommand(err, args, f.program[0])
 	}
 	for w.ended == nil {
-		w.handle(<-signals.caught)
+		w.handle(<-signals)
 	}
 	w.passTerminal(w.child, unix.Getpgrp())
-	w.sweep(signals.caught, timeout.Kill)
+	w.sweep(signals, timeout.Kill)
 	if status := exitStatus(*w.ended); !w.successes[status] {
 		return &exitError{status: status}
 	}

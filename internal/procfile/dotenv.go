@@ -13,7 +13,14 @@ const (
 	maxVariables = 10000         // in one file
 )
 
-var errValueTooLong = errors.New("the value is over the 128 KiB that Linux allows")
+// expandVariable returns what a variable is to be set to.
+func expandVariable(v shellwords.Value, env Env) (string, error) {
+	value, err := v.Expand(env.Lookup)
+	if err == nil && len(value) > maxValueSize {
+		err = errors.New("the value is over the 128 KiB that Linux allows")
+	}
+	return value, err
+}
 
 // readDotenv passes each NAME=value of a .env file to set. ${V} is looked up
 // in env as it then stands. No problem quotes the file, which holds secrets.
@@ -55,10 +62,7 @@ func readVariable(text, line string, env *Env) (pair, rest string, err error) {
 	parsed, rest, err := shellwords.ReadValue(text[len(left)+1:], shellwords.BracedOnly)
 	var value string
 	if err == nil {
-		value, err = parsed.Expand(env.Lookup)
-	}
-	if err == nil && len(value) > maxValueSize {
-		err = errValueTooLong
+		value, err = expandVariable(parsed, *env)
 	}
 	if err != nil {
 		return "", rest, fmt.Errorf("%s: %w", words[0], err)

@@ -47,15 +47,6 @@ func (env *Env) Set(pairs ...string) {
 	}
 }
 
-// Unset removes variables.
-func (env *Env) Unset(names ...string) {
-	for _, name := range names {
-		if i, ok := env.find(name); ok {
-			*env = slices.Delete(*env, i, i+1)
-		}
-	}
-}
-
 // A variable is one env setting.
 type variable struct {
 	name  string
@@ -126,10 +117,7 @@ func (p *Plan) baseEnviron(e *Entry, n int) Env {
 
 func (e *Entry) setVariables(env *Env) error {
 	for _, v := range e.env {
-		value, err := v.value.Expand(env.Lookup)
-		if err == nil && len(value) > maxValueSize {
-			err = errValueTooLong
-		}
+		value, err := expandVariable(v.value, *env)
 		if err != nil {
 			return fmt.Errorf("env %s: %w", v.name, err)
 		}
