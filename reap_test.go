@@ -20,7 +20,7 @@ func TestKillIsGuarded(t *testing.T) {
 		{"one process", 7, os.Getpid(), nil},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if got := (&linux{self: c.self}).Kill(c.pid, 0); got != c.want {
+			if got := (&kernel{self: c.self}).Kill(c.pid, 0); got != c.want {
 				t.Errorf("kill(%d): got %v, want %v", c.pid, got, c.want)
 			}
 		})

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/tty"
+	"tend/internal/linux"
 )
 
 // separateStdout leaves stderr to the box, and returns stdout to read or not.
@@ -195,7 +195,7 @@ func TestEveryKindOfStdoutMayStall(t *testing.T) {
 			return must(syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0))
 		}},
 		"terminal": {ends: func() [2]int {
-			terminal := must(tty.OpenPTY())
+			terminal := must(linux.OpenPTY())
 			terminal.Reset()
 			return [2]int{terminal.Master, terminal.Slave}
 		}},

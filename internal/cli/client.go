@@ -9,11 +9,10 @@ import (
 
 	"tend/internal/control"
 	"tend/internal/exit"
-	"tend/internal/getopt"
 )
 
 // defineRemote declares the flags that choose a tend, and returns what finds it.
-func (c *CLI) defineRemote(f *getopt.Flags) func() (*control.Remote, error) {
+func (c *CLI) defineRemote(f *Flags) func() (*control.Remote, error) {
 	var name, socket string
 	f.Text(&name, "--name", "NAME", "which tend (PID 1, or else the only one)")
 	f.Text(&socket, "--socket", "PATH", "or its socket")
@@ -30,7 +29,7 @@ func (c *CLI) defineRemote(f *getopt.Flags) func() (*control.Remote, error) {
 }
 
 // defineRequest serves each command that only passes its words on.
-func (c *CLI) defineRequest(f *getopt.Flags) action {
+func (c *CLI) defineRequest(f *Flags) action {
 	find := c.defineRemote(f)
 	return func(args []string) error {
 		t, err := find()
@@ -81,7 +80,7 @@ func printable(text string) string {
 	return out.String()
 }
 
-func (c *CLI) defineList(*getopt.Flags) action {
+func (c *CLI) defineList(*Flags) action {
 	return func([]string) error {
 		table := newTable(os.Stdout)
 		fmt.Fprintln(table, "NAME\tPID\tSOCKET\tPROCFILE")

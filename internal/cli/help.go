@@ -8,12 +8,11 @@ import (
 	"strings"
 
 	"tend/internal/exit"
-	"tend/internal/getopt"
+	"tend/internal/phrase"
 	"tend/internal/procfile"
-	"tend/internal/suggest"
 )
 
-func (c *CLI) defineHelp(*getopt.Flags) action {
+func (c *CLI) defineHelp(*Flags) action {
 	return func(args []string) error {
 		switch {
 		case len(args) == 0:
@@ -23,7 +22,7 @@ func (c *CLI) defineHelp(*getopt.Flags) action {
 		case c.Has(args[0]):
 			return c.Run(args[0], []string{"-h"})
 		}
-		return exit.Usagef("no command is called %q%s", args[0], suggest.Hint(args[0], append(c.Names(), "wrap")))
+		return exit.Usagef("no command is called %q%s", args[0], phrase.Hint(args[0], append(c.Names(), "wrap")))
 	}
 }
 
@@ -44,6 +43,7 @@ Commands:
 }
 
 func (c *CLI) explainWrap() error {
+	_, f := tendOptions()
 	table := newTable(os.Stdout)
 	fmt.Fprintf(table, `Usage: tend [flags] [--] PROGRAM…
 
@@ -54,11 +54,11 @@ Flags:
 %s
 Example:
   tend -- node server.js
-`, c.WrapHelp())
+`, f.Help())
 	return table.Flush()
 }
 
-func (c *command) explain(f *getopt.Flags) error {
+func (c *command) explain(f *Flags) error {
 	table := newTable(os.Stdout)
 	fmt.Fprintf(table, "%s\n\n%s.\n", strings.TrimSpace("Usage: tend "+c.name+" [flags] "+c.args), c.summary)
 	if f.Help() != "" {

@@ -10,10 +10,9 @@ import (
 
 	"tend/internal/cronexpr"
 	"tend/internal/exit"
-	"tend/internal/getopt"
 )
 
-func (c *CLI) defineNext(f *getopt.Flags) action {
+func (c *CLI) defineNext(f *Flags) action {
 	countText, fromText := "5", time.Now().Format(time.RFC3339)
 	zoneName := cmp.Or(os.Getenv("TEND_TIMEZONE"), os.Getenv("TZ"))
 	f.Text(&countText, "-n", "N", "how many times (5)")

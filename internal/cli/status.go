@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"tend/internal/control"
-	"tend/internal/getopt"
 	"tend/internal/phrase"
 	"tend/internal/proctree"
 )
@@ -34,7 +33,7 @@ func status(t *control.Remote, names []string) (*control.Report, error) {
 	return r, nil
 }
 
-func (c *CLI) defineStatus(f *getopt.Flags) action {
+func (c *CLI) defineStatus(f *Flags) action {
 	var asJSON bool
 	f.Toggle(&asJSON, "--json", "print JSON")
 	find := c.defineRemote(f)

@@ -14,9 +14,7 @@ import (
 
 	"tend/internal/control"
 	"tend/internal/exit"
-	"tend/internal/getopt"
-	"tend/internal/signals"
-	"tend/internal/tty"
+	"tend/internal/linux"
 )
 
 const (
@@ -42,7 +40,7 @@ type topView struct {
 	histories map[string]*history
 }
 
-func (c *CLI) defineTop(f *getopt.Flags) action {
+func (c *CLI) defineTop(f *Flags) action {
 	find := c.defineRemote(f)
 	return func([]string) error {
 		t, err := find()
@@ -50,11 +48,11 @@ func (c *CLI) defineTop(f *getopt.Flags) action {
 			return err
 		}
 		saved, err := unix.IoctlGetTermios(0, unix.TCGETS)
-		if err != nil || !tty.Terminal(1).Works() {
+		if err != nil || !linux.Terminal(1).Works() {
 			return exit.Usagef("top needs a terminal; use docker exec -it, or tend status")
 		}
 		// Every signal is caught, so that none can leave the terminal as top has it.
-		caught := signals.Catch()
+		caught := linux.CatchSignals()
 		keyByKey := *saved
 		keyByKey.Lflag &^= unix.ICANON | unix.ECHO
 		keyByKey.Cc[unix.VMIN], keyByKey.Cc[unix.VTIME] = 1, 0

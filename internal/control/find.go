@@ -11,7 +11,6 @@ import (
 
 	"tend/internal/exit"
 	"tend/internal/phrase"
-	"tend/internal/suggest"
 )
 
 // ErrNotRunning says that this container has no tend to ask.
@@ -69,7 +68,7 @@ func choose(all []*Remote, name string) (*Remote, error) {
 	tends := all
 	if name != "" {
 		if tends = filter(all, func(t *Remote) bool { return t.Name == name }); len(tends) == 0 {
-			return nil, fmt.Errorf("no tend is named %q%s", name, suggest.Hint(name, namesOf(all)))
+			return nil, fmt.Errorf("no tend is named %q%s", name, phrase.Hint(name, namesOf(all)))
 		}
 	}
 	tends = prefer(tends, func(t *Remote) bool { return t.refusal == nil })

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"tend/internal/suggest"
+	"tend/internal/phrase"
 )
 
 // minInterval is the shortest interval that @every takes.
@@ -102,7 +102,7 @@ func parseMacro(name string, args []string) (Schedule, error) {
 	i := slices.Index(macroNames, name)
 	switch {
 	case i < 0:
-		return Schedule{}, fmt.Errorf("unknown macro %s%s", name, suggest.Hint(name, macroNames))
+		return Schedule{}, fmt.Errorf("unknown macro %s%s", name, phrase.Hint(name, macroNames))
 	case name == "@every":
 		every, err := ParseDuration(strings.Join(args, " "))
 		if err != nil || every < minInterval {

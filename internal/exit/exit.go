@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sys/unix"
+	"tend/internal/linux"
 
-	"tend/internal/signals"
+	"golang.org/x/sys/unix"
 )
 
 // Exit statuses, as shells use them.
@@ -57,7 +57,7 @@ func Status(status unix.WaitStatus) int {
 // Describe completes a sentence about a process that has ended.
 func Describe(status unix.WaitStatus) string {
 	if status.Signaled() {
-		return "was killed by " + signals.Name(status.Signal())
+		return "was killed by " + linux.SignalName(status.Signal())
 	}
 	return fmt.Sprint("exited with status ", status.ExitStatus())
 }

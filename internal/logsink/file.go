@@ -8,10 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/epoll"
+	"tend/internal/linux"
 	"tend/internal/raw"
 	"tend/internal/threads"
-	"tend/internal/tty"
 )
 
 // A file is tend's stdout or stderr. Its flags are left alone, as other
@@ -20,7 +19,7 @@ type file struct {
 	fd       int
 	name     string
 	write    func(fd int, data []byte) (int, error)
-	writable *epoll.Set
+	writable *raw.Epoll
 	report   func(broken bool, text string)
 
 	lost int  // lines, since a write failed
@@ -40,7 +39,7 @@ func (f *file) chooseWrite() {
 		f.write = raw.Send
 	case kind == unix.S_IFIFO:
 		f.reopen(raw.Write)
-	case tty.Terminal(f.fd).Works() && !isPTYMaster(f.fd):
+	case linux.Terminal(f.fd).Works() && !isPTYMaster(f.fd):
 		f.reopen(writeToTerminal)
 	}
 }

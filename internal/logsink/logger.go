@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/epoll"
 	"tend/internal/raw"
 )
 
@@ -17,7 +16,7 @@ import (
 type Logger struct {
 	r, w     int
 	waker    waker
-	writable *epoll.Set
+	writable *raw.Epoll
 
 	mu      sync.Mutex
 	up      bool   // a logger reads, or is about to

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"tend/internal/linux"
+	"tend/internal/raw"
 
-	"tend/internal/epoll"
-	"tend/internal/tty"
+	"golang.org/x/sys/unix"
 )
 
 // A Sink is the one goroutine that writes to one of tend's own files. It reads
@@ -25,7 +25,7 @@ type Sink struct {
 	logger     atomic.Pointer[Logger]
 	handled    atomic.Uint64 // the Position that it has reached
 	isTerminal bool
-	readable   *epoll.Set // over the sources, the inbox and waker
+	readable   *raw.Epoll // over the sources, the inbox and waker
 	waker      waker
 
 	mu               sync.Mutex // never held across a call that can block
@@ -56,7 +56,7 @@ type Sink struct {
 func New(fd int, name string, report func(broken bool, text string)) (*Sink, error) {
 	eventfd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	s := &Sink{
-		isTerminal: tty.Terminal(fd).Works(),
+		isTerminal: linux.Terminal(fd).Works(),
 		waker:      waker(eventfd),
 		sources:    map[int32]*Source{},
 		file:       file{fd: fd, name: name, report: report},

@@ -6,9 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/fds"
+	"tend/internal/linux"
 	"tend/internal/raw"
-	"tend/internal/tty"
 )
 
 const (
@@ -26,8 +25,8 @@ type Source struct {
 	sink     *Sink
 	label    Label
 	r, w     int
-	public   bool     // any user may open w again
-	terminal *tty.PTY // nil for a pipe
+	public   bool       // any user may open w again
+	terminal *linux.PTY // nil for a pipe
 
 	// Guarded by sink.mu.
 	tail          *Tail    // for what is written from now on
@@ -45,31 +44,27 @@ type Source struct {
 }
 
 // OpenPipe makes a pipe whose lines carry l.
-func (s *Sink) OpenPipe(l Label, claim fds.Claim) (*Source, error) {
+func (s *Sink) OpenPipe(l Label) (*Source, error) {
 	r, w, public, err := raw.OutputPipe()
 	if err != nil {
 		return nil, err
 	}
-	return s.adopt(&Source{label: l, r: r, w: w, public: public}, claim)
+	return s.adopt(&Source{label: l, r: r, w: w, public: public})
 }
 
 // OpenTerminal makes a terminal whose lines carry l.
-func (s *Sink) OpenTerminal(l Label, claim fds.Claim) (*Source, error) {
-	t, err := tty.OpenPTY()
+func (s *Sink) OpenTerminal(l Label) (*Source, error) {
+	t, err := linux.OpenPTY()
 	if err != nil {
 		return nil, err
 	}
-	return s.adopt(&Source{label: l, r: t.Master, w: t.Slave, terminal: t, lines: lineBuffer{trimCR: true}}, claim)
+	return s.adopt(&Source{label: l, r: t.Master, w: t.Slave, terminal: t, lines: lineBuffer{trimCR: true}})
 }
 
-func (s *Sink) adopt(src *Source, claim fds.Claim) (*Source, error) {
+func (s *Sink) adopt(src *Source) (*Source, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	err := claim.Admit(max(src.r, src.w))
-	if err == nil {
-		err = s.readable.Add(src.r, unix.EPOLLIN)
-	}
-	if err != nil {
+	if err := s.readable.Add(src.r, unix.EPOLLIN); err != nil {
 		raw.Close(src.r)
 		raw.Close(src.w)
 		return nil, err

@@ -5,7 +5,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/epoll"
 	"tend/internal/raw"
 )
 
@@ -19,8 +18,8 @@ func (w waker) wake() {
 }
 
 // newSet returns an epoll set that holds w.
-func (w waker) newSet() (*epoll.Set, error) {
-	set, err := epoll.New()
+func (w waker) newSet() (*raw.Epoll, error) {
+	set, err := raw.NewEpoll()
 	if err != nil {
 		return nil, err
 	}

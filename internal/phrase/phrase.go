@@ -1,4 +1,5 @@
-// Package phrase fits values into one-line messages. It knows nothing of tend.
+// Package phrase fits values into one-line messages, and finds what a mistyped
+// word was meant to be. It knows nothing of tend.
 package phrase
 
 import (

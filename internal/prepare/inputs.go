@@ -12,9 +12,9 @@ import (
 type Inputs struct{ setup }
 
 // Start prepares a run as that start did, whatever those files hold by now.
-func (in *Inputs) Start(visit func(what string)) (*Launch, error) {
+func (in *Inputs) Start() (*Launch, error) {
 	s := in.setup
-	s.visit, s.files = visit, slices.Clone(s.files)
+	s.files = slices.Clone(s.files)
 	for i := range s.files {
 		s.files[i].source = new(unix.Stat_t) // its inode may be another file's by now
 	}

@@ -54,12 +54,10 @@ func load(t *testing.T, text string, env ...string) (*procfile.Plan, *procfile.E
 	return plan, plan.Entries[0]
 }
 
-func ignore(string) {}
-
 func start(t *testing.T, text string, env ...string) (*Launch, error) {
 	t.Helper()
 	plan, e := load(t, text, env...)
-	return Start(plan, e, 1, ignore)
+	return Start(plan, e, 1)
 }
 
 func mustStart(t *testing.T, text string, env ...string) *Launch {
@@ -123,7 +121,7 @@ func TestRootLeavesAFolderToTheEntryThatNeedsIt(t *testing.T) {
 	inFolder(t, "mkdir own; chown 2000 own")
 	plan, _ := load(t, "web: /bin/true\n user = 1000\n mkdir = data $PS\nother: /bin/true\n user = 2000\n mkdir = $PS\njob: /bin/true\n user = root\n mkdir = ./data own")
 	for _, e := range plan.Entries {
-		if _, err := Start(plan, e, 1, ignore); err != nil {
+		if _, err := Start(plan, e, 1); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -182,8 +180,8 @@ func TestFailuresAreForeseenAndNameTheirCause(t *testing.T) {
 			inFolder(t, `echo text > in; mkfifo fifo; printf 'a\n${HOST}' > unset; echo '${HOST:?not value}' > advice; truncate -s 5M large`)
 			plan, e := load(t, setting, "V=value")
 			before, _ := filepath.Glob("*")
-			foreseen := Foresee(plan, e, 1, func(*Launch, func(string)) error { return nil }, ignore)
-			_, met := Start(plan, e, 1, ignore)
+			foreseen := Check(plan, e, 1, func(*Launch) error { return nil })
+			_, met := Start(plan, e, 1)
 			for _, err := range []error{foreseen, met} {
 				if !strings.HasPrefix(fmt.Sprint(err), want) || exit.StatusOf(err, 0) != exit.CannotExecute {
 					t.Errorf("got %v with status %d, want %s with 126", err, exit.StatusOf(err, 0), want)
@@ -202,7 +200,7 @@ func TestShortageIsNoFailureOfTheEntry(t *testing.T) {
 	var limit syscall.Rlimit
 	syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
 	syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max})
-	_, err := Start(plan, e, 1, ignore)
+	_, err := Start(plan, e, 1)
 	syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 	if errno, _ := errors.AsType[syscall.Errno](err); errno != syscall.EMFILE || exit.StatusOf(err, 0) != 0 {
 		t.Errorf("got %v with status %d, want EMFILE with none", err, exit.StatusOf(err, 0))
@@ -218,7 +216,7 @@ func TestInstancesShareOnlyAFileThatIsTheSame(t *testing.T) {
 		t.Run(setting, func(t *testing.T) {
 			inFolder(t, "echo '${TEND_ENTRY}' > same; echo '${PORT}' > port")
 			plan, e := load(t, "web[x2]: /bin/true\n port = 80\n template = "+setting)
-			if _, err := Start(plan, e, 2, ignore); fmt.Sprint(err) != want {
+			if _, err := Start(plan, e, 2); fmt.Sprint(err) != want {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		})
@@ -238,7 +236,7 @@ func TestEntriesShareOnlyAFileThatSuitsBoth(t *testing.T) {
 			inFolder(t, "echo '"+c.source+"' > in")
 			const settings = " secret = PW\n template = in out\n"
 			plan, _ := load(t, "web: /bin/true\n"+settings+"other: /bin/true\n"+settings+" "+c.more, "PW=hunter2")
-			if _, err := Start(plan, plan.Entries[1], 1, ignore); !strings.HasPrefix(fmt.Sprint(err), c.want) {
+			if _, err := Start(plan, plan.Entries[1], 1); !strings.HasPrefix(fmt.Sprint(err), c.want) {
 				t.Errorf("got %v, want %s", err, c.want)
 			}
 		})
@@ -263,13 +261,13 @@ func TestFingerprint(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			inFolder(t, "echo text > in; echo secret > pw")
 			plan, e := load(t, settings)
-			started, err := Start(plan, e, 1, ignore, "JOB=7")
+			started, err := Start(plan, e, 1, "JOB=7")
 			if err != nil || !slices.Contains(started.Argv, "7") {
 				t.Fatalf("got %+v and %v, want the extra variable in the command", started, err)
 			}
 			sh(t, "rm -r data; "+c.script)
 			plan, e = load(t, settings+"\n "+c.more)
-			now, err := Command(plan, e, 1, &e.Command, ignore)
+			now, err := Command(plan, e, 1, &e.Command)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -278,17 +276,5 @@ func TestFingerprint(t *testing.T) {
 			}
 			expectFile(t, "data", "missing")
 		})
-	}
-}
-
-func TestEachPathIsVisitedAsWritten(t *testing.T) {
-	inFolder(t, "touch pw in")
-	plan, e := load(t, "template = in $D/out\n mkdir = $D\n secret = PW=pw", "D=data")
-	var got []string
-	if _, err := Start(plan, e, 1, func(what string) { got = append(got, what) }); err != nil {
-		t.Fatal(err)
-	}
-	if want := []string{"secret PW in pw", "mkdir $D", "template in", "template $D/out"}; !slices.Equal(got, want) {
-		t.Errorf("visited %q, want %q", got, want)
 	}
 }

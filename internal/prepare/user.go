@@ -3,15 +3,12 @@ package prepare
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"tend/internal/exit"
 )
@@ -28,31 +25,6 @@ func (a account) uid() uint32 {
 		return uint32(os.Geteuid())
 	}
 	return a.owner.uid
-}
-
-// An owner is whom an entry's folders and files are given to. Nil is nobody in
-// particular: they stay with whoever has them.
-type owner struct{ uid, gid uint32 }
-
-// owns reports whether a file needs no change of owner.
-func (o *owner) owns(stat *unix.Stat_t) bool {
-	return o == nil || stat.Uid == o.uid && stat.Gid == o.gid
-}
-
-// give changes the owner of an open file, for a name of "", or of an open
-// folder, for ".". gVisor refuses the first for what is open with O_PATH.
-func (o *owner) give(fd int, name string) error {
-	if err := unix.Fchownat(fd, name, int(o.uid), int(o.gid), unix.AT_EMPTY_PATH); err != nil {
-		return o.refused(err)
-	}
-	return nil
-}
-
-func (o *owner) refused(err error) error {
-	if err == unix.EPERM {
-		err = fmt.Errorf("%w; tend needs the capability CHOWN, and a mount that lets root use it", err)
-	}
-	return fmt.Errorf("cannot give it to its user: %w", err)
 }
 
 // lookupUser resolves name or uid, then :group or :gid.
@@ -157,4 +129,11 @@ func findID(rows [][]string, key string) (id uint32, row []string, ok bool) {
 func parseID(text string) (uint32, bool) {
 	id, err := strconv.ParseUint(text, 10, 32)
 	return uint32(id), err == nil && id != 1<<32-1
+}
+
+func (s *setup) login(user string) (variables []string, err error) {
+	if os.Geteuid() == 0 {
+		s.account, err = lookupUser(user)
+	}
+	return s.account.variables, err
 }

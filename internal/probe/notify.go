@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/fds"
 	"tend/internal/procfile"
 	"tend/internal/raw"
 	"tend/internal/sock"
@@ -105,7 +104,7 @@ func openMemoryFolder(path string) *folder {
 	var file unix.Stat_t
 	inMemory := unix.Fstatfs(fd, &system) == nil && system.Type == unix.TMPFS_MAGIC
 	open := unix.Fstat(fd, &file) == nil && file.Mode&0o111 == 0o111
-	if !inMemory || !open || unix.Access(path, unix.W_OK) != nil || fds.Daemon.Admit(fd) != nil {
+	if !inMemory || !open || unix.Access(path, unix.W_OK) != nil {
 		unix.Close(fd)
 		return nil
 	}
@@ -115,7 +114,7 @@ func openMemoryFolder(path string) *folder {
 // NotifyReady sends READY=1 to the NOTIFY_SOCKET that tend was given. It may
 // wait, so it is called off the loop, and with no lease.
 func NotifyReady(address string) error {
-	conn, err := sock.Dial(context.Background(), procfile.Address{Network: "unixgram", Addr: address}, fds.Control)
+	conn, err := sock.Dial(context.Background(), procfile.Address{Network: "unixgram", Addr: address})
 	if err != nil {
 		return err
 	}

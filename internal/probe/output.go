@@ -4,7 +4,6 @@ import (
 	"io"
 	"time"
 
-	"tend/internal/fds"
 	"tend/internal/raw"
 	"tend/internal/sock"
 )
@@ -23,12 +22,7 @@ func NewOutput() (*Output, error) {
 		return nil, err
 	}
 	o := &Output{w: w, public: public}
-	if err = fds.Daemon.Admit(max(r, w)); err != nil {
-		raw.Close(r)
-	} else {
-		o.r, err = sock.NewFile(r)
-	}
-	if err != nil {
+	if o.r, err = sock.NewFile(r); err != nil {
 		raw.Close(w)
 		return nil, err
 	}

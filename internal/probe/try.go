@@ -17,7 +17,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/fds"
 	"tend/internal/procfile"
 	"tend/internal/sock"
 )
@@ -32,10 +31,10 @@ func Try(ctx context.Context, owner string, target procfile.Target, since time.T
 	if target.File != "" {
 		return tryFile(ctx, owner, target.File, since)
 	}
-	conn, err := sock.Connect(ctx, owner, target.Address, fds.Daemon)
+	conn, err := sock.Connect(ctx, owner, target.Address)
 	if errors.Is(err, unix.EPROTOTYPE) {
 		target.Address.Network = "unixgram"
-		conn, err = sock.Connect(ctx, owner, target.Address, fds.Daemon)
+		conn, err = sock.Connect(ctx, owner, target.Address)
 	}
 	if err != nil {
 		return sock.Cause(err)

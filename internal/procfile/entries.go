@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"tend/internal/phrase"
 	"tend/internal/shellwords"
-	"tend/internal/suggest"
 )
 
 // A draft is an entry on its way into the plan.
@@ -66,7 +66,7 @@ func (b *builder) unknownEntry(at place, name string) {
 		return
 	}
 	written := value{source: cmp.Or(at.text, name)}
-	b.problem(at, "no entry is named %s%s", written.shown(name), suggest.Hint(name, namesOf(b.entries())))
+	b.problem(at, "no entry is named %s%s", written.shown(name), phrase.Hint(name, namesOf(b.entries())))
 }
 
 // setCounts takes each count from the header, then from -c.

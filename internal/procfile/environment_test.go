@@ -154,12 +154,13 @@ func TestSecretHooks(t *testing.T) {
 func TestLoadTouchesOnlyWhatItNeeds(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "n", "3\n")
-	var visited []string
-	visit := func(what string) {
-		if strings.HasPrefix(what, "env-file") || strings.HasPrefix(what, "secret") {
-			visited = append(visited, what)
+	// Opening a pipe waits for a writer, so the load ends only if it leaves these alone.
+	for _, name := range []string{"a.env", "a.pw", "b.env", "c.env", "d.pw"} {
+		if err := syscall.Mkfifo(name, 0o600); err != nil {
+			t.Fatal(err)
 		}
 	}
+	write(t, "d.env", "TZ=Asia/Tokyo\n")
 	plan := mustLoad(t, `
 a: a $X
  env-file = a.env
@@ -175,8 +176,8 @@ d[@daily]: d
  env-file = d.env
  secret = S=d.pw
 e[x$N]: e
- secret = N=n`, Loader{Visit: visit})
-	expect(t, visited, "[secret N in n env-file d.env]")
+ secret = N=n`, Loader{})
+	expect(t, plan.Entries[3].Zone.String(), "Asia/Tokyo")
 	expect(t, plan.Entries[4].Count, "3")
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"tend/internal/cgroup"
+	"tend/internal/linux"
 )
 
 const maxNameLength = 64
@@ -76,7 +76,7 @@ func scheduleExpression(text string) string {
 func ParseCount(text string) (int, error) {
 	text = strings.TrimSpace(text)
 	if strings.EqualFold(text, "cpu") {
-		return min(cgroup.CPUs(), MaxInstances), nil
+		return min(linux.CPUs(), MaxInstances), nil
 	}
 	if on, ok := ParseBool(text); on {
 		return 1, nil

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"tend/internal/phrase"
 	"tend/internal/shellwords"
-	"tend/internal/suggest"
 )
 
 // OneOff returns the plan of tend run. Its last entry is the command, set up as
@@ -24,7 +24,7 @@ func (p *Plan) OneOff(as string, argv []string) (*Plan, error) {
 	model, err := named, error(nil)
 	if as != "" {
 		if model = p.find(as); model == nil {
-			return nil, fmt.Errorf("no entry is named %q%s", as, suggest.Hint(as, namesOf(p.Entries)))
+			return nil, fmt.Errorf("no entry is named %q%s", as, phrase.Hint(as, namesOf(p.Entries)))
 		}
 	} else if model == nil {
 		if model, err = p.defaultEntry(); err != nil {

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"unicode"
 
-	"tend/internal/signals"
-	"tend/internal/suggest"
+	"tend/internal/linux"
+	"tend/internal/phrase"
 )
 
 // pairs reads a list of key:value. each returns what the key stands for, which
@@ -37,11 +37,11 @@ func (v *value) pairs(example string, each func(key, value string) string) {
 func (v *value) signalActions(into map[syscall.Signal]SignalAction) {
 	v.pairs("WINCH:stop", func(name, action string) string {
 		sig := v.signal(name)
-		if !signals.Receivable(sig) {
-			v.fail("tend cannot act on %s; choose another signal", signals.Name(sig))
+		if !linux.Receivable(sig) {
+			v.fail("tend cannot act on %s; choose another signal", linux.SignalName(sig))
 		}
 		into[sig] = oneOf(v, action, Stop, Kill, Reload, Forward, Ignore)
-		return signals.Name(sig)
+		return linux.SignalName(sig)
 	})
 }
 
@@ -77,7 +77,7 @@ func (v *value) jobActions(earlier map[string]JobAction, names map[string]int) m
 			end = strconv.Itoa(v.exitCode(word))
 		} else if !slices.Contains(otherEnds, end) {
 			known := slices.AppendSeq(slices.Clone(otherEnds), maps.Keys(names))
-			v.fail("%s is not named in exit-codes%s", v.shown(word), suggest.Hint(end, known))
+			v.fail("%s is not named in exit-codes%s", v.shown(word), phrase.Hint(end, known))
 		}
 		into[end] = oneOf(v, action, Delete, Release, Bury)
 		return end

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"tend/internal/signals"
+	"tend/internal/linux"
 )
 
 func write(t testing.TB, path, text string) {
@@ -308,7 +308,7 @@ func TestDropIns(t *testing.T) {
 	write(t, "d/.env", "N=2")
 	plan := mustLoad(t, "", Loader{Procfiles: []string{"d"}})
 	got := each(plan, func(e *Entry) any {
-		return fmt.Sprint(e.Name, e.Count, " ", e.Restart, " ", signals.Name(e.StopSignal))
+		return fmt.Sprint(e.Name, e.Count, " ", e.Restart, " ", linux.SignalName(e.StopSignal))
 	})
 	expect(t, plan.Name+": "+got, "d: app2 never INT; db1 always INT")
 }
@@ -316,7 +316,7 @@ func TestDropIns(t *testing.T) {
 func TestSignalNames(t *testing.T) {
 	for text, want := range map[string]syscall.Signal{"term": 15, "SIGHUP": 1, "9": 9, "RTMIN+3": 37, "rtmax-1": 63, "RTMIN": 34} {
 		t.Run(text, func(t *testing.T) {
-			if got, err := signals.Parse(text); got != want {
+			if got, err := linux.ParseSignal(text); got != want {
 				t.Errorf("got %d (%v), want %d", got, err, want)
 			}
 		})

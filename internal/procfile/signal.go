@@ -3,9 +3,9 @@ package procfile
 import (
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"tend/internal/linux"
 
-	"tend/internal/signals"
+	"golang.org/x/sys/unix"
 )
 
 // A SignalAction is what tend does with a signal sent to it.
@@ -26,7 +26,7 @@ func defaultSignalActions(env Env, terminal bool) map[syscall.Signal]SignalActio
 		unix.SIGTERM: Stop, unix.SIGINT: Stop, unix.SIGQUIT: Stop, unix.SIGUSR2: Reload,
 		unix.SIGHUP: Forward, unix.SIGUSR1: Forward, unix.SIGALRM: Forward,
 	}
-	for sig := signals.RTMin + 1; sig <= signals.RTMax; sig++ {
+	for sig := linux.RTMin + 1; sig <= linux.RTMax; sig++ {
 		actions[sig] = Forward
 	}
 	if env.Get("HAPROXY_VERSION") != "" {

@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"tend/internal/cronexpr"
-	"tend/internal/suggest"
+	"tend/internal/phrase"
 )
 
 // A document is one Procfile, cut into its lines but not yet understood.
@@ -110,7 +110,7 @@ func (b *builder) addSetting(to []assignment, a assignment) []assignment {
 }
 
 func unknownKey(key string) string {
-	hint := suggest.Hint(key, SettingKeys())
+	hint := phrase.Hint(key, SettingKeys())
 	switch {
 	case strings.HasPrefix(key, "-") || !isName(key):
 		hint = `; an entry is "name: command", and a line goes on to the next when it ends with \`

@@ -11,9 +11,9 @@ import (
 
 	"tend/internal/beanstalk"
 	"tend/internal/cronexpr"
+	"tend/internal/linux"
+	"tend/internal/phrase"
 	"tend/internal/shellwords"
-	"tend/internal/signals"
-	"tend/internal/suggest"
 )
 
 // A value reads the right side of a setting as one type or another. It keeps
@@ -118,7 +118,7 @@ func oneOf[T ~string](v *value, word string, choices ...T) T {
 		}
 		names = append(names, string(choice))
 	}
-	v.fail("%s is not known%s", v.shown(word), suggest.Hint(word, names))
+	v.fail("%s is not known%s", v.shown(word), phrase.Hint(word, names))
 	return choices[0]
 }
 
@@ -223,7 +223,7 @@ func (v *value) variable() variable {
 }
 
 func (v *value) signal(word string) syscall.Signal {
-	sig, err := signals.Parse(word)
+	sig, err := linux.ParseSignal(word)
 	if err != nil {
 		v.fail("%s is %v", v.shown(word), err)
 	}

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"tend/internal/linux"
 
-	"tend/internal/signals"
+	"golang.org/x/sys/unix"
 )
 
 // A fake is a System in which no process ends until the test says so.
@@ -55,7 +55,7 @@ func (f *fake) start(text string) *fakeProcess {
 	p.Process = Process{PID: f.lastPID, Parent: above.PID, Group: max(above.Group, leader), Session: above.Session, Name: name}
 	for _, word := range words[1:] {
 		key, value, _ := strings.Cut(word, "=")
-		sig, _ := signals.Parse(value)
+		sig, _ := linux.ParseSignal(value)
 		switch key {
 		case "setsid":
 			p.Group, p.Session = p.PID, p.PID
@@ -140,7 +140,7 @@ func (f *fake) Kill(pid int, sig syscall.Signal) error {
 		case !p.protected:
 			err = nil
 			p.Stopped = p.Stopped && sig != unix.SIGCONT
-			if text := signals.Name(sig) + " " + p.Name; sig != 0 && (sig != unix.SIGKILL || !slices.Contains(f.sent, text)) {
+			if text := linux.SignalName(sig) + " " + p.Name; sig != 0 && (sig != unix.SIGKILL || !slices.Contains(f.sent, text)) {
 				f.sent = append(f.sent, text)
 			}
 		case err != nil:

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/linux"
 	"tend/internal/procfile"
-	"tend/internal/signals"
 )
 
 // Each step is an action, and after a colon the signals that it sends.
@@ -113,7 +113,7 @@ func TestWhoGetsASignal(t *testing.T) {
 
 func act(f *fake, tree *Tree, action string) (err error) {
 	verb, arg, _ := strings.Cut(action, " ")
-	sig, _ := signals.Parse(arg)
+	sig, _ := linux.ParseSignal(arg)
 	switch verb {
 	case "stop":
 		_, err = tree.Stop(sig, false)

@@ -3,15 +3,15 @@ package sock
 import (
 	"sync"
 
-	"golang.org/x/sys/unix"
+	"tend/internal/raw"
 
-	"tend/internal/epoll"
+	"golang.org/x/sys/unix"
 )
 
 // The poller is one goroutine that wakes whoever waits on a File.
 var poller struct {
 	sync.Mutex
-	set   *epoll.Set // nil until there is a File
+	set   *raw.Epoll // nil until there is a File
 	files map[int]*File
 }
 
@@ -20,7 +20,7 @@ func register(f *File) (err error) {
 	poller.Lock()
 	defer poller.Unlock()
 	if poller.set == nil {
-		if poller.set, err = epoll.New(); err != nil {
+		if poller.set, err = raw.NewEpoll(); err != nil {
 			return err
 		}
 		poller.files = map[int]*File{}

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/fds"
 	"tend/internal/threads"
 )
 
@@ -21,10 +20,9 @@ var errNameServer = errors.New("the name server does not answer")
 // server: it reads /etc/hosts, and opens sockets to sort the answers. So a
 // lookup holds a lease, except while a query is out, which is on a File.
 type lookup struct {
-	claim fds.Claim
-	done  chan struct{}
-	ips   []netip.Addr
-	err   error
+	done chan struct{}
+	ips  []netip.Addr
+	err  error
 
 	mu      sync.Mutex
 	queries int
@@ -38,11 +36,11 @@ var lookups = struct {
 
 // lookUp returns a host's addresses, at least one. The lookup outlives ctx,
 // until the timeouts of resolv.conf.
-func lookUp(ctx context.Context, host string, claim fds.Claim) ([]netip.Addr, error) {
+func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	lookups.Lock()
 	l := lookups.byHost[host]
 	if l == nil {
-		l = &lookup{claim: claim, done: make(chan struct{})}
+		l = &lookup{done: make(chan struct{})}
 		lookups.byHost[host] = l
 		go l.run(host)
 	}
@@ -79,7 +77,7 @@ func (l *lookup) query(ctx context.Context, network, server string) (net.Conn, e
 		l.lease.Release()
 	}
 	l.mu.Unlock()
-	return dialNameServer(ctx, network, server, l.claim, func() {
+	return dialNameServer(ctx, network, server, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.queries--; l.queries == 0 {
@@ -102,7 +100,7 @@ func resolve(host string, dial func(ctx context.Context, network, server string)
 }
 
 // dialNameServer calls ended once, when it fails or its connection is closed.
-func dialNameServer(ctx context.Context, network, server string, claim fds.Claim, ended func()) (net.Conn, error) {
+func dialNameServer(ctx context.Context, network, server string, ended func()) (net.Conn, error) {
 	kind := unix.SOCK_STREAM
 	if network == "udp" {
 		kind = unix.SOCK_DGRAM
@@ -110,7 +108,7 @@ func dialNameServer(ctx context.Context, network, server string, claim fds.Claim
 	var f *File
 	to, err := netip.ParseAddrPort(server)
 	if err == nil {
-		f, err = connectIP(ctx, to, kind, claim, never)
+		f, err = connectIP(ctx, to, kind, never)
 	}
 	if err != nil {
 		ended()

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/fds"
 	"tend/internal/procfile"
 	"tend/internal/threads"
 )
@@ -89,7 +88,7 @@ func TestASilentNameServerHoldsNoLease(t *testing.T) {
 		own, _ := threads.Leased("name lookups")
 		return !own
 	}
-	l := &lookup{claim: fds.Daemon}
+	l := &lookup{}
 	l.acquire()
 	a, aaaa := must(l.query(t.Context(), "udp", server.LocalAddr().String())), must(l.query(t.Context(), "udp", server.LocalAddr().String()))
 	a.Close()

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"tend/internal/fds"
 	"tend/internal/procfile"
 )
 
@@ -17,15 +16,15 @@ type entry struct {
 
 	instances []*instance
 	color     int
-	files     *fileWatch
+	files     *fileQueue
 	scaled    bool // by the operator, who may scale it up again
 	removed   bool // by a reload; it stays until its instances have ended
 	order
 
-	tally    tally
-	alive    bool // as s.totals counts it
-	starved  int  // instances that wait out a shortage
-	schedule *schedule
+	tally      tally
+	alive      bool // as s.totals counts it
+	inShortage int  // instances that wait out a shortage
+	schedule   *schedule
 
 	warnings   []string // of its last start
 	serverLost bool     // a tube entry has logged that
@@ -40,7 +39,7 @@ func (s *supervisor) adoptFirstPlan() {
 		s.logger = s.newEntry(newDefinition(s.Plan, spec), 0)
 		in := s.addInstance(s.logger, 1)
 		in.tag, in.boot = "logger", queued
-		s.setOutlet(in, s.Output.OpenLogger(), kindOfOutlet(spec))
+		s.setStdio(in, s.Output.OpenLogger(), kindOfStdio(spec))
 	}
 	s.logPlan(s.Plan)
 	byName := map[string]*entry{}
@@ -97,7 +96,7 @@ func lookUp(byName map[string]*entry, names []string) (entries []*entry) {
 
 // newEntry returns an entry that has no instances yet, and is after nothing.
 func (s *supervisor) newEntry(def *definition, color int) *entry {
-	e := &entry{slot: s.newSlot(), definition: def, color: color, files: s.fileWatchOf(def.Name)}
+	e := &entry{slot: s.newSlot(), definition: def, color: color, files: s.filesOf(def.Name)}
 	if def.Kind == procfile.Cron {
 		s.reschedule(e)
 	}
@@ -141,10 +140,6 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 func (s *supervisor) addInstance(e *entry, n int) *instance {
 	in := &instance{slot: s.newSlot(), entry: e, number: n, tag: tagOf(e.Name, n), next: e.definition}
 	in.role = newRole(in)
-	if !in.role.traits().job {
-		in.reserved = outletDescriptors
-		fds.Reserve(in.reserved)
-	}
 	e.instances = append(e.instances, in)
 	s.revive(in)
 	return in
@@ -167,7 +162,7 @@ func (s *supervisor) prune() {
 			if in.want != gone || in.busy() {
 				return false
 			}
-			s.setOutlet(in, nil, outletKind{})
+			s.setStdio(in, nil, stdioKind{})
 			return true
 		})
 		s.entryChanged(e)

@@ -57,7 +57,7 @@ func TestCrashLoopIsUnhealthyBetweenItsCrashes(t *testing.T) {
 func TestSuspendedDaemonIsUnhealthy(t *testing.T) {
 	w := newWorld(t, "d: x")
 	w.run(0)
-	w.s.leaderChanged(w.instance("d.1").run, unix.WaitStatus(unix.SIGSTOP<<8|0x7f))
+	w.instance("d.1").run.leaderChanged(w.s, unix.WaitStatus(unix.SIGSTOP<<8|0x7f))
 	w.expectAnswer(w.ask("health"), 1, "d.1 is suspended")
 }
 
@@ -107,10 +107,10 @@ func TestStatusOfANameShowsItsLastFailure(t *testing.T) {
 func TestEntryOnADeadMountHoldsUpNoOther(t *testing.T) {
 	w := newWorld(t, "stuck[x3]: dead\ndb: x life=5s exit=1\ntick[@every 2s]: dead")
 	w.run(7 * sec)
-	w.expect("start|tend: .* stuck", "1s tend: stuck is stuck on the program dead: the file system does not answer, 1s start db.1, "+
-		"3s tend: tick is stuck on the program dead: the file system does not answer, "+
-		"4s tend: tick.1 is starting: stuck on the program dead; skipping this run, 6s tend: tick.1 is starting: stuck on the program dead; skipping this run, 6s start db.1")
-	w.expectAnswer(w.ask("health"), 1, "stuck.1 is starting: stuck on the program dead")
+	w.expect("start|tend: .* stuck", "1s tend: stuck is stuck: the file system does not answer, 1s start db.1, "+
+		"3s tend: tick is stuck: the file system does not answer, "+
+		"4s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s start db.1")
+	w.expectAnswer(w.ask("health"), 1, "stuck.1 is starting: stuck: the file system does not answer")
 	w.signal(unix.SIGTERM)
 	w.run(time.Minute)
 	w.expectExit(0, "7s")
@@ -124,12 +124,4 @@ func TestTryMayLastTheHealthInterval(t *testing.T) {
 	w.probe("d.1", nil)
 	w.run(time.Minute)
 	w.expect("tend: d.1 is ready|TERM", "29s tend: d.1 is ready after 29s, 2m28s TERM d.1")
-}
-
-func TestAPathThatWasOnlySlowIsNotBlamed(t *testing.T) {
-	w := newWorld(t, "d: dead")
-	w.run(2 * sec)
-	w.s.files["d"].visiting.Store(new("the next path"))
-	w.run(time.Minute)
-	w.expect("tend: .* stuck", "1s tend: d is stuck on the program dead: the file system does not answer, 3s tend: d is stuck on the next path: the file system does not answer")
 }

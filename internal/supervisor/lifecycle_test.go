@@ -73,7 +73,7 @@ func TestPauseDoesNotCountTowardsTimeouts(t *testing.T) {
 	w.run(0)
 	w.freeze(time.Minute)
 	w.run(time.Minute)
-	w.expect("TERM|tend: resumed", "1m0s tend: resumed after a pause of at least 55s; timeouts are put off by as much, 1m5s TERM d.1")
+	w.expect("TERM|tend: resumed", "1m0s tend: resumed after a pause of at least 59.8s; timeouts are put off by as much, 1m5s TERM d.1")
 }
 
 func TestIdleSupervisorHasNoDeadline(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"tend/internal/beanstalk"
-	"tend/internal/fds"
 	"tend/internal/procfile"
 	"tend/internal/raw"
 	"tend/internal/sock"
@@ -35,12 +34,12 @@ type link struct {
 
 // work hands the loop one job at a time, until ctx is cancelled or the connection fails.
 func (l *link) work(ctx context.Context, s *supervisor) error {
-	body, err := openBody() // first, so that a worker that lacks descriptors does not disturb the server
+	body, err := raw.MemoryFile("job")
 	if err != nil {
 		return err
 	}
 	defer func() { raw.Close(body) }()
-	if l.socket, err = sock.Dial(ctx, l.spec.Beanstalkd, fds.Job); err != nil {
+	if l.socket, err = sock.Dial(ctx, l.spec.Beanstalkd); err != nil {
 		return err
 	}
 	defer l.socket.Close()
@@ -54,25 +53,11 @@ func (l *link) work(ctx context.Context, s *supervisor) error {
 			return err
 		}
 		raw.Close(body)
-		if body, err = openBody(); err != nil {
+		if body, err = raw.MemoryFile("job"); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// openBody returns the file for a job's body, or -1. It is a file in memory and
-// not a pipe: a job reads it whole, late or never, and nobody waits to write it.
-func openBody() (int, error) {
-	body, err := raw.MemoryFile("job")
-	if err != nil {
-		return -1, err
-	}
-	if err := fds.Job.Admit(body); err != nil {
-		raw.Close(body)
-		return -1, err
-	}
-	return body, nil
 }
 
 // unlessCancelled does what may wait on the server. Only closing the socket

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/exit"
+	"tend/internal/linux"
 	"tend/internal/phrase"
 	"tend/internal/proctree"
-	"tend/internal/signals"
 )
 
 // A run is a process, its group and their descendants, from the spawn until
@@ -32,6 +32,7 @@ type run struct {
 	interrupted bool   // by tend signal, with one that asks it to end
 	suspended   bool   // its leader, by job control
 	isShell     bool   // its leader, at the last survey
+	mayForkAway bool   // the daemon's last run has not shown that it stays in the foreground
 	failure     string // why tend ended it as a failure
 
 	// These are known once the leader has been reaped.
@@ -46,8 +47,8 @@ func (r *run) exited() bool { return !r.exitedAt.IsZero() }
 // survey notes what is behind a leader that is a shell or a script.
 func (r *run) survey() { r.isShell = r.tree.Survey() }
 
-// beginRun follows a spawn.
-func (s *supervisor) beginRun(r *run) {
+// begin follows a spawn.
+func (r *run) begin(s *supervisor) {
 	in := r.instance
 	r.tree, r.startedAt = proctree.New(s.Kernel, r.pid, in.live.SignalTarget), s.now
 	s.setRun(in, r)
@@ -56,9 +57,9 @@ func (s *supervisor) beginRun(r *run) {
 }
 
 // leaderChanged takes what wait4 says of a run's leader.
-func (s *supervisor) leaderChanged(r *run, status unix.WaitStatus) {
+func (r *run) leaderChanged(s *supervisor, status unix.WaitStatus) {
 	if !hasEnded(status) {
-		s.leaderSuspended(r, status)
+		r.leaderSuspended(s, status)
 		return
 	}
 	r.exitedAt, r.status, r.stageAtExit = s.now, status, r.stage
@@ -66,8 +67,8 @@ func (s *supervisor) leaderChanged(r *run, status unix.WaitStatus) {
 	r.tree.LeaderEnded()
 	r.readiness.stop()
 	r.health.stop()
-	if d, ok := r.instance.role.(*daemon); ok && r.stage == active {
-		d.findLeftBehind(s, r)
+	if r.instance.role.traits().service && r.stage == active {
+		r.findLeftBehind(s)
 	}
 	s.wake(r.instance)
 }
@@ -79,43 +80,43 @@ func (r *run) deadline() time.Time {
 	return earliest(r.expireAt, r.stopDeadline(), r.readiness.deadline(), r.health.deadline())
 }
 
-// advanceRun does what is due for one run.
-func (s *supervisor) advanceRun(r *run) {
+// advance does what is due for one run.
+func (r *run) advance(s *supervisor) {
 	in := r.instance
 	if r.exited() || s.reached(r.pollAt) {
 		// sh -c dies at once, while the real daemon still drains.
 		waitsForAll := in.role.traits().service || r.stage >= signalled || r.interrupted
 		if !waitsForAll || !r.tree.Poll() {
-			s.endRun(r)
+			r.end(s)
 			return
 		}
-		r.pollAt = s.nextPoll(r)
+		r.pollAt = r.nextPoll(s)
 	}
 	if r.exited() && r.stage < signalled {
 		s.warn("%s %s after %s; stopping the rest of its processes", in.tag, exit.Describe(r.status), s.since(r.startedAt))
-		s.stopRun(r, 0)
+		r.beginStop(s, 0)
 	}
 	switch {
 	case !s.reached(r.expireAt):
 	case r.readyAt.IsZero():
-		s.failRun(r, "was not ready within %s (%s)", in.live.ReadyTimeout, r.readiness)
+		r.fail(s, "was not ready within %s (%s)", in.live.ReadyTimeout, r.readiness)
 	default:
-		s.failRun(r, "timed out")
+		r.fail(s, "timed out")
 	}
 	s.advanceProber(r.readiness)
 	s.advanceProber(r.health)
-	s.advanceStop(r)
+	r.advanceStop(s)
 }
 
-// endRun forgets a run, and has its role decide what follows.
-func (s *supervisor) endRun(r *run) {
+// end forgets a run, and has its role decide what follows.
+func (r *run) end(s *supervisor) {
 	in := r.instance
 	if !r.exited() {
 		delete(s.children, r.pid)
 		r.exitedAt, r.status, r.stageAtExit = s.now, unix.WaitStatus(unix.SIGKILL), r.stage
 	}
 	r.closeNotify()
-	end := &outcome{status: exit.Status(r.status), failed: r.failed(), text: s.describeEnd(r), tail: in.outlet.End()}
+	end := &outcome{status: exit.Status(r.status), failed: r.failed(), text: r.describeEnd(s), tail: in.stdio.End()}
 	s.record(in, end)
 	s.setRun(in, nil)
 	in.role.ended(s, r, end)
@@ -133,13 +134,13 @@ func (r *run) failed() bool {
 	return r.status != 0
 }
 
-func (s *supervisor) describeEnd(r *run) string {
+func (r *run) describeEnd(s *supervisor) string {
 	text, sig := exit.Describe(r.status), r.status.Signal()
 	switch {
 	case r.stageAtExit == unkillable:
 		return "could not be stopped"
 	case r.stageAtExit >= signalled && (sig == r.signal || sig == r.instance.live.StopSignal):
-		text = "was stopped by " + signals.Name(sig)
+		text = "was stopped by " + linux.SignalName(sig)
 	case r.outOfMemory:
 		text += " (out of memory)"
 	}
@@ -154,6 +155,29 @@ func (s *supervisor) describeEnd(r *run) string {
 }
 
 // logEnd logs how a run ended, and what follows.
-func (s *supervisor) logEnd(r *run, end *outcome, next string) {
+func (r *run) logEnd(s *supervisor, end *outcome, next string) {
 	s.log(end.failed || r.leftBehind != nil, "%s %s%s", r.instance.tag, end.text, next)
+}
+
+// leaderSuspended takes the news that job control has stopped a run's leader, or
+// continued it. No shell stands above the foreground, so there Ctrl-Z is undone.
+func (r *run) leaderSuspended(s *supervisor, status unix.WaitStatus) {
+	r.suspended = status.Stopped()
+	if r.instance.live.Foreground && status.StopSignal() == unix.SIGTSTP {
+		s.Kernel.Kill(-r.pid, unix.SIGCONT) // it is tend's child, so its group is there
+	}
+}
+
+// findLeftBehind follows a leader that ended by itself. What it has put in the
+// background on its way out is noted, and else its orphans end with its run.
+func (r *run) findLeftBehind(s *supervisor) {
+	origin := proctree.Origin{Command: r.instance.live.Command.Source, Age: s.now.Sub(r.spawnedAt), Variable: "PS", Value: r.instance.tag}
+	if r.status == 0 && s.now.Sub(r.startedAt) < backgroundWindow {
+		// One that forks away does so at every start, so after a run that did not, nothing is presumed.
+		if left, found := r.tree.LeftBehind(origin, r.mayForkAway); found {
+			r.leftBehind = &left
+			return
+		}
+	}
+	r.tree.AdoptOrphans(origin)
 }

@@ -11,7 +11,6 @@ import (
 	"tend/internal/control"
 	"tend/internal/exit"
 	"tend/internal/phrase"
-	"tend/internal/procfile"
 	"tend/internal/proctree"
 )
 
@@ -42,7 +41,7 @@ type shutdown struct {
 	requested bool // by a signal or the operator
 	hurried   bool // by a second INT or a kill action
 	hadToKill bool
-	cutShort  bool // a critical once has not run to its end
+	cutShort  bool // a once has not run to its end
 
 	timeout   time.Duration // the longest stop-timeout in force
 	giveUpAt  time.Time     // on output. It is never while nobody has asked for the stop.
@@ -109,7 +108,7 @@ func (s *supervisor) windDown(status int, why string) {
 		if in.busy() {
 			timeout.Grace, timeout.Kill = max(timeout.Grace, in.live.StopTimeout.Grace), max(timeout.Kill, in.live.StopTimeout.Kill)
 		}
-		d.cutShort = d.cutShort || in.entry.Kind == procfile.Once && in.next.Critical && in.want != gone && in.rest != done && !in.standing.onTrial()
+		d.cutShort = d.cutShort || in.isUnfinishedOnce()
 	}
 	d.timeout, d.sweepAt = timeout.Kill, s.after(timeout.Grace/4*3)
 	d.strays = proctree.NewStrays(s.Kernel, s.now.Add(timeout.Kill))
@@ -136,7 +135,7 @@ func (s *supervisor) killEverything(why string) {
 	for in := range s.instances {
 		s.dismiss(in, down)
 		if in.run != nil {
-			s.kill(in.run)
+			in.run.kill(s)
 		}
 	}
 }
@@ -178,8 +177,8 @@ func (s *supervisor) enter(next phase) {
 	switch next {
 	case flushing, flushingLast:
 		for in := range s.instances {
-			if in.outlet != nil {
-				in.outlet.FinishLine() // strays may have written since its last run ended
+			if in.stdio != nil {
+				in.stdio.FinishLine() // strays may have written since its last run ended
 			}
 		}
 		s.background(func() event {
@@ -193,7 +192,7 @@ func (s *supervisor) enter(next phase) {
 		if logger.run != nil {
 			logger.run.dismissed = true
 		}
-		logger.outlet.Close()
+		logger.stdio.Close()
 	}
 	s.wake(d)
 }
@@ -213,7 +212,7 @@ func (s *supervisor) endLogger() {
 		s.enter(flushingLast)
 	case s.reached(d.outputDeadline()):
 		s.warn("the logger has not stopped in time; killing it")
-		s.kill(r)
+		r.kill(s)
 		d.phaseAt = s.now
 	case s.reached(d.remindAt):
 		s.remind([]string{"the logger"})

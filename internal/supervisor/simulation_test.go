@@ -181,7 +181,7 @@ func (sim *simulation) checkTrials() {
 		return
 	}
 	for in := range sim.s.instances {
-		if in.standing.onTrial() && in.want != gone && strings.HasPrefix(cause, in.tag+" ") {
+		if in.trial.isOpen() && in.want != gone && strings.HasPrefix(cause, in.tag+" ") {
 			sim.Fatalf("%s has stopped tend while on trial", in.tag)
 		}
 	}
@@ -222,7 +222,7 @@ func (sim *simulation) checkDefinitions() {
 			sim.Fatalf("%s has %d instances, want %d", e.Name, e.count(), e.Count)
 		}
 		for _, in := range e.instances {
-			if in.standing.onTrial() || in.want != gone && in.next != e.definition {
+			if in.trial.isOpen() || in.want != gone && in.next != e.definition {
 				sim.Fatalf("%s is still on trial, or would start from another definition", in.tag)
 			}
 		}
@@ -287,8 +287,8 @@ func (sim *simulation) checkStop() {
 			sim.Fatalf("the stop is past its deadline: %+v", sim.s.shutdown)
 		}
 	}
-	if len(sim.procs) > 0 || len(sim.s.children) > 0 || sim.s.totals.starved != 0 {
-		sim.Fatalf("left behind: %d processes, %d children, %d starved", len(sim.procs), len(sim.s.children), sim.s.totals.starved)
+	if len(sim.procs) > 0 || len(sim.s.children) > 0 || sim.s.totals.inShortage != 0 {
+		sim.Fatalf("left behind: %d processes, %d children, %d inShortage", len(sim.procs), len(sim.s.children), sim.s.totals.inShortage)
 	}
 	if slices.ContainsFunc(sim.answers, func(r *control.Response) bool { return r.Status == -1 }) {
 		sim.Fatal("a request was never answered")

@@ -75,13 +75,13 @@ func (s *supervisor) dismiss(in *instance, next want) {
 	in.want = max(next, in.want)
 	in.boot = booted
 	s.dropStart(in)
-	s.endStarvation(in)
+	s.endShortage(in)
 	if in.connection != "" {
 		in.connection = stopping
 	}
 	if r := in.run; r != nil {
 		r.dismissed = true
-		s.stopRun(r, s.signalDelay(in))
+		r.beginStop(s, in.signalDelay())
 	}
 	in.role.dismiss(s)
 	s.changed(in)

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/control"
+	"tend/internal/linux"
 	"tend/internal/procfile"
-	"tend/internal/tty"
 )
 
 // A world runs a supervisor on a fake clock and a fake kernel. No real process
@@ -44,7 +44,7 @@ type lease struct {
 
 func newWorld(t *testing.T, text string) *world {
 	w := &world{T: t, procfile: filepath.Join(t.TempDir(), "Procfile"), observe: func() {}}
-	w.fakeKernel = &fakeKernel{w: w, procs: map[int]*fakeProcess{}, lastPID: 1, hung: map[string]bool{}, hanging: make(chan bool)}
+	w.fakeKernel = &fakeKernel{w: w, procs: map[int]*fakeProcess{}, lastPID: 1, hung: map[string]bool{}, hungAt: map[string]time.Time{}, hanging: make(chan bool)}
 	w.began = time.Date(2030, 1, 1, 0, 0, 30, 0, time.UTC)
 	w.mono, w.wall = w.began, w.began
 	w.write(text)
@@ -54,12 +54,15 @@ func newWorld(t *testing.T, text string) *world {
 		t.Fatalf("%v\n%s", err, text)
 	}
 	w.s = newSupervisor(Config{
-		Plan: plan, Load: func(func(string)) (*procfile.Plan, error) { return loader.Load() },
-		Kernel: w.fakeKernel, Output: fakeOutput{w}, Calendar: fakeCalendar{}, Terminal: tty.None, Memory: 1 << 30,
+		Plan: plan, Load: loader.Load,
+		Kernel: w.fakeKernel, Output: fakeOutput{w}, Calendar: fakeCalendar{}, Terminal: linux.NoTerminal, Memory: 1 << 30,
 	}, func() (time.Time, time.Time) { return w.mono, w.wall })
 	w.s.background = func(func() event) {} // tests play the probes, the links and the flush
 	w.s.onLease = func(ctx context.Context, owner string, work func(), done event) {
 		w.leases = append(w.leases, &lease{ctx, owner, work, done})
+	}
+	w.s.leasedFor = func(owner string, d time.Duration) (own, all bool) {
+		return w.hung[owner] && w.mono.Sub(w.hungAt[owner]) >= d, false
 	}
 	w.s.adoptFirstPlan()
 	t.Cleanup(func() {
@@ -138,6 +141,7 @@ func (w *world) serveLease() {
 	if l.ctx.Err() == nil {
 		go func() { l.work(); w.hanging <- false }()
 		if w.hung[l.owner] = <-w.hanging; w.hung[l.owner] {
+			w.hungAt[l.owner] = w.mono
 			return
 		}
 	}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tend/internal/exit"
+	"tend/internal/phrase"
+	"tend/internal/procfile"
+)
+
+// ErrHelp is what Parse returns for -h and --help.
+var ErrHelp = errors.New("help was asked for")
+
+// Flags reads a command line as getopt_long does. Package flag would not take
+// the -sg and -r15:3 of tini and dumb-init, nor a flag after an argument.
+type Flags struct {
+	Command string // for the hint to see tend help COMMAND
+	options []option
+
+	// Program is what follows --, or with StopAtProgram the first argument on.
+	// It is nil if there is no such thing.
+	Program       []string
+	TakesProgram  bool
+	StopAtProgram bool
+}
+
+type option struct {
+	names string // "-f, --procfile"
+	arg   string // empty for a switch
+	help  string // empty to leave it out of the help
+	set   func(string) error
+}
+
+// Add declares a flag. With no arg it is a switch, and set gets true or false.
+func (f *Flags) Add(names, arg, help string, set func(string) error) {
+	f.options = append(f.options, option{names, arg, help, set})
+}
+
+// Text declares a flag whose last value counts.
+func (f *Flags) Text(into *string, names, arg, help string) {
+	f.Add(names, arg, help, func(text string) error { *into = text; return nil })
+}
+
+// List declares a flag whose values repeat, or have commas between them.
+func (f *Flags) List(into *[]string, names, arg, help string) {
+	f.Add(names, arg, help, func(text string) error { *into = append(*into, strings.Split(text, ",")...); return nil })
+}
+
+// Toggle declares a switch. A value such as --flag=0 turns it off.
+func (f *Flags) Toggle(into *bool, names, help string) {
+	f.Add(names, "", help, func(text string) error { *into = text == "true"; return nil })
+}
+
+func (f *Flags) find(name string) *option {
+	for i, o := range f.options {
+		if short, long, _ := strings.Cut(o.names, ", "); name == short || name == long {
+			return &f.options[i]
+		}
+	}
+	return nil
+}
+
+// Help returns a table's row for each flag.
+func (f *Flags) Help() (rows string) {
+	for _, o := range f.options {
+		if o.help != "" {
+			rows += fmt.Sprintf("  %s %s\t%s\n", o.names, o.arg, o.help)
+		}
+	}
+	return rows
+}
+
+// Parse reads the flags in args, and returns the other arguments.
+func (f *Flags) Parse(args []string) (others []string, err error) {
+	for len(args) > 0 {
+		switch arg := args[0]; {
+		case arg == "--" && f.TakesProgram:
+			f.Program = args[1:]
+			return others, nil
+		case arg == "--":
+			return append(others, args[1:]...), nil
+		case len(arg) > 1 && arg[0] == '-':
+			if args, err = f.parseOne(arg, args[1:]); err != nil {
+				return nil, err
+			}
+		case f.StopAtProgram:
+			f.Program = args
+			return nil, nil
+		default:
+			others, args = append(others, arg), args[1:]
+		}
+	}
+	return others, nil
+}
+
+func (f *Flags) parseOne(arg string, rest []string) (left []string, err error) {
+	name, value, hasValue := strings.Cut(arg, "=")
+	glued := arg[1] != '-' && len(name) > 2
+	if glued {
+		name, value, hasValue = arg[:2], arg[2:], true
+	}
+	o := f.find(name)
+	switch {
+	case name == "-h" || name == "--help":
+		return nil, ErrHelp
+	case o == nil:
+		return nil, f.unknown(name)
+	case o.arg == "" && glued:
+		value, rest = "true", slices.Concat([]string{"-" + value}, rest)
+	case o.arg == "" && hasValue:
+		on, ok := procfile.ParseBool(value)
+		if !ok {
+			return nil, exit.Usagef("%s %s: write true or false", name, value)
+		}
+		value = strconv.FormatBool(on)
+	case hasValue:
+	case o.arg == "" && (f.StopAtProgram || len(rest) == 0 || rest[0] != "true" && rest[0] != "false"):
+		value = "true"
+	case len(rest) == 0:
+		return nil, exit.Usagef("%s needs a value", name)
+	default:
+		value, rest = rest[0], rest[1:]
+	}
+	if err := o.set(value); err != nil {
+		return nil, exit.Usagef("%s %s: %v", name, value, err)
+	}
+	return rest, nil
+}
+
+func (f *Flags) unknown(name string) error {
+	var known []string
+	for _, o := range f.options {
+		known = append(known, o.names[strings.LastIndexByte(o.names, ' ')+1:])
+	}
+	if nearest := phrase.Nearest(name, known); nearest != "" && len(name) > 2 {
+		return exit.Usagef("unknown flag %s; did you mean %s?", name, nearest)
+	}
+	return exit.Usagef("unknown flag %s; see %s", name, strings.TrimSpace("tend help "+f.Command))
+}

@@ -1,0 +1,158 @@
+package linux
+
+import (
+	"io/fs"
+	"math"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// CPUs returns how many CPUs the process may use: the lesser of its affinity
+// and its quota, rounded up. GOMAXPROCS would do, but it is never under two.
+func CPUs() int { return min(runtime.NumCPU(), system().cpuQuota()) }
+
+// Memory returns how many bytes the process may use: the lesser of its
+// tightest limit and the machine's memory.
+func Memory() int64 {
+	var machine unix.Sysinfo_t
+	unix.Sysinfo(&machine) // fails only for a bad address
+	total := int64(machine.Totalram) * int64(machine.Unit)
+	if limit, ok := system().memoryLimit(); ok {
+		return min(limit, total)
+	}
+	return total
+}
+
+// A tree is the root file system, or a test's stand-in for it.
+type tree struct {
+	fs.FS
+	mounts []string // the lines of mountinfo for cgroups
+}
+
+var system = sync.OnceValue(func() tree { return newTree(os.DirFS("/")) })
+
+func newTree(root fs.FS) tree {
+	t := tree{FS: root}
+	for line := range strings.Lines(t.read("/proc/self", "mountinfo")) {
+		if strings.Contains(line, " - cgroup") {
+			t.mounts = append(t.mounts, strings.Clone(line)) // the rest can be megabytes
+		}
+	}
+	return t
+}
+
+// read returns a file's text, which is empty if the kernel has no such file.
+func (t tree) read(dir, name string) string {
+	data, _ := fs.ReadFile(t, path.Join(dir, name)[1:])
+	return string(data)
+}
+
+func (t tree) cpuQuota() int {
+	cpus := int64(math.MaxInt32)
+	for _, dir := range t.ancestry("cpu") {
+		limit := strings.Fields(t.read(dir, "cpu.max") + t.read(dir, "cpu.cfs_quota_us") + t.read(dir, "cpu.cfs_period_us"))
+		if len(limit) != 2 {
+			continue
+		}
+		quota, _ := strconv.ParseInt(limit[0], 10, 64) // "max" and -1 are no limit
+		period, _ := strconv.ParseInt(limit[1], 10, 64)
+		if quota > 0 && period > 0 {
+			cpus = min(cpus, (quota+period-1)/period)
+		}
+	}
+	return int(cpus)
+}
+
+func (t tree) memoryLimit() (bytes int64, ok bool) {
+	const unlimited = 1 << 62 // version 1 writes no limit as a number near 2^63
+	bytes = unlimited
+	for _, dir := range t.ancestry("memory") {
+		// Version 1 also reports the limits of ancestors that the mount hides.
+		_, inherited, _ := strings.Cut(t.read(dir, "memory.stat"), "hierarchical_memory_limit ")
+		for _, text := range []string{t.read(dir, "memory.max"), t.read(dir, "memory.limit_in_bytes"), inherited} {
+			text, _, _ = strings.Cut(text, "\n")
+			if limit, err := strconv.ParseInt(text, 10, 64); err == nil && limit > 0 {
+				bytes = min(bytes, limit)
+			}
+		}
+	}
+	if bytes == unlimited {
+		return 0, false
+	}
+	return bytes, true
+}
+
+// oomKillsFile returns the file whose "oom_kill N" line counts the kills, or ""
+// if there is none. It searches upwards, as a version 2 cgroup without the
+// memory controller is accounted to the nearest ancestor that has it.
+func (t tree) oomKillsFile() string {
+	for _, dir := range t.ancestry("memory") {
+		for _, name := range []string{"memory.events", "memory.oom_control"} {
+			if strings.Contains(t.read(dir, name), "oom_kill ") {
+				return path.Join(dir, name)
+			}
+		}
+	}
+	return ""
+}
+
+// ancestry returns the folder of the process's cgroup for a controller, then
+// those of its ancestors as far as they are mounted.
+func (t tree) ancestry(controller string) (dirs []string) {
+	own, v1 := t.membership(controller)
+	for _, line := range t.mounts {
+		left, right, _ := strings.Cut(line, " - ")
+		mount, super := strings.Fields(left), strings.Fields(right)
+		if len(mount) < 5 || len(super) < 3 {
+			continue
+		}
+		serves := super[0] == "cgroup2"
+		if v1 {
+			serves = super[0] == "cgroup" && listed(super[2], controller)
+		}
+		root, point := unescape(mount[3]), unescape(mount[4])
+		below, within := strings.CutPrefix(own+"/", strings.TrimSuffix(root, "/")+"/")
+		if !serves || !within || strings.HasPrefix(below, "../") {
+			continue
+		}
+		dirs = nil // a later mount may cover an earlier one
+		for dir := path.Join(point, below); dir != point; dir = path.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+		dirs = append(dirs, point)
+	}
+	return dirs
+}
+
+// membership returns the process's cgroup for a controller, and whether that
+// is in a version 1 hierarchy.
+func (t tree) membership(controller string) (cgroup string, v1 bool) {
+	for line := range strings.Lines(t.read("/proc/self", "cgroup")) {
+		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		switch {
+		case len(fields) < 3:
+		case listed(fields[1], controller):
+			return fields[2], true
+		case fields[1] == "":
+			cgroup = fields[2]
+		}
+	}
+	return cgroup, false
+}
+
+func listed(list, item string) bool { return slices.Contains(strings.Split(list, ","), item) }
+
+// unescape undoes the octal escapes of mountinfo.
+func unescape(field string) string {
+	if text, err := strconv.Unquote(`"` + field + `"`); err == nil {
+		return text
+	}
+	return field
+}

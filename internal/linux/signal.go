@@ -1,0 +1,57 @@
+// Package linux is what the kernel gives to tend's own process: its signals, its
+// terminal and its cgroup. It does not know what tend does with any of them.
+package linux
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"tend/internal/phrase"
+
+	"golang.org/x/sys/unix"
+)
+
+// The real-time signals, as glibc numbers them.
+const (
+	RTMin syscall.Signal = 34
+	RTMax syscall.Signal = 64
+)
+
+// Receivable reports whether tend can act on sig when it is sent one. The
+// others cannot be caught, are the Go runtime's, or concern tend itself.
+func Receivable(sig syscall.Signal) bool {
+	switch sig {
+	case unix.SIGKILL, unix.SIGSTOP, unix.SIGURG, unix.SIGPROF, 32, 33, RTMin,
+		unix.SIGCHLD, unix.SIGPIPE, unix.SIGTTIN, unix.SIGTTOU:
+		return false
+	}
+	return true
+}
+
+// SignalName returns TERM for SIGTERM, and RTMIN+3 for 37.
+func SignalName(sig syscall.Signal) string {
+	if name := unix.SignalName(sig); name != "" {
+		return name[len("SIG"):]
+	}
+	return fmt.Sprintf("RTMIN%+d", int(sig-RTMin))
+}
+
+// ParseSignal reads a signal's number, or its name with or without SIG.
+func ParseSignal(text string) (syscall.Signal, error) {
+	text = strings.TrimPrefix(strings.ToUpper(text), "SIG")
+	var names []string
+	for sig := syscall.Signal(1); sig <= RTMax; sig++ {
+		name := SignalName(sig)
+		if text == name || text == strconv.Itoa(int(sig)) || sig >= RTMin && text == "RTMAX"+strconv.Itoa(int(sig-RTMax)) ||
+			sig == RTMin && text == "RTMIN" || sig == RTMax && text == "RTMAX" {
+			return sig, nil
+		}
+		names = append(names, name)
+	}
+	if hint := phrase.Hint(text, names); hint != "" {
+		return 0, fmt.Errorf("not a signal%s", hint)
+	}
+	return 0, fmt.Errorf("not a signal; write a name such as TERM, or a number from 1 to %d", RTMax)
+}

@@ -1,0 +1,121 @@
+package logsink
+
+import (
+	"bytes"
+	"strings"
+	"time"
+)
+
+const maxIdent = 48
+
+// A syslogMessage is a datagram without its priority, time and host, which the line's prefix replaces.
+type syslogMessage struct {
+	ident, pid []byte // as the sender gives them; either may be empty
+	text       []byte
+}
+
+// parseSyslog reads what syslog(3) sends, "<22>Jan  2 15:04:05 ident[pid]: text", and
+// the form of RFC 5424. Any part may be missing: what is not understood is text.
+func parseSyslog(datagram []byte) syslogMessage {
+	rest := bytes.TrimRight(datagram, "\x00\r\n")
+	if priority, after, ok := bytes.Cut(rest, []byte(">")); ok && len(priority) > 1 && priority[0] == '<' && isNumber(priority[1:]) {
+		rest = after
+		if m, ok := parse5424(rest); ok {
+			return m
+		}
+	}
+	if size := len(time.Stamp); len(rest) > size && rest[size] == ' ' {
+		if _, err := time.Parse(time.Stamp, string(rest[:size])); err == nil {
+			rest = rest[size+1:]
+		}
+	}
+	word, text, _ := bytes.Cut(rest, []byte(" "))
+	word, isIdent := bytes.CutSuffix(word, []byte(":"))
+	ident, pid, hasPID := bytes.Cut(word, []byte("["))
+	pid, closed := bytes.CutSuffix(pid, []byte("]"))
+	if !isIdent || !isName(ident) || hasPID && !(closed && isNumber(pid)) {
+		return syslogMessage{text: rest}
+	}
+	return syslogMessage{ident, pid, text}
+}
+
+// parse5424 reads "1 TIME HOST IDENT PID ID DATA text". DATA stays in the text, unless it is "-".
+func parse5424(rest []byte) (m syslogMessage, ok bool) {
+	if !bytes.HasPrefix(rest, []byte("1 ")) {
+		return m, false
+	}
+	fields := bytes.SplitN(rest, []byte(" "), 7)
+	if len(fields) < 7 {
+		return m, false
+	}
+	if stamp := string(fields[1]); stamp != "-" {
+		if _, err := time.Parse(time.RFC3339, stamp); err != nil {
+			return m, false
+		}
+	}
+	if string(fields[3]) != "-" && isName(fields[3]) {
+		m.ident = fields[3]
+	}
+	if isNumber(fields[4]) {
+		m.pid = fields[4]
+	}
+	m.text = bytes.TrimPrefix(bytes.TrimPrefix(fields[6], []byte("- ")), []byte("\ufeff"))
+	return m, true
+}
+
+func isNumber(text []byte) bool {
+	return len(text) > 0 && len(bytes.TrimLeft(text, "0123456789")) == 0
+}
+
+func isName(text []byte) bool {
+	return len(text) > 0 && len(text) <= maxIdent && !bytes.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '{' })
+}
+
+// tag returns the ident as a tag that is neither tend's nor an instance's, each
+// of which has a dot.
+func (m syslogMessage) tag() string {
+	tag := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' || r == '/' {
+			return r
+		}
+		return '_'
+	}, string(m.ident))
+	switch {
+	case tag == "":
+		return SyslogStream
+	case strings.EqualFold(tag, "tend"):
+		return SyslogStream + "/" + tag
+	}
+	return tag
+}
+
+// appendIdent appends "ident[pid]: ", or what the message has of it.
+func (m syslogMessage) appendIdent(line []byte) []byte {
+	if len(m.ident) == 0 {
+		return line
+	}
+	line = append(line, m.ident...)
+	if len(m.pid) > 0 {
+		line = append(append(append(line, '['), m.pid...), ']')
+	}
+	return append(line, ": "...)
+}
+
+// appendText appends the text with its control characters escaped. Every user
+// can send a message, and none may start a second line or move the cursor.
+func (m syslogMessage) appendText(line []byte) []byte {
+	const hex = "0123456789abcdef"
+	for _, c := range m.text {
+		switch {
+		case c == '\n':
+			line = append(line, `\n`...)
+		case c == '\r':
+			line = append(line, `\r`...)
+		case c < ' ' && c != '\t', c == 0x7f:
+			line = append(line, '\\', 'x', hex[c>>4], hex[c&15])
+		default:
+			line = append(line, c)
+		}
+	}
+	return line
+}

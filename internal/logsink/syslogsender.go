@@ -1,0 +1,139 @@
+package logsink
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/proctree"
+)
+
+const (
+	// SyslogStream is the stream that a message's line names, in JSON.
+	SyslogStream = "syslog"
+
+	maxEnded      = 1024 // behind a stalled sink
+	maxAncestors  = 32
+	recentSenders = 64
+	// startTimeout is how long a message from an unknown sender waits for the pid of a run that is starting.
+	startTimeout = 100 * time.Millisecond
+)
+
+// A SyslogRun is a leader and its descendants, whose messages carry one label.
+type SyslogRun struct {
+	Label  Label
+	Tail   *Tail
+	leader int
+}
+
+// A sender is a process whose run has been found before.
+type sender struct {
+	pid int
+	run *SyslogRun
+}
+
+// Starting announces a run whose leader is about to be spawned. Started must follow.
+func (s *Syslog) Starting() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.starting++
+	s.lastStart = time.Now()
+}
+
+// Started gives r the messages of leader and its descendants. leader is 0 if the spawn failed.
+func (s *Syslog) Started(r *SyslogRun, leader int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.starting--
+	if leader == 0 {
+		return
+	}
+	if s.runs == nil {
+		s.runs = map[int]*SyslogRun{}
+	}
+	r.leader = leader
+	s.runs[leader] = r
+}
+
+// Ended forgets r, once the messages that have been sent are received.
+func (s *Syslog) Ended(r *SyslogRun) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ended = append(s.ended, r)
+	if !s.open {
+		s.forgetEnded(len(s.ended))
+	} else if len(s.ended) > maxEnded {
+		s.forgetEnded(1)
+	}
+}
+
+// forgetEnded forgets the n runs that ended first. s.mu is held.
+func (s *Syslog) forgetEnded(n int) {
+	for _, r := range s.ended[:n] {
+		if s.runs[r.leader] == r {
+			delete(s.runs, r.leader)
+		}
+	}
+	s.ended = slices.Delete(s.ended, 0, n)
+}
+
+// senderOf returns the run that pid belongs to, or nil. A process that has been
+// reaped has no relatives, and is known only if it was a leader or has sent before.
+func (s *Syslog) senderOf(pid int) *SyslogRun {
+	if pid == 0 {
+		return nil
+	}
+	if s.recent == nil {
+		s.recent = new([recentSenders]sender)
+	}
+	recent := &s.recent[pid%recentSenders]
+	leaders, alive := appendLeaders(make([]int, 0, 16), pid)
+	run, waiting := s.find(leaders)
+	if !alive && run == nil && recent.pid == pid {
+		if known, _ := s.find([]int{recent.run.leader}); known == recent.run {
+			return known
+		}
+	}
+	for ancestor, n := pid, 0; run == nil && alive && n < maxAncestors; n++ {
+		if ancestor = parentOf(ancestor); ancestor <= 1 {
+			break
+		}
+		leaders, _ = appendLeaders(leaders, ancestor)
+		run, waiting = s.find(leaders)
+	}
+	for run == nil && waiting {
+		time.Sleep(time.Millisecond)
+		run, waiting = s.find(leaders)
+	}
+	if run != nil {
+		*recent = sender{pid, run}
+	}
+	return run
+}
+
+// appendLeaders appends a process, and the leaders of its group and its session.
+func appendLeaders(pids []int, pid int) (_ []int, alive bool) {
+	group, err := unix.Getpgid(pid)
+	session, _ := unix.Getsid(pid) // -1 if it is gone, which matches no run
+	return append(pids, pid, group, session), err == nil
+}
+
+// find returns the run of the first leader that has one. waiting reports that a
+// run may have sent a message before its leader's pid is known.
+func (s *Syslog) find(leaders []int) (r *SyslogRun, waiting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, pid := range leaders {
+		if r := s.runs[pid]; r != nil {
+			return r, false
+		}
+	}
+	return nil, s.starting > 0 && time.Since(s.lastStart) < startTimeout
+}
+
+// parentOf returns 0 if the process is gone, or there is no /proc.
+func parentOf(pid int) int {
+	p, _ := new(proctree.Proc).Process(pid)
+	return p.Parent
+}

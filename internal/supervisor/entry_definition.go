@@ -1,0 +1,66 @@
+package supervisor
+
+import (
+	"fmt"
+	"hash/maphash"
+
+	"tend/internal/prepare"
+	"tend/internal/procfile"
+)
+
+// A definition is what runs are started from: an entry, and the plan whose
+// environment it has. A reload hands a new one to one entry at a
+// time, and then to one instance at a time. It never changes, and so can be
+// used off the loop.
+type definition struct {
+	*procfile.Entry
+	plan     *procfile.Plan
+	settings uint64 // their part of each fingerprint
+}
+
+func newDefinition(plan *procfile.Plan, spec *procfile.Entry) *definition {
+	return &definition{Entry: spec, plan: plan, settings: hashSettings(spec)}
+}
+
+// A fingerprint sums up all about an instance that only a new start can change.
+type fingerprint struct{ settings, launch uint64 }
+
+var fingerprintSeed = maphash.MakeSeed()
+
+// hashSettings sums up those of an entry's settings that are not in a launch.
+func hashSettings(e *procfile.Entry) uint64 {
+	settings := fmt.Sprintln(e.LogFormat, e.TTY, e.Listen, e.Tubes, e.Beanstalkd.Addr)
+	probes := fmt.Sprintf("%q", shown(e.Ready, e.Health))
+	return maphash.String(fingerprintSeed, settings+probes)
+}
+
+// fingerprintOf takes a nil launch for one that could not be prepared.
+func (d *definition) fingerprintOf(l *prepare.Launch) fingerprint {
+	f := fingerprint{settings: d.settings}
+	if l != nil {
+		f.launch = l.Fingerprint()
+	}
+	return f
+}
+
+// shown returns probes as they were written, with nothing for one that is nil.
+func shown(probes ...*procfile.Probe) []string {
+	texts := make([]string, len(probes))
+	for i, p := range probes {
+		if p != nil {
+			texts[i] = p.Shown
+		}
+	}
+	return texts
+}
+
+// fingerprint returns that of instance n if it were started now. It may block.
+func (d *definition) fingerprint(n int) fingerprint {
+	l, _ := prepare.Command(d.plan, d.Entry, n, &d.Command) // the start itself will report an error
+	return d.fingerprintOf(l)
+}
+
+// check returns what a start of instance n would fail on. It may block.
+func (d *definition) check(k Kernel, n int) error {
+	return prepare.Check(d.plan, d.Entry, n, k.Find)
+}

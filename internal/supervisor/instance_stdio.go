@@ -1,0 +1,73 @@
+package supervisor
+
+import (
+	"tend/internal/procfile"
+)
+
+// Output is where notices and the lines of runs go. Nothing in it blocks but Flush.
+type Output interface {
+	// Configure fits the prefix to a plan, and to tags of the given width.
+	Configure(plan *procfile.Plan, tagWidth int)
+	// Notice queues a line of tend's own, behind the output of runs that have ended.
+	Notice(text string)
+	// Open makes the stdio of an instance of e. color tells entries apart.
+	Open(e *procfile.Entry, tag string, color int) (Stdio, error)
+	// OpenLogger makes the stdio whose stdin gets all other output, until it is closed.
+	OpenLogger() Stdio
+	// Null returns a descriptor of /dev/null.
+	Null() uintptr
+	// Flush returns when all that is queued has been written, which may be never.
+	Flush()
+}
+
+// Stdio is an instance's stdin, stdout and stderr. It outlasts the runs.
+type Stdio interface {
+	// Own lets a user open the next run's stdout and stderr by path.
+	Own(uid, gid int) error
+	// Begin returns the three descriptors for a new run. What it writes is held
+	// back until Resume, so that its start can be logged first.
+	Begin() ([3]uintptr, error)
+	// Resume follows each Begin that succeeds. pid is 0 if the spawn failed.
+	Resume(pid int)
+	// FinishLine writes out a line that has no newline yet.
+	FinishLine()
+	// End marks the end of a run's output, which comes before any later notice.
+	End() Tail
+	// HeldBack reports whether a write by the run would block.
+	HeldBack() bool
+	// Close gives up the descriptors, once what is in them has been passed on.
+	Close()
+}
+
+// A Tail gives the last ten lines of a run that has ended, in at most 2 KiB.
+// They are complete once the sink has come to the run's end. It does not block.
+type Tail func() (lines []string, complete bool)
+
+// A stdioKind is all about a definition that calls for other descriptors.
+type stdioKind struct {
+	format procfile.LogFormat
+	tty    bool
+}
+
+func kindOfStdio(e *procfile.Entry) stdioKind { return stdioKind{e.LogFormat, e.TTY} }
+
+// openStdio gives the instance stdio that fits its live definition.
+func (s *supervisor) openStdio(in *instance) error {
+	kind := kindOfStdio(in.live.Entry)
+	if kind == in.stdioKind {
+		return nil
+	}
+	stdio, err := s.Output.Open(in.live.Entry, in.tag, in.entry.color)
+	if err == nil {
+		s.setStdio(in, stdio, kind)
+	}
+	return err
+}
+
+// setStdio replaces the instance's stdio with another, or with nil.
+func (s *supervisor) setStdio(in *instance, stdio Stdio, kind stdioKind) {
+	if in.stdio != nil {
+		in.stdio.Close()
+	}
+	in.stdio, in.stdioKind = stdio, kind
+}

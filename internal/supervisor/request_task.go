@@ -1,0 +1,143 @@
+package supervisor
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"tend/internal/control"
+	"tend/internal/phrase"
+)
+
+const (
+	maxTasks = 256
+	// fileTimeout is how long a task waits for a file system.
+	fileTimeout = 30 * time.Second
+	// tailTimeout is how long an answer waits for a failed run's last lines.
+	tailTimeout = 100 * time.Millisecond
+)
+
+var errCancelled = errors.New("cancelled")
+
+// A task is a request that takes time.
+type task struct {
+	name     string
+	number   int // in the order asked
+	work     step
+	isChange bool // changes run one at a time
+	begun    bool
+	dropped  <-chan struct{} // closed when nobody waits for the answer any more
+	answer   func(control.Response)
+
+	stopped []*run          // by this task
+	culprit *outcome        // of the run that made it fail
+	note    string          // for the client, whatever the outcome
+	launch  *control.Launch // for tend run
+}
+
+// The taskQueue holds the tasks in the order asked.
+type taskQueue struct {
+	slot
+	tasks  []*task
+	asked  int
+	wakeAt time.Time
+}
+
+func (q *taskQueue) empty() bool         { return len(q.tasks) == 0 }
+func (q *taskQueue) deadline() time.Time { return q.wakeAt }
+
+func (s *supervisor) newTask(name string, answer func(control.Response)) *task {
+	s.tasks.asked++
+	return &task{name: name, number: s.tasks.asked, answer: answer}
+}
+
+// addTask queues a task to do work.
+func (s *supervisor) addTask(t *task, work step) {
+	t.work = onFailure(work, func(error) step { return s.awaitTail(t) })
+	s.tasks.tasks = append(s.tasks.tasks, t)
+	s.wake(&s.tasks)
+}
+
+func (q *taskQueue) advance(s *supervisor) {
+	q.wakeAt = never
+	changing := false
+	for _, t := range slices.Clone(q.tasks) {
+		if t.isChange && changing || !slices.Contains(q.tasks, t) { // a stop may have ended it meanwhile
+			continue
+		}
+		if !t.begun && t.isChange && isClosed(t.dropped) {
+			s.endTask(t, errCancelled)
+			continue
+		}
+		if !t.begun {
+			s.notice("%s: begun", t.name)
+		}
+		t.begun = true
+		if p := t.work(); p.done || p.err != nil {
+			s.endTask(t, p.err)
+		} else {
+			changing, q.wakeAt = changing || t.isChange, earliest(q.wakeAt, p.wakeAt)
+		}
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// awaitTail waits a little for the last lines of the run that made t fail.
+func (s *supervisor) awaitTail(t *task) step {
+	deadline := s.after(tailTimeout)
+	return func() progress {
+		_, complete := s.lastLines(t.culprit)
+		return progress{done: complete || s.reached(deadline), wakeAt: s.after(tailTimeout / 20)}
+	}
+}
+
+// endTask answers a task, unless it has been answered already.
+func (s *supervisor) endTask(t *task, err error) {
+	i := slices.Index(s.tasks.tasks, t)
+	if i < 0 {
+		return
+	}
+	s.tasks.tasks = slices.Delete(s.tasks.tasks, i, i+1)
+	response := s.responseTo(err)
+	response.Output, _ = s.lastLines(t.culprit)
+	response.Launch, response.Note = t.launch, t.note
+	var killedTags []string
+	for _, r := range t.stopped {
+		if r.stage == killed {
+			killedTags = append(killedTags, r.instance.tag)
+		}
+	}
+	if len(killedTags) > 0 {
+		response.Note = strings.TrimSuffix("had to kill "+phrase.List(killedTags)+", which did not stop within stop-timeout; "+t.note, "; ")
+	}
+	t.answer(response)
+}
+
+// dismissFor dismisses an instance on behalf of a task.
+func (s *supervisor) dismissFor(t *task, in *instance, next want) {
+	if in.run != nil {
+		t.stopped = append(t.stopped, in.run)
+	}
+	s.dismiss(in, next)
+}
+
+// awaitEnded waits until none of the instances is stopping.
+func awaitEnded(instances []*instance) step {
+	return func() progress {
+		for ; len(instances) > 0; instances = instances[1:] {
+			if in := instances[0]; in.state() == stopping {
+				return progress{err: in.stuckRun()}
+			}
+		}
+		return finished()
+	}
+}

@@ -1,0 +1,85 @@
+package supervisor
+
+import (
+	"time"
+
+	"tend/internal/control"
+	"tend/internal/procfile"
+)
+
+// A role is what makes an instance a daemon, a once, a cron job or a tube
+// worker: what starts a run, and what follows its end.
+type role interface {
+	traits() traits
+	// reset gives it a clean slate.
+	reset()
+	// advance starts what is due.
+	advance(*supervisor)
+	deadline() time.Time
+	// started, notStarted and ended follow a run. An ended run may have no process.
+	started(*supervisor, *run)
+	notStarted(*supervisor, error)
+	ended(*supervisor, *run, *outcome)
+	// dismiss drops whatever it has planned beside its run.
+	dismiss(*supervisor)
+	// stopIfVital stops tend if the instance's end calls for that.
+	stopIfVital(*supervisor)
+
+	// ready reports whether what is after the instance may start.
+	ready() bool
+	// upAt returns when a change may count it as up, if it must stay ready for hold.
+	upAt(now time.Time, hold time.Duration) time.Time
+	// unhealthy returns why it fails tend health, or nothing.
+	unhealthy(*supervisor) string
+	// detail adds to the state of one that is running.
+	detail(*supervisor) string
+	// describe adds to the instance's row of a report.
+	describe(*control.InstanceReport)
+}
+
+// traits are the fixed facts of a role.
+type traits struct {
+	initial state // at rest, before its first run
+	// A job is left to finish in a stop.
+	job bool
+	// A service has ended when all its processes have. Any other run ends with
+	// its leader, and what it put in the background may finish.
+	service bool
+}
+
+func newRole(in *instance) role {
+	switch common := (commonRole{in}); in.entry.Kind {
+	case procfile.Once:
+		if in.entry.Foreground {
+			return &foreground{once{common}}
+		}
+		return &once{common}
+	case procfile.Cron:
+		return &cronJob{commonRole: common}
+	case procfile.Tube:
+		return &tubeWorker{commonRole: common}
+	default:
+		return &daemon{commonRole: common}
+	}
+}
+
+// commonRole is what a role does where it says nothing else.
+type commonRole struct{ in *instance }
+
+func (commonRole) detail(*supervisor) string { return "" }
+func (commonRole) reset()                    {}
+func (commonRole) deadline() time.Time       { return never }
+func (commonRole) dismiss(*supervisor)       {}
+func (commonRole) stopIfVital(*supervisor)   {}
+
+func (c commonRole) advance(s *supervisor) {
+	if c.in.awaitsStart() && s.mayStart(c.in) {
+		s.startRun(c.in, noStdin)
+	}
+}
+
+func (c commonRole) started(s *supervisor, r *run) { s.notice("%s started, pid %d", c.in.tag, r.pid) }
+
+func (c commonRole) notStarted(s *supervisor, err error) { s.failStart(c.in, err) }
+
+func (c commonRole) describe(r *control.InstanceReport) { r.Restarts = max(c.in.starts-1, 0) }

@@ -1,0 +1,206 @@
+package supervisor
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/phrase"
+	"tend/internal/procfile"
+	"tend/internal/proctree"
+)
+
+const (
+	startSpacing     = time.Second            // between an instance's starts, by default
+	fixedSpacing     = 100 * time.Millisecond // the same, under restart-delay
+	stableRun        = 10 * time.Second       // a failure after this long is the first in its row
+	backgroundWindow = 2 * time.Second        // how soon a daemon that forks itself away exits
+	quickExitsToHint = 3                      // in a row, each with status 0 within backgroundWindow
+	crashLoop        = 2                      // crashes in a row, none after a stable run
+)
+
+// A daemon runs all the time. When it ends, its restart setting decides.
+type daemon struct {
+	commonRole
+	failures   int               // in a row
+	crashes    int               // those that were its own exits, before a stable run
+	surveyAt   time.Time         // of its run's processes, once they have had time to start
+	quickExits int               // with status 0, in a row
+	leftBehind *proctree.Process // by its last run
+	missed     string            // its last missed health check, until one passes
+}
+
+func (*daemon) traits() traits { return traits{initial: waiting, service: true} }
+
+func (d *daemon) reset() { d.failures, d.crashes, d.quickExits, d.leftBehind = 0, 0, 0, nil }
+
+func (d *daemon) started(s *supervisor, r *run) {
+	d.surveyAt, r.mayForkAway = s.after(backgroundWindow), d.quickExits == 0
+	if r.health == nil {
+		d.missed = ""
+	}
+	d.commonRole.started(s, r)
+}
+
+func (d *daemon) deadline() time.Time { return d.surveyAt }
+
+// advance surveys a young run, and begins the health checks of one that has become ready.
+func (d *daemon) advance(s *supervisor) {
+	if s.reached(d.surveyAt) {
+		d.surveyAt = never
+		d.in.run.survey()
+	}
+	if r := d.in.run; r != nil && r.health != nil && r.health.result == nil && d.in.state() == running {
+		d.checkHealth(s, r)
+	}
+	d.commonRole.advance(s)
+}
+
+func (d *daemon) ended(s *supervisor, r *run, end *outcome) {
+	in := d.in
+	d.surveyAt = never
+	if r.dismissed {
+		r.logEnd(s, end, "")
+		return
+	}
+	wasUpFor := time.Duration(0)
+	if !r.readyAt.IsZero() {
+		wasUpFor = r.exitedAt.Sub(r.readyAt)
+	}
+	if in.trial == restored && wasUpFor >= canaryTime {
+		in.trial = settled
+	}
+	d.countFailure(r, end)
+	r.logEnd(s, end, d.planRestart(s, r, end))
+	d.hintAtTerminal(s, r, end)
+	if in.rest != done || in.next.Critical {
+		in.lastError = end.text
+	}
+	d.stopIfVital(s)
+}
+
+func (d *daemon) countFailure(r *run, end *outcome) {
+	stable := !r.readyAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun
+	if !end.failed || stable {
+		d.failures, d.crashes = 0, 0
+	}
+	if end.failed {
+		d.failures++
+	}
+	if end.failed && !stable {
+		d.in.pinned = nil // the files as they are now can do no worse
+	}
+	if end.failed && !stable && r.failure == "" {
+		d.crashes++
+	}
+}
+
+// hintAtTerminal suggests tty to a daemon that keeps exiting 0 at once, as a
+// watcher does at the end of its stdin.
+func (d *daemon) hintAtTerminal(s *supervisor, r *run, end *outcome) {
+	if end.failed || r.leftBehind != nil || r.exitedAt.Sub(r.startedAt) >= backgroundWindow {
+		d.quickExits = 0
+		return
+	}
+	d.quickExits++
+	if d.quickExits == quickExitsToHint && d.in.number == 1 && !d.in.live.TTY {
+		s.warn("%s keeps exiting at once with status 0; if it quits at the end of stdin, set tty = true", d.in.entry.Name)
+	}
+}
+
+// planRestart sets when the daemon starts again, if ever, and returns the end of
+// the sentence that logs its exit.
+func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) {
+	in, e := d.in, d.in.next
+	// The second copy of a daemon that forks away may instead find its port taken.
+	twice := d.leftBehind != nil && (r.leftBehind != nil || end.failed && s.Kernel.Kill(d.leftBehind.PID, 0) != unix.ESRCH)
+	if left := cmp.Or(r.leftBehind, d.leftBehind); r.leftBehind != nil || twice {
+		next = fmt.Sprintf(", and has left %s in the background; run it in the foreground", left)
+	}
+	d.leftBehind = r.leftBehind
+	startAt := r.startedAt.Add(fixedSpacing)
+	switch {
+	case in.live != e: // a change that halted has left it, and the old definition has yet to be tried
+		d.reset()
+	case twice:
+		end.failed, end.text = true, end.text+next
+		s.record(in, end)
+		s.settle(in, failed)
+		return "; giving up"
+	case e.Restart == procfile.Never, e.Restart == procfile.OnFailure && !end.failed:
+		s.settle(in, end.rest())
+		return next
+	case d.failures > e.MaxRestarts:
+		s.settle(in, failed)
+		return fmt.Sprintf("; giving up at %d failures in a row", d.failures)
+	case e.RestartDelay == nil:
+		startAt = r.startedAt.Add(doubled(startSpacing, d.failures, max(e.RestartDelayMax, fixedSpacing)))
+	case end.failed:
+		startAt = latest(startAt, s.now.Add(*e.RestartDelay))
+	}
+	s.backOff(in, startAt, end.text)
+	if startAt.After(s.now) {
+		return fmt.Sprintf("%s; restarting in %s", next, phrase.Duration(startAt.Sub(s.now)))
+	}
+	return next + "; restarting"
+}
+
+// stopIfVital spares what still serves where the operator's change is to blame.
+func (d *daemon) stopIfVital(s *supervisor) {
+	in := d.in
+	spared := in.trial.isOpen() || in.trial == restored && in.entry.tally.running > 0
+	switch state := in.state(); {
+	case !in.next.Critical || spared:
+	case state == done:
+		s.beginStop(0, in.String())
+	case state == failed:
+		s.beginStop(cmp.Or(in.last.status, 1), in.String())
+	}
+}
+
+func (d *daemon) ready() bool { return d.in.state() == running || d.in.state() == done }
+
+func (d *daemon) upAt(now time.Time, hold time.Duration) time.Time {
+	switch d.in.state() {
+	case running:
+		return d.in.run.readyAt.Add(hold)
+	case done:
+		return now
+	}
+	return never
+}
+
+func (d *daemon) unhealthy(s *supervisor) string {
+	in := d.in
+	switch {
+	case in.want != up, in.state() == done:
+	case in.trial.isOpen() && in.entry.tally.running > 0 && in.state() != running: // the others serve meanwhile
+	case in.state() != running:
+		return s.explain(in)
+	default:
+		if detail := d.detail(s); detail != "" {
+			return in.tag + " is " + detail
+		}
+	}
+	return ""
+}
+
+// detail says what is wrong with a daemon that is running.
+func (d *daemon) detail(s *supervisor) string {
+	r := d.in.run
+	suspended := r.suspended
+	if r.isShell || d.in.live.Command.Shell != "" { // wait4 says nothing of what is behind the shell
+		_, suspended = r.tree.Suspended()
+	}
+	switch {
+	case d.missed != "":
+		return "unhealthy (" + d.missed + ")"
+	case suspended:
+		return "suspended by job control; send it CONT"
+	case d.crashes >= crashLoop && s.now.Sub(r.startedAt) < stableRun:
+		return fmt.Sprintf("in a crash loop (%d times in a row; the last run %s)", d.crashes, d.in.last.text)
+	}
+	return ""
+}

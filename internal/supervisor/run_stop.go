@@ -1,0 +1,199 @@
+package supervisor
+
+import (
+	"fmt"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/linux"
+	"tend/internal/proctree"
+)
+
+// A stage is how far a run's stop has come. T is the grace in its stop-timeout.
+type stage int
+
+const (
+	active     stage = iota
+	pending          // it is to stop, and waits for its signal
+	signalled        // it has had that
+	overdue          // ¾ T has passed
+	killed           // stop-timeout has passed
+	unkillable       // tend may not signal it
+)
+
+// hintDelay is how long a stop waits on a master before it hints at signal-target.
+const hintDelay = 5 * time.Second
+
+// A stop is the part of a run that ends it.
+type stop struct {
+	stage  stage
+	signal syscall.Signal // that it was sent
+
+	// The ends of the stages.
+	signalAt, overdueAt, killAt, abandonAt time.Time
+
+	signalledAt, pollAt, hintAt time.Time
+}
+
+func (st *stop) stopDeadline() time.Time {
+	switch st.stage {
+	case pending:
+		return earliest(st.signalAt, st.killAt)
+	case signalled:
+		return earliest(st.pollAt, st.hintAt, st.overdueAt, st.killAt)
+	case overdue:
+		return earliest(st.pollAt, st.hintAt, st.killAt)
+	case killed:
+		return earliest(st.pollAt, st.abandonAt)
+	}
+	return st.pollAt
+}
+
+// beginStop sets the deadlines of a stop, whose signal comes within delay. It never puts one off.
+func (r *run) beginStop(s *supervisor, delay time.Duration) {
+	timeout := r.instance.live.StopTimeout
+	r.signalAt = earliest(r.signalAt, s.after(delay))
+	r.overdueAt = earliest(r.overdueAt, s.after(timeout.Grace/4*3))
+	r.killAt = earliest(r.killAt, s.after(timeout.Kill))
+	r.readiness.stop()
+	r.health.stop()
+	s.setStage(r, pending)
+}
+
+// fail stops a run at once, and makes its end a failure whatever its status.
+func (r *run) fail(s *supervisor, format string, args ...any) {
+	r.failure, r.expireAt = fmt.Sprintf(format, args...), never
+	r.beginStop(s, 0)
+}
+
+// advanceStop takes a run's stop through each stage that is due.
+func (r *run) advanceStop(s *supervisor) {
+	in := r.instance
+	held := in.entry.holders > 0 || in.role.traits().job
+	if r.stage == pending && (s.reached(earliest(r.signalAt, r.killAt)) || !held) {
+		r.sendStopSignal(s)
+	}
+	if (r.stage == signalled || r.stage == overdue) && s.reached(r.hintAt) {
+		r.hintAt = never
+		if master, ok := r.tree.Holding(); ok {
+			s.warn("%s is waiting for %s, whose children have had no signal; if it does not pass that on, set signal-target = group", in.tag, master)
+		}
+	}
+	if r.stage == signalled && s.reached(r.overdueAt) {
+		r.escalate(s)
+	}
+	if r.stage > active && r.stage < killed && s.reached(r.killAt) {
+		s.warn("%s has not stopped in time; killing it", in.tag)
+		r.kill(s)
+	}
+	// What outlives KILL is a zombie with a living parent, or hangs in the kernel.
+	if r.stage == killed && s.reached(r.abandonAt) || r.stage == unkillable && s.shutdown != nil {
+		r.abandon(s)
+	}
+}
+
+func (r *run) sendStopSignal(s *supervisor) {
+	in, spec := r.instance, r.instance.live
+	if in.entry.holders > 0 && in.want != up && !in.role.traits().job && !r.exited() && r.failure == "" {
+		s.warn("%s has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout", in.tag)
+	}
+	r.signal, _ = r.tree.StopRest(spec.StopSignal, !spec.StopSignalSet) // a refusal shows below, or at the kill
+	if r.signal != spec.StopSignal {
+		s.notice("%s is being stopped with %s, its graceful signal", in.tag, linux.SignalName(r.signal))
+	}
+	// One that has had to wait for its signal still gets some time to act on it.
+	r.overdueAt = latest(r.overdueAt, s.after(spec.StopTimeout.Grace/8))
+	r.hintAt = s.after(min(spec.StopTimeout.Grace/2, hintDelay))
+	r.signalledAt, r.expireAt = s.now, never
+	r.pollAt = r.nextPoll(s)
+	s.setStage(r, signalled)
+	if err := in.checkSignallable(s.Kernel); err != nil {
+		s.warn("%v", err)
+		s.setStage(r, unkillable)
+	}
+}
+
+// escalate does what cannot wait, as the platform's own KILL may be near.
+func (r *run) escalate(s *supervisor) {
+	in := r.instance
+	in.stdio.FinishLine()
+	if sent, _ := r.tree.Escalate(); sent { // a refusal shows at the kill
+		s.warn("%s has not stopped on %s; sending %s", in.tag, linux.SignalName(r.signal), linux.SignalName(in.live.StopSignal))
+	}
+	s.setStage(r, overdue)
+}
+
+// kill takes all of a run, whatever its signal-target is.
+func (r *run) kill(s *supervisor) {
+	r.abandonAt = earliest(r.abandonAt, s.after(proctree.KillTimeout))
+	r.pollAt, r.expireAt = s.after(proctree.PollInterval), never
+	s.setStage(r, killed)
+	if s.shutdown != nil {
+		s.shutdown.hadToKill = true
+	}
+	if err := r.tree.Kill(); err != nil {
+		s.warn("%v", refusal(r.instance, err))
+		s.setStage(r, unkillable)
+	}
+}
+
+// abandon ends a run of which something is left.
+func (r *run) abandon(s *supervisor) {
+	if r.stage == unkillable {
+		s.shutdown.hadToKill = true // tend's exit will
+		s.shutdown.abandoned = append(s.shutdown.abandoned, r.tree)
+	}
+	r.end(s)
+}
+
+// checkSignallable returns an error if the instance has a run that tend cannot end.
+func (in *instance) checkSignallable(k Kernel) error {
+	if r := in.run; r != nil && (r.stage == unkillable || !r.exited() && k.Kill(r.pid, 0) == unix.EPERM) {
+		return refusal(in, unix.EPERM)
+	}
+	return nil
+}
+
+func refusal(in *instance, err error) error {
+	return fmt.Errorf("%s cannot be signalled, and is still running: %w; tend needs the capability KILL", in.tag, err)
+}
+
+// nextPoll returns when to look again at a run that is ending: its processes can
+// end with no SIGCHLD to tend.
+func (r *run) nextPoll(s *supervisor) time.Time {
+	if s.now.Sub(r.signalledAt) > time.Minute && r.stage != killed {
+		return s.after(time.Second)
+	}
+	return s.after(proctree.PollInterval)
+}
+
+// signalDelay returns how long a dismissed run may go without its stop signal. A
+// job gets half of T to finish. Anything else waits only while it is held, and
+// not at all for a restart.
+func (in *instance) signalDelay() time.Duration {
+	switch grace := in.live.StopTimeout.Grace; {
+	case in.role.traits().job:
+		return grace / 2
+	case in.want != up:
+		return grace / 4 * 3
+	}
+	return 0
+}
+
+// stuckRun returns an error if the instance has a run whose end is not to be waited for.
+func (in *instance) stuckRun() error {
+	if in.run != nil && in.run.stage == unkillable {
+		return refusal(in, unix.EPERM)
+	}
+	return nil
+}
+
+// stopDetail says why a run is stopping, where that is not plain.
+func (r *run) stopDetail() string {
+	if r.stage == unkillable {
+		return "cannot be signalled; tend needs the capability KILL"
+	}
+	return r.failure
+}
