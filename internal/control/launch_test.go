@@ -13,7 +13,7 @@ func TestAnyBytesSurviveTheTrip(t *testing.T) {
 		Request  Request
 		Response Response
 	}
-	sent := trip{Request{"run", odd}, Response{Launch: &Launch{"/bin/\xe9", odd, odd, "/\xfe", &syscall.Credential{Uid: 1, Gid: 2, Groups: []uint32{3}}}}}
+	sent := trip{Request{"run", odd}, Response{Launch: &Launch{"/bin/\xe9", odd, odd, "/\xfe", &syscall.Credential{Uid: 1, Gid: 2, Groups: []uint32{3}}, new(0)}}}
 	data, err := json.Marshal(sent)
 	if err != nil {
 		t.Fatal(err)

@@ -257,6 +257,7 @@ func TestFingerprint(t *testing.T) {
 		{"a folder", "", "mkdir = more", false},
 		{"a destination", "", "template = in more", false},
 		{"dir", "", "dir = data", false},
+		{"umask", "", "umask = 0", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inFolder(t, "echo text > in; echo secret > pw")
@@ -276,5 +277,25 @@ func TestFingerprint(t *testing.T) {
 			}
 			expectFile(t, "data", "missing")
 		})
+	}
+}
+
+func TestMarker(t *testing.T) {
+	inFolder(t, "echo own > own")
+	const settings = "once = true\n mkdir = data\n creates = $DONE"
+	first := mustStart(t, settings, "DONE=data/.done").Marker
+	expectFile(t, "data/.done", "missing")
+	if err := first.Make(); err != nil || first.Found {
+		t.Errorf("got %+v and %v, want it missing, and then made", first, err)
+	}
+	expectContent(t, "data/.done", "")
+	for _, path := range []string{"data/.done", "own"} {
+		if m := mustStart(t, settings, "DONE="+path).Marker; !m.Found || m.Make() != nil {
+			t.Errorf("%s is not found", path)
+		}
+	}
+	expectContent(t, "own", "own\n")
+	if _, err := start(t, settings, "DONE=own/x"); fmt.Sprint(err) != "creates $DONE: not a directory" {
+		t.Errorf("got %v, want a path that cannot be seen to be an error", err)
 	}
 }

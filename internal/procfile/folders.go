@@ -30,7 +30,7 @@ func (b *builder) shareFolders() {
 	for _, u := range roots {
 		u.Folders = slices.Clone(u.Folders) // which other entries may share
 		for i, f := range u.Folders {
-			_, u.Folders[i].Borrowed = owners[u.pathOf(f)]
+			_, u.Folders[i].Borrowed = owners[u.pathOf(f.Path)]
 		}
 	}
 }
@@ -49,14 +49,14 @@ func (u folderUser) differsFrom(other folderUser) bool {
 }
 
 // pathOf returns "" for a path that is not known until a start.
-func (u folderUser) pathOf(f Folder) string {
+func (u folderUser) pathOf(written shellwords.Value) string {
 	lookup := func(name string) (string, bool) {
 		if name == "HOME" || name == "USER" || name == "LOGNAME" { // the user's own, which a start looks up
 			return "", false
 		}
 		return u.lookup(name)
 	}
-	if path, err := f.Path.ExpandStrictly(lookup); err == nil {
+	if path, err := written.ExpandStrictly(lookup); err == nil {
 		return filepath.Clean(path)
 	}
 	return ""
@@ -64,12 +64,39 @@ func (u folderUser) pathOf(f Folder) string {
 
 func (b *builder) claimFolders(u folderUser, owners map[string]folderUser) {
 	for _, f := range u.Folders {
-		path := u.pathOf(f)
+		path := u.pathOf(f.Path)
 		if first, ok := owners[path]; ok && first.differsFrom(u) {
 			b.problem(u.place, "mkdir %s: %s and %s have different users, and each start would take it from the other; list it under one of them", f.Path, first.Name, u.Name)
 			return
 		} else if path != "" {
 			owners[path] = u
+		}
+	}
+}
+
+// checkCreates refuses a creates whose path tend makes itself, as that entry would never run.
+func (b *builder) checkCreates() {
+	if !slices.ContainsFunc(b.drafts, func(d *draft) bool { return d.Creates != nil }) {
+		return
+	}
+	made := map[string]bool{}
+	for _, d := range b.drafts {
+		u := folderUser{lookup: b.lookupFor(d)}
+		for _, t := range d.Templates {
+			made[u.pathOf(t.Dest)] = true
+		}
+		for _, f := range d.Folders {
+			for path := u.pathOf(f.Path); !made[path]; path = filepath.Dir(path) {
+				made[path] = true
+			}
+		}
+	}
+	for _, d := range b.drafts {
+		if d.Creates == nil {
+			continue
+		}
+		if path := (folderUser{lookup: b.lookupFor(d)}).pathOf(*d.Creates); path != "" && made[path] {
+			b.problem(d.placeOf("creates"), "creates %s: a mkdir or template makes it, so %s would never run; name a file of its own, such as .done in that folder", d.Creates, d.Name)
 		}
 	}
 }

@@ -34,7 +34,7 @@ func (p *Plan) OneOff(as string, argv []string) (*Plan, error) {
 
 	e := newEntry(model.Name, model.StopTimeout)
 	e.Where, e.setup, e.Dir, e.User, e.Folders, e.Templates = model.Where, model.setup, model.Dir, model.User, model.Folders, model.Templates
-	e.Port, e.needsPort = model.Port, model.PortOf(1) != 0
+	e.Umask, e.Port, e.needsPort = model.Umask, model.Port, model.PortOf(1) != 0
 	e.After, e.AfterProbes, e.afterRelease, e.ReadyTimeout = model.After, model.AfterProbes, model.afterRelease, model.ReadyTimeout
 	e.Kind, e.Critical, e.Restart, e.LogFormat, e.Foreground = Once, true, Never, Inherit, true
 	e.Command = Command{Command: shellwords.Exact(argv)}
@@ -59,7 +59,7 @@ func (p *Plan) find(name string) *Entry {
 
 // shapesOneOff reports whether a default matters to a command of tend run.
 func shapesOneOff(a assignment) bool {
-	return slices.Contains([]string{"env", "env-file", "secret", "user", "dir", "mkdir", "template", "after"}, a.setting.Key)
+	return slices.Contains([]string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}, a.setting.Key)
 }
 
 // defaultEntry returns what the file's defaults make of a once entry with no

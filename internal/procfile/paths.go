@@ -38,6 +38,17 @@ func (v *value) fileMode(text string) uint32 {
 	return uint32(bits)
 }
 
+func (v *value) umask() *int {
+	if v.isNone() {
+		return nil
+	}
+	bits, err := strconv.ParseUint(v.text(), 8, 9)
+	if err != nil {
+		v.fail("write an octal mask from 000 to 777, such as 027")
+	}
+	return new(int(bits))
+}
+
 func (v *value) template() Template {
 	words := v.words(",")
 	if len(words) != 2 || words[0].String() == "" || words[1].String() == "" {

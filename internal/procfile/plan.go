@@ -59,6 +59,8 @@ type Entry struct {
 	AfterProbes []*Probe // what is outside the container; each has a Target
 
 	Dir, User *shellwords.Value // nil when not set
+	Umask     *int              // nil for tend's own
+	Creates   *shellwords.Value // while this path exists, a once entry counts as done
 	Port      int               // of the first instance; 0 if tend has no say in it
 	Listen    *Address
 	LogFormat LogFormat

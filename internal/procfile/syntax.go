@@ -118,8 +118,8 @@ func unknownKey(key string) string {
 		hint = "; a count and a schedule go before the colon, as in name[x2][@0 3 * * *]: command"
 	case key == "nice" || key == "ionice":
 		hint = fmt.Sprintf("; put %s at the start of the command", key)
-	case key == "umask" || key == "ulimit":
-		hint = fmt.Sprintf("; write the command as %s … && exec PROGRAM", key)
+	case key == "ulimit":
+		hint = "; write the command as ulimit … && exec PROGRAM"
 	case hint == "" && key == strings.ToUpper(key):
 		hint = fmt.Sprintf("; to set a variable, write env = %.60s=…", key)
 	case hint == "":

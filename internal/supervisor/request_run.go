@@ -40,7 +40,7 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 				return failWith(exit.Errorf(exit.StatusOf(err, exit.CannotExecute), "%v", err))
 			}
 			t.note = strings.Join(l.Warnings, "; ")
-			t.launch = &control.Launch{Path: l.Path, Argv: l.Argv, Env: []string(l.Env), Dir: l.Dir, Credential: l.Credential}
+			t.launch = &control.Launch{Path: l.Path, Argv: l.Argv, Env: []string(l.Env), Dir: l.Dir, Credential: l.Credential, Umask: l.Umask}
 			return finished
 		}
 	}, nil))
