@@ -37,7 +37,7 @@ func roundTrip(t *testing.T, sent Response) (got Response) {
 	return got
 }
 
-func TestAReportIsStreamedAsOneLine(t *testing.T) {
+func TestAReportIsOneLine(t *testing.T) {
 	for _, count := range []int{0, 1, 4096} {
 		t.Run(fmt.Sprint(count), func(t *testing.T) {
 			sent := Response{Note: `"instances":[`, Report: &Report{Name: `"instances":[]`, Instances: make([]InstanceReport, count)}}
