@@ -27,10 +27,7 @@ func Find() []*Remote {
 
 // connectToAll returns the tends of this container, even those that this user may not use.
 func connectToAll() (tends []*Remote) {
-	prefix, err := socketPrefix()
-	if err != nil {
-		return nil
-	}
+	prefix := socketPrefix()
 	sockets, _ := os.ReadFile("/proc/net/unix") // with no /proc, only a socket file can be reached
 	for line := range strings.Lines(string(sockets)) {
 		const listening = " 00010000 " // in the flags column

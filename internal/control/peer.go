@@ -21,10 +21,10 @@ var (
 // socketPrefix starts the abstract name of every tend in this container. The
 // containers of a pod share abstract names, and may share their PID namespace,
 // but each has a root folder of its own.
-func socketPrefix() (string, error) {
+func socketPrefix() string {
 	var root unix.Stat_t
-	err := unix.Stat("/", &root)
-	return fmt.Sprintf("@tend/%x-%x/", uint32(root.Dev), uint32(root.Ino)), err
+	unix.Stat("/", &root) // after an error, the check of the peer still keeps containers apart
+	return fmt.Sprintf("@tend/%x-%x/", uint32(root.Dev), uint32(root.Ino))
 }
 
 // isUnknown reports whether the kernel has failed to name a peer. Older
@@ -52,20 +52,8 @@ var ownDepth = sync.OnceValue(func() int {
 	return depth
 })
 
-// statusBuffer is reused, so that a connection leaves little garbage.
-var statusBuffer struct {
-	sync.Mutex
-	text []byte
-}
-
 // namespaceDepth counts the PID namespaces between that of /proc and a process's.
 func namespaceDepth(pid string) (int, error) {
-	statusBuffer.Lock()
-	defer statusBuffer.Unlock()
-	text, err := raw.ReadFile("/proc/"+pid+"/status", statusBuffer.text)
-	if err != nil {
-		return 0, err
-	}
-	statusBuffer.text = text
-	return bytes.Count(raw.Field(text, "NSpid:"), []byte("\t")), nil
+	status, err := raw.ReadFile("/proc/"+pid+"/status", make([]byte, 2048))
+	return bytes.Count(raw.Field(status, "NSpid:"), []byte("\t")), err
 }
