@@ -2,60 +2,44 @@ package linux
 
 import (
 	"path"
-	"strconv"
 
 	"tend/internal/raw"
 )
 
 // An OOMCounter follows the kills of the OOM killer in the cgroup, with raw
-// calls alone. Its zero value counts none.
+// calls alone. The kernel says how many there were, and not of whom. The zero
+// value counts none.
 type OOMCounter struct {
-	file  string
-	limit int64 // bytes
-	seen  int64
+	file string
+	seen int64
 }
 
-// CountOOMKills begins to count, in a cgroup that may use limit bytes.
-func CountOOMKills(limit int64) OOMCounter {
-	c := OOMCounter{file: system().oomKillsFile(), limit: limit}
-	c.seen = c.kills()
+// CountOOMKills begins to count.
+func CountOOMKills() OOMCounter {
+	c := OOMCounter{file: system().oomKillsFile()}
+	c.Forget()
 	return c
 }
 
-// SpareMemory returns how many more bytes the cgroup can hold now.
-func SpareMemory() int64 {
-	c := CountOOMKills(Memory())
-	return c.limit - c.held()
-}
+// Forget leaves the kills so far unclaimed for good.
+func (c *OOMCounter) Forget() { c.seen = c.kills() }
 
-// Counts reports whether the kernel has a count.
-func (c *OOMCounter) Counts() bool { return c.file != "" }
-
-// Explains reports whether a new kill accounts for the end of a process that held
-// at most peak bytes. The kernel only counts its kills, and one may have struck
-// another process long ago, so this one must also have all but filled the memory.
-func (c *OOMCounter) Explains(peak int64) bool {
-	kills := c.kills()
-	if kills > c.seen && c.held()+peak > c.limit/4*3 {
-		c.seen++
-		return true
+// Claim takes one kill that is new, and reports whether there was one.
+func (c *OOMCounter) Claim() bool {
+	if c.kills() <= c.seen {
+		return false
 	}
-	c.seen = kills
-	return false
+	c.seen++
+	return true
 }
 
-func (c *OOMCounter) kills() int64 { return readNumber(c.file, "oom_kill ") }
+func (c *OOMCounter) kills() int64 { return raw.ReadNumber(c.file, "oom_kill ") }
 
-// held returns the bytes that the cgroup uses, less the cache that the kernel can drop.
-func (c *OOMCounter) held() int64 {
-	folder := path.Dir(c.file)
-	used := readNumber(folder+"/memory.current", "") + readNumber(folder+"/memory.usage_in_bytes", "") // version 2 or 1
-	return used - readNumber(folder+"/memory.stat", "active_file ") - readNumber(folder+"/memory.stat", "inactive_file ")
-}
-
-// readNumber returns the number after key in a file of the kernel's, or else 0.
-func readNumber(path, key string) int64 {
-	text, _ := raw.ReadFile(path, nil)
-	n, _ := strconv.ParseInt(string(raw.Field(text, key)), 10, 64)
-	return n
+// SpareMemory returns how many more bytes the cgroup can hold now, once the
+// kernel has dropped its cache.
+func SpareMemory() int64 {
+	folder := path.Dir(system().oomKillsFile())
+	used := raw.ReadNumber(folder+"/memory.current", "") + raw.ReadNumber(folder+"/memory.usage_in_bytes", "") // version 2 or 1
+	cache := raw.ReadNumber(folder+"/memory.stat", "active_file ") + raw.ReadNumber(folder+"/memory.stat", "inactive_file ")
+	return Memory() - used + cache
 }

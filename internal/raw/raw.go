@@ -9,6 +9,7 @@ package raw
 
 import (
 	"bytes"
+	"strconv"
 	"syscall"
 	"unsafe"
 
@@ -97,6 +98,14 @@ func Field(text []byte, key string) []byte {
 		}
 	}
 	return nil
+}
+
+// ReadNumber returns the number that follows key in a file under /proc or /sys, or else 0.
+func ReadNumber(path, key string) int64 {
+	text, _ := ReadFile(path, make([]byte, 2048))
+	digits, _, _ := bytes.Cut(Field(text, key), []byte(" "))
+	n, _ := strconv.ParseInt(string(digits), 10, 64)
+	return n
 }
 
 // Ready reports whether fd has one of the poll events, or an error, right now.

@@ -1,10 +1,8 @@
 package threads
 
 import (
-	"bytes"
 	"runtime"
 	"runtime/debug"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -56,9 +54,4 @@ func TrimHeapSoon() {
 
 // residentSize returns tend's anonymous memory in KiB, or 0 with no /proc.
 // Asking the runtime would cost more memory than a trim gives back.
-func residentSize() int64 {
-	var buf [2048]byte
-	status, _ := raw.ReadFile("/proc/self/status", buf[:])
-	size, _ := strconv.ParseInt(string(bytes.TrimSuffix(raw.Field(status, "RssAnon:"), []byte(" kB"))), 10, 64)
-	return size
-}
+func residentSize() int64 { return raw.ReadNumber("/proc/self/status", "RssAnon:") }
