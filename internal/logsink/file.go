@@ -3,7 +3,6 @@ package logsink
 import (
 	"bytes"
 	"fmt"
-	"runtime"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -63,14 +62,9 @@ func writeOnThread(fd int, data []byte) (n int, err error) {
 
 // writeToTerminal writes with TTOU blocked. After stty tostop, a write from the
 // background would else raise that signal and be restarted for ever.
-func writeToTerminal(fd int, data []byte) (int, error) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var ttou, before unix.Sigset_t
-	ttou.Val[0] = 1 << (unix.SIGTTOU - 1)
-	unix.PthreadSigmask(unix.SIG_BLOCK, &ttou, &before) // fails only for a bad argument
-	defer unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-	return raw.Write(fd, data)
+func writeToTerminal(fd int, data []byte) (n int, err error) {
+	threads.WithoutSignals(func() { n, err = raw.Write(fd, data) })
+	return n, err
 }
 
 // writeLines waits for as long as the file stalls. What the file refuses is
