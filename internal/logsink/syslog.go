@@ -2,13 +2,13 @@ package logsink
 
 import (
 	"errors"
-	"os"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"tend/internal/raw"
+	"tend/internal/sock"
 )
 
 // SyslogPath is where the C library sends its messages.
@@ -38,17 +38,15 @@ func (s *Syslog) Open(sink *Sink) error {
 	if s.isOpen() {
 		return nil
 	}
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
+	fd, err := sock.BindDatagrams(SyslogPath)
+	if err == unix.EADDRINUSE {
+		return errors.New("another program serves it, or it is not a socket")
+	} else if err != nil {
 		return err
 	}
-	err = bind(fd)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err == nil {
-		err = sink.Watch(fd, s)
-	}
-	if err != nil {
+	if err := sink.Watch(fd, s); err != nil {
 		raw.Close(fd)
 		return err
 	}
@@ -61,32 +59,6 @@ func (s *Syslog) isOpen() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.open
-}
-
-// bind takes SyslogPath for all users, unless something other than a dead socket is there.
-func bind(fd int) error {
-	address := &unix.SockaddrUnix{Name: SyslogPath}
-	if info, err := os.Lstat(SyslogPath); err == nil {
-		switch err := unix.Connect(fd, address); {
-		case err == nil, err == unix.EPROTOTYPE, err == unix.EPERM:
-			return errors.New("another program serves it")
-		case info.Mode().Type() != os.ModeSocket:
-			return errors.New("it exists, and is not a socket")
-		case err != unix.ECONNREFUSED:
-			return err
-		}
-		if err := unix.Unlink(SyslogPath); err != nil {
-			return err
-		}
-	}
-	// Not before the connect, which would then bind a name of its own.
-	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err != nil {
-		return err
-	}
-	if err := unix.Bind(fd, address); err != nil {
-		return err
-	}
-	return unix.Chmod(SyslogPath, 0o666)
 }
 
 // Close stops serving. The socket's file stays, as it does when any syslog daemon dies.
