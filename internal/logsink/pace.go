@@ -21,7 +21,7 @@ const (
 	minNap = 50 * time.Microsecond
 	// napBytes is how much may gather during a nap: too little to fill a pipe.
 	napBytes = defaultPipeSize / 4
-	// alertTime is how long no sink naps after an item. A run has started or
+	// alertTime is how long no sink naps after a task. A run has started or
 	// ended, and each step of the loop's reaction would else wait for a nap.
 	alertTime = 10 * time.Millisecond
 )

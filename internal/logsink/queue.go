@@ -1,10 +1,15 @@
 package logsink
 
 import (
+	"encoding/binary"
 	"fmt"
+
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"tend/internal/procfile"
+	"tend/internal/raw"
 )
 
 const (
@@ -13,50 +18,26 @@ const (
 	peerTimeout = 100 * time.Millisecond
 )
 
-// A Position is a point in a sink's output: the number of items before it.
+// A Position is a point in a sink's output: the number of tasks before it. A task
+// is what the sink must do at a certain point, such as to write a notice.
 type Position uint64
-
-// An item is something that must come at a certain point of the output.
-type item struct {
-	kind itemKind
-
-	source    *Source
-	tail      *Tail
-	upTo      int64
-	continues bool // the source is a terminal that was suspended for this item
-	closes    bool
-
-	text  string
-	at    time.Time
-	after <-chan struct{}
-
-	done chan struct{}
-}
-
-// maxSpare is the longest queue whose memory is used again.
-const maxSpare = 16
-
-type itemKind uint8
-
-const (
-	noticeItem  itemKind = iota // write text, after a short wait for after
-	finishItem                  // pass on source through upTo, and end its line
-	promptItem                  // write out source's unfinished line, if it is due
-	inboxItem                   // pass on the messages that wait in the inbox
-	barrierItem                 // write all that came before, and close done
-)
 
 // Notice queues a line of tend's own. It waits a little for after, if that is
 // not nil. A notice that does not fit in the queue is counted instead.
 func (s *Sink) Notice(text string, after <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.notices == maxNotices {
-		s.dropped++
-		return
+	if at := time.Now(); s.notices < maxNotices {
+		s.notices++
+		s.enqueue(func() {
+			s.awaitPeer(after)
+			s.addNotice(text, at)
+		})
+	} else if s.dropped.Add(1) == 1 {
+		s.enqueue(func() {
+			s.addNotice(fmt.Sprintf("dropped %d notices while %s was stalled", s.dropped.Swap(0), s.file.name), time.Now())
+		})
 	}
-	s.notices++
-	s.enqueue(item{kind: noticeItem, text: text, at: time.Now(), after: after})
 }
 
 // Written returns a channel that is closed when all that is queued has been
@@ -64,73 +45,48 @@ func (s *Sink) Notice(text string, after <-chan struct{}) {
 func (s *Sink) Written() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n := len(s.queue); n == 0 || s.queue[n-1].kind != barrierItem {
-		s.enqueue(item{kind: barrierItem, done: make(chan struct{})})
+	if s.written == nil {
+		done := make(chan struct{})
+		s.enqueue(func() {
+			s.write()
+			close(done)
+		})
+		s.written = done
 	}
-	return s.queue[len(s.queue)-1].done
+	return s.written
 }
 
 // Position returns the point behind all that is queued.
-func (s *Sink) Position() Position {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.posted
-}
+func (s *Sink) Position() Position { return Position(s.posted.Load()) }
 
 // Reached reports whether the sink has read its sources up to p.
 func (s *Sink) Reached(p Position) bool { return Position(s.handled.Load()) >= p }
 
-func (s *Sink) post(it item) {
+func (s *Sink) post(task func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.enqueue(it)
+	s.enqueue(task)
 }
 
 // enqueue is called with s.mu held.
-func (s *Sink) enqueue(it item) {
+func (s *Sink) enqueue(task func()) {
 	if len(s.queue) == 0 {
 		s.waker.wake()
 	}
 	stayAlert()
-	s.queue = append(s.queue, it)
-	s.posted++
+	s.queue, s.written = append(s.queue, task), nil
+	s.posted.Add(1)
 }
 
-// handleQueue works through the items.
+// handleQueue does the tasks.
 func (s *Sink) handleQueue() {
 	s.mu.Lock()
-	queue, dropped := s.queue, s.dropped
-	s.queue, s.notices, s.dropped = s.spare, 0, 0
+	queue := s.queue
+	s.queue, s.notices, s.written = nil, 0, nil
 	s.mu.Unlock()
-	for _, it := range queue {
-		switch it.kind {
-		case noticeItem:
-			s.awaitPeer(it.after)
-			s.addNotice(it.text, it.at)
-		case finishItem:
-			s.finish(it)
-		case promptItem:
-			s.showPrompt(it.source)
-		case inboxItem:
-			s.drainInbox()
-		case barrierItem:
-			s.logDropped(dropped)
-			dropped = 0
-			s.write()
-			close(it.done)
-		}
+	for _, task := range queue {
+		task()
 		s.handled.Add(1)
-	}
-	s.logDropped(dropped)
-	clear(queue)
-	if s.spare = queue[:0]; cap(queue) > maxSpare {
-		s.spare = nil
-	}
-}
-
-func (s *Sink) logDropped(dropped int) {
-	if dropped > 0 {
-		s.addNotice(fmt.Sprintf("dropped %d notices while %s was stalled", dropped, s.file.name), time.Now())
 	}
 }
 
@@ -158,4 +114,22 @@ func (s *Sink) addNotice(text string, at time.Time) {
 	for rest := []byte(text + "\n"); len(rest) > 0; s.writeIfFull() {
 		rest = rest[s.batch.addLines(rest):]
 	}
+}
+
+// A waker is an eventfd that ends a sink's waits. Each write is an edge, so it is never read.
+type waker int
+
+func (w waker) wake() {
+	var one [8]byte
+	binary.NativeEndian.PutUint64(one[:], 1)
+	raw.Write(int(w), one[:]) // fails only after 2^64 writes
+}
+
+// newSet returns an epoll set that holds w.
+func (w waker) newSet() (*raw.Epoll, error) {
+	set, err := raw.NewEpoll()
+	if err != nil {
+		return nil, err
+	}
+	return set, set.Add(int(w), unix.EPOLLIN)
 }

@@ -21,28 +21,26 @@ import (
 // the sources that lead there, so when the file stalls, so do they. None of its
 // methods blocks.
 type Sink struct {
-	style      atomic.Pointer[Style]
-	logger     atomic.Pointer[Logger]
-	handled    atomic.Uint64 // the Position that it has reached
-	isTerminal bool
-	readable   *raw.Epoll // over the sources, the inbox and waker
-	waker      waker
+	Syslog Syslog
 
-	mu               sync.Mutex // never held across a call that can block
-	sources          map[int32]*Source
-	queue            []item
-	posted           Position
-	notices, dropped int
-	inbox            Inbox
-	inboxFD          int32
-	inboxQueued      bool
+	style           atomic.Pointer[Style]
+	logger          atomic.Pointer[Logger]
+	posted, handled atomic.Uint64 // the Position at the end of the queue, and the one that is reached
+	dropped         atomic.Int64  // notices, since that was last logged
+	isTerminal      bool
+	readable        *raw.Epoll // over the sources, syslog and waker
+	waker           waker
+
+	mu      sync.Mutex // never held across a call that can block
+	sources map[int32]*Source
+	queue   []func()
+	notices int           // in the queue
+	written chan struct{} // of the queue's last task, if that is one of Written's
 
 	// The rest is the goroutine's own.
 	file       file
 	events     [64]unix.EpollEvent
 	ready      []*Source // may hold something
-	spare      []item    // an empty queue
-	inboxReady bool
 	input      []byte
 	batch      batch
 	lastRound  time.Duration // since epoch
@@ -68,6 +66,7 @@ func New(fd int, name string, report func(broken bool, text string)) (*Sink, err
 	if err := cmp.Or(err, errReadable, errWritable); err != nil {
 		return nil, fmt.Errorf("cannot relay %s: %w", name, err)
 	}
+	s.Syslog.sink, s.Syslog.runs = s, map[int]*SyslogRun{}
 	s.file.chooseWrite()
 	s.style.Store(&Style{Zone: time.Local})
 	go s.readable.Until(func() bool {
@@ -88,13 +87,13 @@ func (s *Sink) SetStyle(style *Style) { s.style.Store(style) }
 func (s *Sink) round() {
 	more := s.listReady()
 	s.handleQueue()
-	if s.inboxReady {
+	if s.Syslog.ready {
 		stayAlert() // a sender must be traced before it exits
-		s.relayInbox()
+		s.Syslog.relay()
 	}
 	size, unread := s.relayReady()
 	s.write()
-	if more || unread || s.inboxReady {
+	if more || unread || s.Syslog.ready {
 		s.waker.wake()
 	} else {
 		s.nap(size)
@@ -108,7 +107,7 @@ func (s *Sink) listReady() (more bool) {
 	defer s.mu.Unlock()
 	for _, event := range events {
 		if src := s.sources[event.Fd]; src == nil {
-			s.inboxReady = s.inboxReady || s.inbox != nil && event.Fd == s.inboxFD
+			s.Syslog.ready = s.Syslog.ready || event.Fd == s.Syslog.fd.Load()
 		} else if !src.listed {
 			src.listed = true
 			s.ready = append(s.ready, src)
@@ -117,7 +116,7 @@ func (s *Sink) listReady() (more bool) {
 	return len(events) == len(s.events)
 }
 
-// relayReady reads each ready source once, unless an item is to come first. It
+// relayReady reads each ready source once, unless a task is to come first. It
 // returns the number of bytes, and whether there may be more.
 func (s *Sink) relayReady() (size int, more bool) {
 	stillReady := s.ready[:0]

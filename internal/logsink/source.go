@@ -92,10 +92,9 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 	if err != nil {
 		return 0, err
 	}
+	src.FinishLine(tail) // what leftover processes wrote is not this run's
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
-	src.mark(item{}) // what strays wrote is not this run's
-	src.tail = tail
 	src.notBefore = math.MaxUint64
 	return uintptr(src.w), nil
 }
@@ -104,67 +103,55 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 func (src *Source) Resume() {
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
-	src.notBefore = src.sink.posted
+	src.notBefore = src.sink.Position()
 	if src.listed {
 		src.sink.waker.wake()
 	}
 }
 
 // FinishLine passes on all that has been written, ahead of any later notice, and
-// ends its last line. It reports whether there was anything new.
-func (src *Source) FinishLine() bool {
-	src.sink.mu.Lock()
-	defer src.sink.mu.Unlock()
-	return src.mark(item{})
-}
-
-// End is FinishLine at the end of a run: later lines are not part of its tail.
-func (src *Source) End() bool {
-	src.sink.mu.Lock()
-	defer src.sink.mu.Unlock()
-	queued := src.mark(item{})
-	src.tail = nil
-	return queued
-}
-
-// Close gives up the source, once what is in it has been passed on.
-func (src *Source) Close() {
-	src.sink.mu.Lock()
-	defer src.sink.mu.Unlock()
-	src.mark(item{closes: true})
-}
-
-// HeldBack reports whether a write to the source would block.
-func (src *Source) HeldBack() bool { return !raw.Ready(src.w, unix.POLLOUT) }
-
-// mark queues it at the point that the source has been written to. With nothing
-// new there it does not, so the source's size bounds the marks. sink.mu is held.
-func (src *Source) mark(it item) (queued bool) {
-	it.kind, it.source, it.tail, it.upTo = finishItem, src, src.tail, src.taken
+// ends its last line. Later lines go to tail. It reports whether there was
+// anything new: only that is queued, so the source's size bounds the queue.
+func (src *Source) FinishLine(tail *Tail) (queued bool) {
+	s := src.sink
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	upTo, earlier := src.taken, src.tail
+	src.tail = tail
 	switch {
 	case src.suspended:
-		it.upTo = src.marked
+		return false
 	case src.terminal == nil:
 		unread, _ := raw.Unread(src.r) // a pipe always answers
-		it.upTo += int64(unread)
+		upTo += int64(unread)
 	case raw.Ready(src.r, unix.POLLIN):
 		// A terminal does not say how much it holds. So it is read until it is
 		// empty, and takes nothing new meanwhile. Where it cannot be suspended,
 		// no line is lost, but some of the next run's may come early.
 		src.terminal.Suspend()
-		src.suspended, it.continues = true, true
-		it.upTo += terminalCapacity
+		src.suspended = true
+		upTo += terminalCapacity
 	}
-	if it.upTo == src.marked && !it.closes {
+	if upTo == src.marked {
 		return false
 	}
-	src.sink.enqueue(it)
-	src.marked = it.upTo
-	src.notBefore = max(src.notBefore, src.sink.posted)
+	suspended := src.suspended
+	s.enqueue(func() { s.finish(src, earlier, upTo, suspended) })
+	src.marked = upTo
+	src.notBefore = max(src.notBefore, s.Position())
 	return true
 }
 
-// take reads what the source holds. sink.mu is held, so that mark sees each byte
+// Close gives up the source, once what is in it has been passed on.
+func (src *Source) Close() {
+	src.FinishLine(nil)
+	src.sink.post(func() { src.sink.release(src) })
+}
+
+// HeldBack reports whether a write to the source would block.
+func (src *Source) HeldBack() bool { return !raw.Ready(src.w, unix.POLLOUT) }
+
+// take reads what the source holds. sink.mu is held, so that FinishLine sees each byte
 // as either taken or unread.
 func (src *Source) take(into []byte) []byte {
 	n, _ := raw.Read(src.r, into) // tend holds w, so the only error is that it is empty
@@ -172,37 +159,35 @@ func (src *Source) take(into []byte) []byte {
 	return into[:n]
 }
 
-// finish passes on a source's output up to a mark, and ends its line.
-func (s *Sink) finish(it item) {
-	src := it.source
-	for src.taken < it.upTo {
+// finish passes on a source's output up to a mark, and ends its line. It lets a
+// terminal that was suspended for this mark go on.
+func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
+	for src.taken < upTo {
 		s.mu.Lock()
-		data := src.take(s.input[:min(it.upTo-src.taken, int64(len(s.input)))])
-		if len(data) == 0 { // it is a terminal, or someone else has read it through /proc
-			it.upTo = src.taken
-		}
+		data := src.take(s.input[:min(upTo-src.taken, int64(len(s.input)))])
 		s.mu.Unlock()
-		s.relay(src, it.tail, data)
+		if len(data) == 0 { // it is a terminal, or someone else has read it through /proc
+			break
+		}
+		s.relay(src, tail, data)
 	}
 	if src.lines.inLine() {
-		s.relay(src, it.tail, []byte{'\n'})
+		s.relay(src, tail, []byte{'\n'})
 	}
 	src.lineTail = nil
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if it.continues {
+	if suspended {
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		src.terminal.Continue() // fails only where Suspend did
-		src.suspended = false
-		src.marked = src.taken
-	}
-	if it.closes {
-		s.release(src)
+		src.suspended, src.marked = false, src.taken
 	}
 }
 
-// release closes a source. s.mu is held.
+// release closes a source.
 func (s *Sink) release(src *Source) {
+	s.finish(src, nil, 0, false) // ends a line that a leftover process has begun since the last mark
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if src.wide {
 		s.widePipes--
 	}
@@ -222,7 +207,7 @@ func (s *Sink) timePrompt(src *Source, newLine bool) {
 		}
 	case src.prompt == nil:
 		src.lineStart = time.Now()
-		src.prompt = time.AfterFunc(promptDelay, func() { s.post(item{kind: promptItem, source: src}) })
+		src.prompt = time.AfterFunc(promptDelay, func() { s.post(func() { s.showPrompt(src) }) })
 	case newLine:
 		src.lineStart = time.Now()
 		src.prompt.Reset(promptDelay)

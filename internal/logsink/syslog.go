@@ -1,8 +1,10 @@
 package logsink
 
 import (
+	"cmp"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,28 +16,37 @@ import (
 // SyslogPath is where the C library sends its messages.
 const SyslogPath = "/dev/log"
 
-// maxMessage is over the most that a sender's default socket buffer lets it send.
-const maxMessage = 256 << 10
+const (
+	// maxMessage is over the most that a sender's default socket buffer lets it send.
+	maxMessage = 256 << 10
+	// syslogTurn is how many messages are passed on in one go. It is more than a
+	// datagram socket queues by default.
+	syslogTurn = 1024
+)
 
-// A Syslog is a sink's inbox for syslog messages. The zero value is closed, and
-// already keeps track of runs. Only Open blocks.
+// A Syslog turns the messages at SyslogPath into lines of its sink. That receives
+// them only while its file takes them, so a stalled reader holds the senders back.
+// It keeps track of runs even while it is closed. Only Open blocks.
 type Syslog struct {
-	mu        sync.Mutex
-	fd        int
-	open      bool
+	sink   *Sink
+	queued atomic.Bool  // a Finish is in the sink's queue
+	fd     atomic.Int32 // 0 while it is closed
+
+	mu        sync.Mutex // also keeps fd from being closed during a call
 	runs      map[int]*SyslogRun
 	ended     []*SyslogRun // are forgotten when no message is left
 	starting  int
 	lastStart time.Time
 
-	// The rest is Receive's own.
-	recent         *[recentSenders]sender
+	// The rest is the sink's own.
+	ready          bool // a message may be waiting
+	recent         [recentSenders]sender
 	datagram, line []byte
 }
 
-// Open binds SyslogPath, and has sink receive from it.
-func (s *Syslog) Open(sink *Sink) error {
-	if s.isOpen() {
+// Open binds SyslogPath, unless something other than a dead socket is there.
+func (s *Syslog) Open() error {
+	if s.fd.Load() != 0 {
 		return nil
 	}
 	fd, err := sock.BindDatagrams(SyslogPath)
@@ -44,66 +55,74 @@ func (s *Syslog) Open(sink *Sink) error {
 	} else if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := sink.Watch(fd, s); err != nil {
-		raw.Close(fd)
-		return err
+	s.fd.Store(int32(fd))
+	if err = s.sink.readable.Add(fd, unix.EPOLLIN); err != nil {
+		s.Close()
 	}
-	s.fd = fd
-	s.open = true
-	return nil
-}
-
-func (s *Syslog) isOpen() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.open
+	return err
 }
 
 // Close stops serving. The socket's file stays, as it does when any syslog daemon dies.
 func (s *Syslog) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open {
-		s.open = false
-		raw.Close(s.fd)
+	if fd := s.fd.Swap(0); fd != 0 {
+		raw.Close(int(fd))
 	}
 }
 
-// Receive returns the next message as a line, if there is one now.
-func (s *Syslog) Receive() (Message, bool) {
-	datagram, pid, ok := s.next()
-	if !ok {
-		return Message{}, false
+// Finish passes on the messages that have been sent, ahead of any later notice.
+// It reports whether there can be any.
+func (s *Syslog) Finish() bool {
+	open := s.fd.Load() != 0
+	if open && !s.queued.Swap(true) {
+		s.sink.post(func() {
+			s.queued.Store(false)
+			s.relay()
+		})
 	}
-	m := parseSyslog(datagram)
-	if run := s.senderOf(pid); run != nil {
-		s.line = m.appendText(m.appendIdent(s.line[:0]))
-		return Message{Label: run.Label, Tail: run.Tail, Text: s.line}, true
+	return open
+}
+
+// relay passes on one turn's messages.
+func (s *Syslog) relay() {
+	for range syslogTurn {
+		datagram, pid, ok := s.next()
+		if s.ready = ok; !ok {
+			return
+		}
+		m, run := parseSyslog(datagram), s.senderOf(pid)
+		if s.line = s.line[:0]; run != nil {
+			s.line = m.appendIdent(s.line)
+		} else {
+			run = &SyslogRun{Label: Label{Tag: m.tag(), Stream: SyslogStream}}
+		}
+		s.line = m.appendText(s.line)
+		label := run.Label
+		label.Format = cmp.Or(label.Format, s.sink.style.Load().NoticeFormat)
+		s.sink.beginLines(label)
+		s.sink.batch.add(s.line)
+		run.Tail.add(s.line)
+		s.sink.writeIfFull()
 	}
-	s.line = m.appendText(s.line[:0])
-	return Message{Label: Label{Tag: m.tag(), Stream: SyslogStream}, Text: s.line}, true
 }
 
 // next returns a datagram and its sender, who is 0 if outside this PID namespace.
 func (s *Syslog) next() (datagram []byte, pid int, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.open {
-		return nil, 0, false
-	}
-	if !raw.Ready(s.fd, unix.POLLIN) {
+	fd := int(s.fd.Load())
+	if fd == 0 || !raw.Ready(fd, unix.POLLIN) {
 		s.forgetEnded(len(s.ended))
 		return nil, 0, false
 	}
-	size, err := raw.Unread(s.fd)
+	size, err := raw.Unread(fd)
 	if err != nil {
 		size = maxMessage
 	}
 	if size = min(size, maxMessage); size >= len(s.datagram) {
 		s.datagram = make([]byte, size+1024)
 	}
-	n, sender, err := raw.Receive(s.fd, s.datagram[:min(len(s.datagram), maxMessage)])
+	n, sender, err := raw.Receive(fd, s.datagram[:min(len(s.datagram), maxMessage)])
 	return s.datagram[:n], int(sender.Pid), err == nil
 }

@@ -22,7 +22,7 @@ const (
 
 // A SyslogRun is a leader and its descendants, whose messages carry one label.
 type SyslogRun struct {
-	Label  Label
+	Label  Label // without a Format, its messages are written as notices are
 	Tail   *Tail
 	leader int
 }
@@ -46,14 +46,9 @@ func (s *Syslog) Started(r *SyslogRun, leader int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.starting--
-	if leader == 0 {
-		return
+	if leader != 0 {
+		r.leader, s.runs[leader] = leader, r
 	}
-	if s.runs == nil {
-		s.runs = map[int]*SyslogRun{}
-	}
-	r.leader = leader
-	s.runs[leader] = r
 }
 
 // Ended forgets r, once the messages that have been sent are received.
@@ -61,7 +56,7 @@ func (s *Syslog) Ended(r *SyslogRun) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = append(s.ended, r)
-	if !s.open {
+	if s.fd.Load() == 0 {
 		s.forgetEnded(len(s.ended))
 	} else if len(s.ended) > maxEnded {
 		s.forgetEnded(1)
@@ -83,9 +78,6 @@ func (s *Syslog) forgetEnded(n int) {
 func (s *Syslog) senderOf(pid int) *SyslogRun {
 	if pid == 0 {
 		return nil
-	}
-	if s.recent == nil {
-		s.recent = new([recentSenders]sender)
 	}
 	recent := &s.recent[pid%recentSenders]
 	leaders, alive := appendLeaders(make([]int, 0, 16), pid)
