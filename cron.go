@@ -3,12 +3,12 @@ package main
 import (
 	"fmt"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"tend/internal/cronexpr"
 	"tend/internal/procfile"
+	"tend/internal/raw"
 	"tend/internal/sock"
 	"tend/internal/supervisor"
 )
@@ -123,8 +123,5 @@ func (c *calendar) set(at time.Time) error {
 			timer.Value = unix.Timespec{Sec: 1<<31 - 1}
 		}
 	}
-	if _, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(c.timer), uintptr(c.flags), uintptr(unsafe.Pointer(&timer)), 0, 0, 0); errno != 0 {
-		return errno
-	}
-	return nil
+	return raw.SetTimer(c.timer, c.flags, &timer)
 }

@@ -23,11 +23,15 @@ func CPUs() int { return min(runtime.NumCPU(), system().cpuQuota()) }
 func Memory() int64 {
 	var machine unix.Sysinfo_t
 	unix.Sysinfo(&machine) // fails only for a bad address
-	total := int64(machine.Totalram) * int64(machine.Unit)
-	if limit, ok := system().memoryLimit(); ok {
-		return min(limit, total)
-	}
-	return total
+	return min(int64(machine.Totalram)*int64(machine.Unit), system().memoryLimit())
+}
+
+// OpenFiles returns how many descriptors this process may have. The Go runtime
+// has raised that to the hard limit, and gives children the soft limit back.
+func OpenFiles() int {
+	var limit unix.Rlimit
+	unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only for a bad address
+	return int(min(limit.Max, 1<<30))
 }
 
 // A tree is the root file system, or a test's stand-in for it.
@@ -70,9 +74,9 @@ func (t tree) cpuQuota() int {
 	return int(cpus)
 }
 
-func (t tree) memoryLimit() (bytes int64, ok bool) {
-	const unlimited = 1 << 62 // version 1 writes no limit as a number near 2^63
-	bytes = unlimited
+// memoryLimit returns the tightest limit in bytes. No limit is a number near 2^63, as in version 1.
+func (t tree) memoryLimit() int64 {
+	bytes := int64(math.MaxInt64)
 	for _, dir := range t.ancestry("memory") {
 		// Version 1 also reports the limits of ancestors that the mount hides.
 		_, inherited, _ := strings.Cut(t.read(dir, "memory.stat"), "hierarchical_memory_limit ")
@@ -83,10 +87,7 @@ func (t tree) memoryLimit() (bytes int64, ok bool) {
 			}
 		}
 	}
-	if bytes == unlimited {
-		return 0, false
-	}
-	return bytes, true
+	return bytes
 }
 
 // oomKillsFile returns the file whose "oom_kill N" line counts the kills, or ""

@@ -12,7 +12,7 @@ func TestOwnCgroup(t *testing.T) {
 		v1 = "31 25 0:27 /docker/c /cg/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n" +
 			"32 25 0:28 /docker/c /cg/my\\040memory ro - cgroup cgroup rw,memory\n" +
 			"33 25 0:29 /docker/c /cg/cpuset ro - cgroup cgroup rw,cpuset\n"
-		unlimited = "2147483647 0 false "
+		unlimited = "2147483647 9223372036854775807 "
 	)
 	for name, c := range map[string]struct {
 		cgroup, mounts string
@@ -21,17 +21,17 @@ func TestOwnCgroup(t *testing.T) {
 	}{
 		"v2 in a namespace": {"0::/\n", v2, map[string]string{
 			"cpu.max": "150000 100000\n", "memory.max": "1000\n", "memory.events": "oom 0\noom_kill 0\n",
-		}, "2 1000 true /cg/memory.events"},
+		}, "2 1000 /cg/memory.events"},
 		"v2 under a tighter parent": {"0::/a/b:c\n", v2, map[string]string{
 			"a/cpu.max": "300000 100000\n", "a/b:c/cpu.max": "max 100000\n", "a/memory.max": "500\n", "a/b:c/memory.max": "900\n",
 			"a/memory.events": "oom_kill 7\n", "a/b:c/memory.events": "oom_kill 0\n", "other/memory.max": "1\n",
-		}, "3 500 true /cg/a/b:c/memory.events"},
+		}, "3 500 /cg/a/b:c/memory.events"},
 		"v2 with no limit": {"0::/\n", v2, map[string]string{"cpu.max": "max 100000\n", "memory.max": "max\n"}, unlimited},
 		"v1 beside v2": {"5:cpuset:/docker/c\n4:memory:/docker/c\n3:cpu,cpuacct:/docker/c\n0::/\n", v1 + v2, map[string]string{
 			"cpu,cpuacct/cpu.cfs_quota_us": "20000\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n",
 			"my memory/memory.limit_in_bytes": "9223372036854771712\n", "my memory/memory.stat": "rss 1\nhierarchical_memory_limit 700\nswap 0\n",
 			"my memory/memory.oom_control": "oom_kill_disable 0\noom_kill 0\n",
-		}, "1 700 true /cg/my memory/memory.oom_control"},
+		}, "1 700 /cg/my memory/memory.oom_control"},
 		"outside the mount":     {"4:memory:/docker/cc\n", v1, map[string]string{"my memory/memory.limit_in_bytes": "1\n"}, unlimited},
 		"outside the namespace": {"0::/../x\n", v2, map[string]string{"memory.max": "1\n"}, unlimited},
 		"no /proc":              {"", "", nil, unlimited},
@@ -42,8 +42,7 @@ func TestOwnCgroup(t *testing.T) {
 				files["cg/"+path] = &fstest.MapFile{Data: []byte(text)}
 			}
 			root := newTree(files)
-			memory, limited := root.memoryLimit()
-			if got := fmt.Sprintf("%d %d %v %s", root.cpuQuota(), memory, limited, root.oomKillsFile()); got != c.want {
+			if got := fmt.Sprintf("%d %d %s", root.cpuQuota(), root.memoryLimit(), root.oomKillsFile()); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})

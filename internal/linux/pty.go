@@ -2,7 +2,7 @@ package linux
 
 import (
 	"cmp"
-	"os"
+	"fmt"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -24,33 +24,28 @@ type PTY struct {
 
 // OpenPTY makes a terminal that passes output on unchanged.
 func OpenPTY() (*PTY, error) {
-	master, err := raw.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: "/dev/ptmx", Err: err}
+	p := new(PTY)
+	if err := p.open(); err != nil {
+		return nil, fmt.Errorf("cannot make a terminal with /dev/ptmx and /dev/pts: %w", err)
 	}
-	p := &PTY{Master: master}
-	if err := p.openSlave(); err != nil {
-		raw.Close(master)
-		return nil, err
-	}
+	p.settings.Oflag &^= unix.OPOST
 	return p, nil
 }
 
-func (p *PTY) openSlave() (err error) {
+func (p *PTY) open() (err error) {
+	if p.Master, err = raw.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK); err != nil {
+		return err
+	}
 	var locked, number int32
-	if err := cmp.Or(raw.Ioctl(p.Master, unix.TIOCSPTLCK, &locked), raw.Ioctl(p.Master, unix.TIOCGPTN, &number)); err != nil {
-		return &os.PathError{Op: "unlock", Path: "/dev/ptmx", Err: err}
+	// A master answers for the modes of its slave.
+	err = cmp.Or(raw.Ioctl(p.Master, unix.TIOCSPTLCK, &locked), raw.Ioctl(p.Master, unix.TIOCGPTN, &number), raw.Ioctl(p.Master, unix.TCGETS, &p.settings))
+	if err == nil {
+		p.Slave, err = raw.Open("/dev/pts/"+strconv.Itoa(int(number)), unix.O_RDWR|unix.O_NOCTTY)
 	}
-	path := "/dev/pts/" + strconv.Itoa(int(number))
-	if p.Slave, err = raw.Open(path, unix.O_RDWR|unix.O_NOCTTY); err != nil {
-		return &os.PathError{Op: "open", Path: path, Err: err}
+	if err != nil {
+		raw.Close(p.Master)
 	}
-	if err := raw.Ioctl(p.Slave, unix.TCGETS, &p.settings); err != nil {
-		raw.Close(p.Slave)
-		return &os.PathError{Op: "get the settings of", Path: path, Err: err}
-	}
-	p.settings.Oflag &^= unix.OPOST
-	return nil
+	return err
 }
 
 // Reset sets the modes and the window size, which an earlier program may have changed.
@@ -59,14 +54,7 @@ func (p *PTY) Reset() error {
 }
 
 // Suspend makes writes to the terminal block, as Ctrl-S does.
-func (p *PTY) Suspend() error { return p.flow(unix.TCOOFF) }
+func (p *PTY) Suspend() error { return raw.IoctlNumber(p.Slave, unix.TCXONC, unix.TCOOFF) }
 
 // Continue undoes Suspend.
-func (p *PTY) Continue() error { return p.flow(unix.TCOON) }
-
-func (p *PTY) flow(action uintptr) error {
-	if _, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(p.Slave), unix.TCXONC, action); errno != 0 {
-		return errno
-	}
-	return nil
-}
+func (p *PTY) Continue() error { return raw.IoctlNumber(p.Slave, unix.TCXONC, unix.TCOON) }

@@ -32,21 +32,19 @@ func (s *Sink) OpenLogger() (*Logger, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := raw.Fcntl(w, unix.F_SETFL, unix.O_NONBLOCK); err != nil {
-		return nil, err
-	}
+	raw.SetBlocking(w, false)
 	l := &Logger{r: r, w: w, waker: s.waker, writable: s.file.writable, up: true}
 	s.logger.Store(l)
 	return l, nil
 }
 
 // Begin returns the stdin for a logger that is about to start.
-func (l *Logger) Begin() (stdin uintptr, err error) {
+func (l *Logger) Begin() (stdin uintptr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	_, err = raw.Fcntl(l.r, unix.F_SETFL, 0)
-	l.up = err == nil
-	return uintptr(l.r), err
+	raw.SetBlocking(l.r, true)
+	l.up = true
+	return uintptr(l.r)
 }
 
 // End sends what the logger left, and all lines until the next Begin, to the file.
@@ -62,9 +60,7 @@ func (l *Logger) End() {
 
 // drain empties the pipe, and returns how much it held.
 func (l *Logger) drain() (size int) {
-	if _, err := raw.Fcntl(l.r, unix.F_SETFL, unix.O_NONBLOCK); err != nil {
-		return l.written // a read could block; repeat lines rather than lose them
-	}
+	raw.SetBlocking(l.r, false)
 	for discard := make([]byte, 4096); ; {
 		n, _ := raw.Read(l.r, discard)
 		if n == 0 {

@@ -85,12 +85,11 @@ func (src *Source) Own(uid, gid int) error {
 // Begin returns the descriptor for a new run, whose last lines go to tail. What
 // it writes waits for Resume, so that its start can be logged first.
 func (src *Source) Begin(tail *Tail) (uintptr, error) {
-	_, err := raw.Fcntl(src.w, unix.F_SETFL, 0) // the last run may have left O_NONBLOCK on
-	if err == nil && src.terminal != nil {
-		err = src.terminal.Reset()
-	}
-	if err != nil {
-		return 0, err
+	raw.SetBlocking(src.w, true) // the last run may have left O_NONBLOCK on
+	if src.terminal != nil {
+		if err := src.terminal.Reset(); err != nil {
+			return 0, err
+		}
 	}
 	src.FinishLine(tail) // what leftover processes wrote is not this run's
 	src.sink.mu.Lock()

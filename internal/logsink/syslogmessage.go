@@ -2,6 +2,7 @@ package logsink
 
 import (
 	"bytes"
+	"fmt"
 	"strings"
 	"time"
 )
@@ -104,7 +105,6 @@ func (m syslogMessage) appendIdent(line []byte) []byte {
 // appendText appends the text with its control characters escaped. Every user
 // can send a message, and none may start a second line or move the cursor.
 func (m syslogMessage) appendText(line []byte) []byte {
-	const hex = "0123456789abcdef"
 	for _, c := range m.text {
 		switch {
 		case c == '\n':
@@ -112,7 +112,7 @@ func (m syslogMessage) appendText(line []byte) []byte {
 		case c == '\r':
 			line = append(line, `\r`...)
 		case c < ' ' && c != '\t', c == 0x7f:
-			line = append(line, '\\', 'x', hex[c>>4], hex[c&15])
+			line = fmt.Appendf(line, `\x%02x`, c)
 		default:
 			line = append(line, c)
 		}

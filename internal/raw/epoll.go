@@ -1,6 +1,7 @@
 package raw
 
 import (
+	"cmp"
 	"os"
 	"syscall"
 	"time"
@@ -22,20 +23,10 @@ func NewEpoll() (*Epoll, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := Fcntl(fd, unix.F_SETFL, unix.O_NONBLOCK); err != nil {
-		Close(fd)
-		return nil, err
-	}
+	SetBlocking(fd, false) // so that Go's poller takes it
 	file := os.NewFile(uintptr(fd), "epoll")
 	conn, err := file.SyscallConn()
-	if err == nil {
-		err = file.SetDeadline(time.Time{}) // fails if Go's poller did not take it
-	}
-	if err != nil {
-		file.Close()
-		return nil, err
-	}
-	return &Epoll{fd, conn}, nil
+	return &Epoll{fd, conn}, cmp.Or(err, file.SetDeadline(time.Time{})) // which fails if the poller has not
 }
 
 // Add watches fd for edges: what was ready and has not been used up is not reported again.
@@ -50,14 +41,9 @@ func (s *Epoll) Remove(fd int) {
 
 // Poll returns the events that there are now, in the room of events.
 func (s *Epoll) Poll(events []unix.EpollEvent) []unix.EpollEvent {
-	for {
-		n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(s.fd), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
-		if errno == 0 {
-			return events[:n]
-		} else if errno != unix.EINTR {
-			return nil // only a bad argument can cause it
-		}
-	}
+	// With no timeout it is never interrupted, and fails only for a bad argument.
+	n, _ := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(s.fd), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0))
+	return events[:n]
 }
 
 // Until calls done at once, and again after each new event, until it returns true.

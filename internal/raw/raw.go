@@ -23,6 +23,11 @@ func result(n, _ uintptr, errno syscall.Errno) (int, error) {
 	return int(n), nil
 }
 
+func failure(_, _ uintptr, errno syscall.Errno) error {
+	_, err := result(0, 0, errno)
+	return err
+}
+
 // Read reads from a descriptor that is non-blocking, or is a file in memory.
 func Read(fd int, b []byte) (int, error) {
 	return result(unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))))
@@ -42,26 +47,39 @@ func Fcntl(fd, command, arg int) (int, error) {
 	return result(unix.RawSyscall(unix.SYS_FCNTL, uintptr(fd), uintptr(command), uintptr(arg)))
 }
 
+// SetBlocking clears or sets O_NONBLOCK, and clears the other flags of an open file.
+func SetBlocking(fd int, blocking bool) {
+	flags := unix.O_NONBLOCK
+	if blocking {
+		flags = 0
+	}
+	Fcntl(fd, unix.F_SETFL, flags) // fails only for a bad descriptor
+}
+
 // Ioctl makes an ioctl call whose argument is a pointer.
 func Ioctl[T any](fd int, request uint, arg *T) error {
-	_, err := result(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), uintptr(request), uintptr(unsafe.Pointer(arg))))
-	return err
+	return failure(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), uintptr(request), uintptr(unsafe.Pointer(arg))))
+}
+
+// IoctlNumber makes an ioctl call whose argument is a number.
+func IoctlNumber(fd int, request, arg uintptr) error {
+	return failure(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), request, arg))
+}
+
+// SetTimer sets a timerfd.
+func SetTimer(fd, flags int, timer *unix.ItimerSpec) error {
+	return failure(unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(fd), uintptr(flags), uintptr(unsafe.Pointer(timer)), 0, 0, 0))
 }
 
 // Open opens a file under /proc, /sys or /dev, with O_CLOEXEC.
 func Open(path string, flags int) (int, error) {
-	name, err := unix.BytePtrFromString(path)
-	if err != nil {
-		return 0, err
-	}
 	dir := unix.AT_FDCWD
-	return result(unix.RawSyscall6(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(name)), uintptr(flags|unix.O_CLOEXEC|unix.O_LARGEFILE), 0, 0, 0))
+	return result(unix.RawSyscall6(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(cString(path))), uintptr(flags|unix.O_CLOEXEC|unix.O_LARGEFILE), 0, 0, 0))
 }
 
 // Unlink removes a name from a folder in memory, such as /dev or a tmpfs.
 func Unlink(dir int, name string) error {
-	_, err := result(unix.RawSyscall(unix.SYS_UNLINKAT, uintptr(dir), uintptr(unsafe.Pointer(cString(name))), 0))
-	return err
+	return failure(unix.RawSyscall(unix.SYS_UNLINKAT, uintptr(dir), uintptr(unsafe.Pointer(cString(name))), 0))
 }
 
 // cString returns a name of tend's own making, with a NUL behind it.

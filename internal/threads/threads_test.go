@@ -23,11 +23,20 @@ func acquire(t *testing.T, owner string) {
 	t.Cleanup(lease.Release)
 }
 
+func onLease(ctx context.Context, owner string, calls func()) error {
+	lease, err := Acquire(ctx, owner)
+	if err == nil {
+		lease.Run(calls)
+		lease.Release()
+	}
+	return err
+}
+
 func expectNoLease(t *testing.T, owner string) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if err := Files(ctx, owner, func() {}); err != context.DeadlineExceeded {
+	if err := onLease(ctx, owner, func() {}); err != context.DeadlineExceeded {
 		t.Errorf("%s: got %v, want it to wait until its deadline", owner, err)
 	}
 }
@@ -91,7 +100,7 @@ func TestBlockingCallsAreBounded(t *testing.T) {
 	}
 	for i := range 50 {
 		callers.Go(func() { Block(call) })
-		callers.Go(func() { Files(t.Context(), fmt.Sprint(i), call) })
+		callers.Go(func() { onLease(t.Context(), fmt.Sprint(i), call) })
 	}
 	callers.Wait()
 	if most > leases {

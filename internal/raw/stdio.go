@@ -1,6 +1,8 @@
 package raw
 
 import (
+	"cmp"
+	"io"
 	"math/rand/v2"
 	"strconv"
 	"unsafe"
@@ -27,24 +29,19 @@ func OutputPipe() (r, w int, public bool, err error) {
 			r, w, public = fifoR, fifoW, makePublic(fifoW)
 		}
 	}
-	if _, err := Fcntl(r, unix.F_SETFL, unix.O_NONBLOCK); err != nil {
-		Close(r)
-		Close(w)
-		return 0, 0, false, err
-	}
+	SetBlocking(r, false)
 	return r, w, public, nil
 }
 
 func makePublic(fd int) bool {
-	_, _, errno := unix.RawSyscall(unix.SYS_FCHMOD, uintptr(fd), 0o666, 0)
-	return errno == 0
+	return failure(unix.RawSyscall(unix.SYS_FCHMOD, uintptr(fd), 0o666, 0)) == nil
 }
 
 // openFIFO makes a FIFO in /dev, which is in memory, opens both ends and removes its name.
 func openFIFO() (r, w int, err error) {
 	path := "/dev/.tend-" + strconv.FormatUint(rand.Uint64(), 36)
 	dir := unix.AT_FDCWD
-	if _, err := result(unix.RawSyscall6(unix.SYS_MKNODAT, uintptr(dir), uintptr(unsafe.Pointer(cString(path))), unix.S_IFIFO|0o600, 0, 0, 0)); err != nil {
+	if err := failure(unix.RawSyscall6(unix.SYS_MKNODAT, uintptr(dir), uintptr(unsafe.Pointer(cString(path))), unix.S_IFIFO|0o600, 0, 0, 0)); err != nil {
 		return 0, 0, err
 	}
 	defer Unlink(dir, path)
@@ -59,8 +56,7 @@ func openFIFO() (r, w int, err error) {
 
 // Chown gives a pipe or a terminal to a user. An id of -1 stays as it is.
 func Chown(fd, uid, gid int) error {
-	_, err := result(unix.RawSyscall(sysFchown, uintptr(fd), uintptr(uid), uintptr(gid)))
-	return err
+	return failure(unix.RawSyscall(sysFchown, uintptr(fd), uintptr(uid), uintptr(gid)))
 }
 
 // Unread returns how many bytes wait in a pipe or a file, or the size of a socket's next datagram.
@@ -68,4 +64,29 @@ func Unread(fd int) (int, error) {
 	var size int32
 	err := Ioctl(fd, unix.TIOCINQ, &size)
 	return int(size), err
+}
+
+// MemoryFile returns a new file that lives in memory, with O_CLOEXEC.
+func MemoryFile(name string) (int, error) {
+	return result(unix.RawSyscall(unix.SYS_MEMFD_CREATE, uintptr(unsafe.Pointer(cString(name))), unix.MFD_CLOEXEC, 0))
+}
+
+// WriteAt writes all of b to a file in memory, and leaves that at its start.
+func WriteAt(fd int, b []byte, offset int) (int, error) {
+	seek := func(to int) error {
+		return failure(unix.RawSyscall(unix.SYS_LSEEK, uintptr(fd), uintptr(to), io.SeekStart))
+	}
+	err := seek(offset)
+	written := 0
+	for n := 0; written < len(b) && err == nil; written += n {
+		n, err = Write(fd, b[written:])
+	}
+	return written, cmp.Or(err, seek(0))
+}
+
+// EmptyIfRead frees the content of a file in memory, if its offset is at its end.
+func EmptyIfRead(fd int) {
+	if unread, err := Unread(fd); err == nil && unread <= 0 {
+		unix.RawSyscall(unix.SYS_FTRUNCATE, uintptr(fd), 0, 0) // or else its last close frees it
+	}
 }
