@@ -11,7 +11,7 @@ import (
 
 func init() {
 	modes["hold-connections"] = holdConnections
-	modes["name-server"] = func(args []string) { serveName(args[0]) }
+	modes["name-server"] = func(args []string) { serveName(args[0], len(args) > 1) }
 	modes["serve-host"] = func(args []string) { serveHost(args[0], args[1]) }
 }
 
@@ -34,8 +34,9 @@ func holdConnections(args []string) {
 }
 
 // serveName is a name server on loopback. It gives two loopback addresses for
-// a name that has the label, and is silent about all others.
-func serveName(label string) {
+// a name that has the label, and is silent about all others. With a second
+// argument it is silent about IPv6 too.
+func serveName(label string, dropsAAAA bool) {
 	server := must(net.ListenPacket("udp4", "127.0.0.1:53"))
 	for query := make([]byte, 512); ; {
 		n, client, err := server.ReadFrom(query)
@@ -51,6 +52,8 @@ func serveName(label string) {
 			for _, last := range []byte{2, 1} {
 				reply = append(reply, 0xc0, header, 0, 1, 0, 1, 0, 0, 0, 0, 0, 4, 127, 0, 0, last)
 			}
+		} else if dropsAAAA {
+			continue
 		}
 		must(server.WriteTo(reply, client))
 	}

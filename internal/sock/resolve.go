@@ -2,86 +2,116 @@ package sock
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"tend/internal/threads"
 )
 
-var errNameServer = errors.New("the name server does not answer")
+// NotTried is the error of a try that never got as far as its target, for a
+// reason that says nothing of that.
+type NotTried string
+
+func (e NotTried) Error() string { return string(e) }
+
+const errNameServer NotTried = "the name server does not answer"
 
 // A lookup finds the addresses of one host, for all who ask meanwhile.
 //
 // Package net's resolver makes ordinary calls before and after it asks a name
 // server: it reads /etc/hosts, and opens sockets to sort the answers. So a
-// lookup holds a lease, except while a query is out, which is on a File.
+// lookup borrows a thread, except while a query is out, which is on a File.
 type lookup struct {
+	earlier []netip.Addr // what the last lookup of the host found
+
 	done chan struct{}
 	ips  []netip.Addr
 	err  error
 
-	mu      sync.Mutex
-	queries int
-	lease   threads.Lease // held while there are no queries
+	mu       sync.Mutex
+	queries  int
+	giveBack func() // the thread, which it has while there are no queries
 }
 
-var lookups = struct {
-	sync.Mutex
-	byHost map[string]*lookup
-}{byHost: map[string]*lookup{}}
+var (
+	// borrowing is held along with the thread, so that all lookups need only one.
+	borrowing sync.Mutex
 
-// lookUp returns a host's addresses, at least one. The lookup outlives ctx,
-// until the timeouts of resolv.conf.
+	lookups = struct {
+		sync.Mutex
+		byHost map[string]*lookup // the latest
+	}{byHost: map[string]*lookup{}}
+)
+
+// lookUp returns a host's addresses, at least one. The lookup outlives ctx, until
+// the timeouts of resolv.conf. So that a slow answer is not lost, a caller who
+// has spent half of its time in waiting makes do with the earlier one.
 func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
-	lookups.Lock()
-	l := lookups.byHost[host]
-	if l == nil {
-		l = &lookup{done: make(chan struct{})}
-		lookups.byHost[host] = l
-		go l.run(host)
+	l := joinLookup(host)
+	var halfTime <-chan time.Time
+	if deadline, ok := ctx.Deadline(); ok && l.earlier != nil {
+		halfTime = time.After(time.Until(deadline) / 2)
 	}
-	lookups.Unlock()
 	select {
 	case <-l.done:
-		return l.ips, l.err
+		return l.ips, Cause(l.err)
+	case <-halfTime:
+		return l.earlier, nil
 	case <-ctx.Done():
 		return nil, errNameServer
 	}
 }
 
-func (l *lookup) run(host string) {
-	l.acquire()
-	l.ips, l.err = resolve(host, l.query)
-	l.lease.Release()
+// joinLookup returns the lookup of a host that is under way, or else a new one.
+func joinLookup(host string) *lookup {
 	lookups.Lock()
-	delete(lookups.byHost, host)
-	lookups.Unlock()
-	close(l.done)
+	defer lookups.Unlock()
+	l := &lookup{done: make(chan struct{})}
+	if last := lookups.byHost[host]; last != nil {
+		select {
+		case <-last.done:
+			l.earlier = last.ips
+		default:
+			return last
+		}
+	}
+	lookups.byHost[host] = l
+	go func() {
+		l.borrow()
+		l.ips, l.err = resolve(host, l.query)
+		l.release()
+		close(l.done)
+	}()
+	return l
 }
 
-// acquire takes the one lease that all lookups share. It is only held, as
-// Lease.Run would tie a thread to this goroutine while it waits for an answer.
-func (l *lookup) acquire() {
-	l.lease, _ = threads.Acquire(context.Background(), "name lookups") // fails only if the context ends
+func (l *lookup) borrow() {
+	borrowing.Lock()
+	l.giveBack = threads.Borrow()
 }
 
-// query connects to a name server, and gives up the lease until the last such
+func (l *lookup) release() {
+	l.giveBack()
+	borrowing.Unlock()
+}
+
+// query connects to a name server, and gives up the thread until the last such
 // connection is closed.
 func (l *lookup) query(ctx context.Context, network, server string) (net.Conn, error) {
 	l.mu.Lock()
 	if l.queries++; l.queries == 1 {
-		l.lease.Release()
+		l.release()
 	}
 	l.mu.Unlock()
 	return dialNameServer(ctx, network, server, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.queries--; l.queries == 0 {
-			l.acquire()
+			l.borrow()
 		}
 	})
 }

@@ -81,25 +81,40 @@ func TestACallThatHangsIsNotMadeAgain(t *testing.T) {
 	})
 }
 
-func TestASilentNameServerHoldsNoLease(t *testing.T) {
+func TestASilentNameServerHoldsNoThread(t *testing.T) {
 	server := must(net.ListenPacket("udp4", "127.0.0.1:0"))
 	defer server.Close()
-	leaseIsFree := func() bool {
-		own, _ := threads.Leased("name lookups")
-		return !own
+	threadIsFree := func() bool {
+		free := borrowing.TryLock()
+		if free {
+			borrowing.Unlock()
+		}
+		return free
 	}
 	l := &lookup{}
-	l.acquire()
+	l.borrow()
 	a, aaaa := must(l.query(t.Context(), "udp", server.LocalAddr().String())), must(l.query(t.Context(), "udp", server.LocalAddr().String()))
 	a.Close()
-	if !leaseIsFree() {
-		t.Error("want the lease free while a query is out, got it held")
+	if !threadIsFree() {
+		t.Error("want the thread free while a query is out, got it held")
 	}
 	aaaa.Close()
-	if leaseIsFree() {
-		t.Error("want the lease held after the last query, got it free")
+	if threadIsFree() {
+		t.Error("want the thread held after the last query, got it free")
 	}
-	l.lease.Release()
+	l.release()
+}
+
+func TestACallBehindOtherOwnersIsNotTried(t *testing.T) {
+	for _, owner := range []string{"a", "b", "c"} {
+		defer must(threads.Acquire(t.Context(), owner)).Release()
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	defer cancel()
+	_, err := Connect(ctx, "late", procfile.Address{Network: "unix", Addr: "s"})
+	if _, ok := err.(NotTried); !ok {
+		t.Errorf("want NotTried, got %v", err)
+	}
 }
 
 func TestListenKeepsTheFamily(t *testing.T) {
