@@ -1,5 +1,5 @@
-// Package beanstalk is a client for as much of beanstalkd's protocol as a
-// worker and a producer need. It does not know how to connect, or what a job is for.
+// Package beanstalk speaks as much of beanstalkd's protocol as a worker and a
+// producer need. It does not know how to connect, or what a job is for.
 package beanstalk
 
 import (
@@ -50,7 +50,7 @@ type Conn struct {
 	timeout time.Duration
 }
 
-// A Job is a reserved job, but for its body.
+// A Job is a reserved job.
 type Job struct {
 	ID       uint64
 	Tube     string
@@ -58,6 +58,7 @@ type Job struct {
 	TTR      time.Duration
 	Reserves uint64 // this time included
 	Size     int64  // of the body
+	Body     int    // a descriptor, which a Worker sets and closes
 }
 
 // New speaks the protocol on conn. A server that is silent for longer than
@@ -167,21 +168,37 @@ func (c *Conn) Touch(job *Job) error {
 	return err
 }
 
-// Delete removes the job for good.
-func (c *Conn) Delete(job *Job) error {
-	_, err := c.ask(fmt.Sprint("delete ", job.ID), "DELETED", 0)
-	return err
+// An Action is what the server is told to do with a job. Each is a command of the protocol.
+type Action string
+
+// The actions.
+const (
+	Delete  Action = "delete"
+	Release Action = "release"
+	Bury    Action = "bury" // set it aside until it is kicked
+)
+
+// Done returns the action's past participle, which is also the server's reply.
+func (a Action) Done() string {
+	return map[Action]string{Delete: "deleted", Release: "released", Bury: "buried"}[a]
 }
 
-// Release puts the job back after delay, at the priority that it had.
-func (c *Conn) Release(job *Job, delay time.Duration) error {
-	_, err := c.ask(fmt.Sprint("release ", job.ID, job.Priority, seconds(delay)), "RELEASED", 0)
-	return err
+// A Verdict is what becomes of a job. Only Release has a Delay.
+type Verdict struct {
+	Action Action
+	Delay  time.Duration
 }
 
-// Bury sets the job aside until it is kicked, at the priority that it had.
-func (c *Conn) Bury(job *Job) error {
-	_, err := c.ask(fmt.Sprint("bury ", job.ID, job.Priority), "BURIED", 0)
+// Settle ends a job's reservation. One that is not deleted keeps its priority.
+func (c *Conn) Settle(job *Job, v Verdict) error {
+	command := fmt.Sprint(v.Action, " ", job.ID)
+	if v.Action != Delete {
+		command += fmt.Sprint(" ", job.Priority)
+	}
+	if v.Action == Release {
+		command += fmt.Sprint(" ", seconds(v.Delay))
+	}
+	_, err := c.ask(command, strings.ToUpper(v.Action.Done()), 0)
 	return err
 }
 

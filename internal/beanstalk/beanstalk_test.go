@@ -39,7 +39,7 @@ func TestReserveReadsQuotedTubes(t *testing.T) {
 	c, _ := script(reserved)
 	var body bytes.Buffer
 	job, err := c.Reserve(time.Second, into(&body))
-	if err != nil || *job != (Job{7, "mail", 4294967295, 9 * time.Second, 2, 4}) || body.String() != "a\r\nb" {
+	if err != nil || *job != (Job{7, "mail", 4294967295, 9 * time.Second, 2, 4, 0}) || body.String() != "a\r\nb" {
 		t.Fatalf("got %+v, %q, %v", job, body.String(), err)
 	}
 }
@@ -69,7 +69,7 @@ func TestBadRepliesToReserve(t *testing.T) {
 func TestActions(t *testing.T) {
 	c, server := script("OUT_OF_MEMORY\r\nDELETED\r\nBURIED\r\nRELEASED\r\nBURIED\r\n")
 	job := &Job{ID: 7, Priority: 30}
-	got := [...]error{c.Delete(job), c.Release(job, 100*time.Millisecond), c.Release(job, 0), c.Bury(job)}
+	got := [...]error{c.Settle(job, Verdict{Action: Delete}), c.Settle(job, Verdict{Release, 100 * time.Millisecond}), c.Settle(job, Verdict{Release, 0}), c.Settle(job, Verdict{Action: Bury})}
 	if got != [...]error{nil, Buried, nil, nil} {
 		t.Errorf("got %v", got)
 	}

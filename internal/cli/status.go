@@ -125,6 +125,9 @@ func remarks(in control.InstanceReport) string {
 	if in.NextRun != "" {
 		remarks = append(remarks, "next "+readableTime(in.NextRun))
 	}
+	if last := in.LastRun; last != nil {
+		remarks = append(remarks, "last "+readableTime(last.At)+", "+phrase.OneLine(last.Result))
+	}
 	if j := in.Jobs; j != nil {
 		remarks = append(remarks, fmt.Sprintf("%d deleted, %d released, %d buried", j.Deleted, j.Released, j.Buried))
 	}

@@ -140,7 +140,7 @@ func (f *forecast) checkCommands() error {
 // may depend on an env file or a secret.
 func (f *forecast) checkAfter() error {
 	for _, probe := range f.entry.AfterProbes {
-		if _, err := probe.Target(f.env); err != nil {
+		if _, err := probe.Target(f.env); err != nil && probe.Exec == nil {
 			return cannotStart(fmt.Errorf("after %s: %w", probe.Shown, err))
 		}
 	}

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/procfile"
 	"tend/internal/sock"
 )
 
@@ -16,22 +15,21 @@ const maxTick = 10 * time.Millisecond
 
 var errStale = errors.New("the file is from before this run")
 
-// Baseline returns the stamp of a target's file, or zero if there is no such
-// file, for Try. It is called on a lease, just before a run starts.
+// Baseline has a file pass only once it has changed from how it is now. It is
+// called on a lease, just before a run starts.
 //
 // A stamp is compared only with another, as a file system's clock is coarser
 // than tend's, and may be another machine's.
-func Baseline(target procfile.Target) time.Time {
-	if target.File == "" {
-		return time.Time{}
+func (c *Check) Baseline() {
+	if c.File == "" {
+		return
 	}
-	stamp, err := changeTime(target.File)
-	if span := sameStampSpan(stamp); err == nil && time.Since(stamp).Abs() < span {
+	c.since, _ = changeTime(c.File) // zero if there is no such file
+	if span := sameStampSpan(c.since); time.Since(c.since).Abs() < span {
 		pause := unix.NsecToTimespec(int64(span))
 		for unix.Nanosleep(&pause, &pause) == unix.EINTR {
 		}
 	}
-	return stamp
 }
 
 // sameStampSpan returns for how long another touch may get the same stamp.
@@ -51,9 +49,9 @@ func changeTime(path string) (time.Time, error) {
 	return time.Unix(file.Ctim.Unix()), nil
 }
 
-func tryFile(ctx context.Context, owner, path string, since time.Time) error {
-	stamp, err := sock.OnLease(ctx, owner, func() (time.Time, error) { return changeTime(path) })
-	if err == nil && stamp.Equal(since) {
+func (c *Check) tryFile(ctx context.Context) error {
+	stamp, err := sock.OnLease(ctx, c.owner, func() (time.Time, error) { return changeTime(c.File) })
+	if err == nil && stamp.Equal(c.since) {
 		return errStale
 	}
 	return err

@@ -11,22 +11,22 @@ import (
 )
 
 func TestAFileMustChangeAfterItsBaseline(t *testing.T) {
-	target := procfile.Target{File: filepath.Join(t.TempDir(), "ok")}
+	target := &Check{Target: procfile.Target{File: filepath.Join(t.TempDir(), "ok")}}
 	// From the second round on, the file is one that was written just now.
 	for round := range 10 {
-		since := Baseline(target)
-		if err := Try(t.Context(), "e", target, since); err == nil {
+		target.Baseline()
+		if err := target.Try(t.Context(), nil); err == nil {
 			t.Fatalf("round %d: want a failure before the write, got a pass", round)
 		}
-		since = Baseline(target)
+		target.Baseline()
 		if err := os.WriteFile(target.File, []byte("x"), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if err := Try(t.Context(), "e", target, since); err != nil {
+		if err := target.Try(t.Context(), nil); err != nil {
 			t.Fatalf("round %d: want a pass after the write, got %v", round, err)
 		}
 	}
-	if err := Try(t.Context(), "e", target, time.Time{}); err != nil {
+	if err := (&Check{Target: target.Target}).Try(t.Context(), nil); err != nil {
 		t.Errorf("want a pass with no baseline, got %v", err)
 	}
 }
@@ -54,7 +54,7 @@ func TestLocalhostReachesEitherFamily(t *testing.T) {
 			defer server.Close()
 			_, port, _ := net.SplitHostPort(server.Addr().String())
 			target := procfile.Target{Address: procfile.Address{Network: "tcp", Addr: "localhost:" + port}}
-			if err := Try(t.Context(), "e", target, time.Time{}); err != nil {
+			if err := (&Check{Target: target}).Try(t.Context(), nil); err != nil {
 				t.Errorf("want a pass, got %v", err)
 			}
 		})

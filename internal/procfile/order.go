@@ -105,6 +105,9 @@ func (b *builder) selectEntries() {
 		b.chooseShell(d.place, &d.Command, d.Entry)
 		d.Ready = b.chooseProbeShell(d.placeOf("ready"), d.Ready, d.Entry)
 		d.Health = b.chooseProbeShell(d.placeOf("health"), d.Health, d.Entry)
+		if last := len(d.AfterProbes) - 1; last >= 0 && d.AfterProbes[last].Exec != nil { // only the last can be a command
+			d.AfterProbes = append(d.AfterProbes[:last:last], b.chooseProbeShell(d.placeOf("after"), d.AfterProbes[last], d.Entry))
+		}
 		if d.Listen != nil && d.Command.Shell != "" {
 			b.problem(d.placeOf("listen"), "listen needs a direct command, and %q needs a shell; move that part to a script that ends in exec", d.Command.Construct)
 		}

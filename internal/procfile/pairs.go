@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"unicode"
 
+	"tend/internal/beanstalk"
 	"tend/internal/linux"
 	"tend/internal/phrase"
 )
@@ -67,7 +68,7 @@ func (v *value) exitCodes(into map[string]int) {
 }
 
 // jobActions returns earlier, which it leaves as it is, with these pairs on top.
-func (v *value) jobActions(earlier map[string]JobAction, names map[string]int) map[string]JobAction {
+func (v *value) jobActions(earlier map[string]beanstalk.Action, names map[string]int) map[string]beanstalk.Action {
 	into := maps.Clone(earlier)
 	v.pairs("2:release", func(word, action string) string {
 		end := strings.ToLower(word)
@@ -79,7 +80,7 @@ func (v *value) jobActions(earlier map[string]JobAction, names map[string]int) m
 			known := slices.AppendSeq(slices.Clone(otherEnds), maps.Keys(names))
 			v.fail("%s is not named in exit-codes%s", v.shown(word), phrase.Hint(end, known))
 		}
-		into[end] = oneOf(v, action, Delete, Release, Bury)
+		into[end] = oneOf(v, action, beanstalk.Delete, beanstalk.Release, beanstalk.Bury)
 		return end
 	})
 	return into

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"tend/internal/beanstalk"
 	"tend/internal/cronexpr"
 	"tend/internal/shellwords"
 )
@@ -93,7 +94,7 @@ type Entry struct {
 
 	Tubes        []string
 	Beanstalkd   Address
-	OnExit       map[string]JobAction // by exit code, "timeout", "signal" or "default"
+	OnExit       map[string]beanstalk.Action // by exit code, "timeout", "signal" or "default"
 	ReleaseDelay time.Duration
 	MaxTries     int
 
@@ -120,7 +121,7 @@ func newEntry(name string, stopTimeout StopTimeout) *Entry {
 		RestartDelayMax: 30 * time.Second, MaxRestarts: NoLimit,
 		ReadyTimeout: Forever, HealthInterval: 10 * time.Second, HealthRetries: 3,
 		StopSignal: syscall.SIGTERM, StopTimeout: stopTimeout, SignalTarget: Auto, Timeout: Forever, Overlap: Skip,
-		Beanstalkd: DefaultBeanstalkd, OnExit: map[string]JobAction{}, ReleaseDelay: time.Minute, MaxTries: NoLimit,
+		Beanstalkd: DefaultBeanstalkd, OnExit: map[string]beanstalk.Action{}, ReleaseDelay: time.Minute, MaxTries: NoLimit,
 	}
 }
 
@@ -177,13 +178,4 @@ const (
 	JSON    LogFormat = "json"
 	Raw     LogFormat = "raw"
 	Inherit LogFormat = "inherit"
-)
-
-// A JobAction is what the server is told to do with a job that has run.
-type JobAction string
-
-const (
-	Delete  JobAction = "delete"
-	Release JobAction = "release"
-	Bury    JobAction = "bury"
 )

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"fmt"
 
 	"tend/internal/procfile"
@@ -11,20 +12,20 @@ import (
 func (r *reload) checkAhead() step {
 	supplied := false
 	var steps []step
-	for _, spec := range r.unchecked {
+	for _, def := range r.unchecked {
 		steps = append(steps, later(func() step {
 			if supplied {
 				return finished
 			}
 			r.unchecked = r.unchecked[1:]
-			return r.check(newDefinition(r.plan, spec), &supplied)
+			return r.check(def, &supplied)
 		}))
 	}
 	return inTurn(steps...)
 }
 
-// check checks one entry, and sets willRun if it is a once that will. What the
-// old definition fails on just the same is not held against the new one.
+// check checks one entry, and sets willRun if it is a once that will run. An error
+// that the old definition has too is no reason to refuse the new one.
 func (r *reload) check(def *definition, willRun *bool) step {
 	e, files := r.byName[def.Name], r.filesOf(def.Name)
 	count, old, lastRun := def.Count, (*definition)(nil), fingerprint{}
@@ -82,4 +83,18 @@ func (c *change) checkReplaceable(in *instance) step {
 
 func leftAsItIs(tag string, err error) error {
 	return fmt.Errorf("%s is left as it is, as it could not start again: %v", tag, err)
+}
+
+// checkJobs logs what would keep a cron or tube entry's jobs from starting, so
+// that this shows at boot, and not when the first of them is due.
+func (e *entry) checkJobs(s *supervisor) {
+	def := e.definition
+	e.files.push(s, fileCall{ctx: context.Background(), work: func() event {
+		err := def.check(s.Kernel, 1)
+		return func() {
+			if err != nil {
+				s.warn("%s could not start a job now: %v", def.Name, err)
+			}
+		}
+	}})
 }

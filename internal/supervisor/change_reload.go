@@ -19,7 +19,9 @@ type reload struct {
 	restartDaemons bool
 	plan           *procfile.Plan
 	byName         map[string]*entry // the entries that stay, and those added so far
-	unchecked      []*procfile.Entry // in the order of their updates
+	unchecked      []*definition     // in the order of their updates
+	toAdd          []*definition     // and not up yet
+	leavesGap      bool              // it has stopped a daemon that was up
 }
 
 // reloadAndRestart is the reload action of a signal.
@@ -60,28 +62,31 @@ func (r *reload) begin(plan *procfile.Plan) step {
 	}
 	plan.Name, plan.Socket, plan.Logger = old.Name, old.Socket, old.Logger
 	r.plan, r.byName = plan, map[string]*entry{}
-	kinds := map[string]procfile.Kind{}
-	for _, spec := range plan.Entries {
-		kinds[spec.Name] = spec.Kind
-	}
+	defs, inOrder := definitionsOf(plan)
 	for _, e := range r.entries {
-		if !e.removed && kinds[e.Name] == e.Kind {
+		if def := defs[e.Name]; !e.removed && def != nil && def.Kind == e.Kind {
 			r.byName[e.Name] = e
 		}
 	}
-	r.unchecked = plan.InOrder()
+	if err := r.checkRoom(countsOf(plan, r.byName)); err != nil {
+		return failWith(fmt.Errorf("nothing was changed: %w", err))
+	}
+	r.unchecked = inOrder
 	steps := []step{later(r.checkAhead), later(func() step {
 		r.logPlan(plan)
 		// A once must not run beside its successor, nor two entries share a name.
-		return r.remove(func(e *entry) bool { return e.Kind == procfile.Once || kinds[e.Name] != "" })
+		return r.remove(func(e *entry) bool { return e.Kind == procfile.Once || defs[e.Name] != nil })
 	})}
-	for _, spec := range r.unchecked {
+	for _, def := range inOrder {
+		if r.byName[def.Name] == nil && def.Count > 0 {
+			r.toAdd = append(r.toAdd, def)
+		}
 		steps = append(steps, later(func() step {
-			if len(r.unchecked) > 0 && r.unchecked[0] == spec {
+			if len(r.unchecked) > 0 && r.unchecked[0] == def {
 				return r.checkAhead()
 			}
 			return finished
-		}), later(func() step { return r.update(newDefinition(plan, spec)) }))
+		}), later(func() step { return r.update(def) }))
 	}
 	return inTurn(append(steps, later(r.removeRest), r.checkStillUp, r.adopt)...)
 }
@@ -105,16 +110,54 @@ func (r *reload) makeRoom(def *definition, work func() step) step {
 func (r *reload) removeRest() step { return r.remove(func(*entry) bool { return true }) }
 
 // remove stops those of the entries that the new plan lacks whose turn it is.
+// What is being added may take their place, so one that is at work goes on until
+// the outside services of that are there.
 func (r *reload) remove(isDue func(*entry) bool) step {
-	var waits []step
-	for _, e := range r.entries {
-		if !e.removed && r.byName[e.Name] != e && isDue(e) {
+	due := slices.DeleteFunc(slices.Clone(r.entries), func(e *entry) bool { return e.removed || r.byName[e.Name] == e || !isDue(e) })
+	var steps []step
+	if slices.ContainsFunc(due, func(e *entry) bool { return e.tally.busy > 0 }) {
+		for _, def := range r.toAdd {
+			steps = append(steps, later(func() step { return r.awaitOutside(def) }))
+		}
+	}
+	return inTurn(append(steps, later(func() step {
+		var waits []step
+		for _, e := range due {
+			r.leavesGap = r.leavesGap || e.Kind == procfile.Daemon && e.tally.up > 0
 			r.setRemoved(e, true)
 			r.revert = append(r.revert, func() { r.setRemoved(e, false) })
 			waits = append(waits, r.setCount(e, 0))
 		}
+		r.updateGap()
+		return inTurn(waits...)
+	}))...)
+}
+
+// awaitOutside waits for the probes in the after of an entry that is yet to be added.
+func (r *reload) awaitOutside(def *definition) step {
+	if len(def.AfterProbes) == 0 {
+		return finished
 	}
-	return inTurn(waits...)
+	wait := newOutsideWait(r.supervisor, def, 1, def.timeToStart(), &r.tasks)
+	return func() progress {
+		p := wait.progress(r.supervisor)
+		if p.err != nil {
+			p.err = fmt.Errorf("halted: %s cannot start: %w", def.Name, p.err)
+		}
+		return p
+	}
+}
+
+// updateGap has tend health fail from when a daemon is removed until all that are
+// added are up, as one of those may be its successor.
+func (r *reload) updateGap() {
+	r.gap = ""
+	for _, def := range r.toAdd {
+		if r.leavesGap && def.Kind == procfile.Daemon {
+			r.gap = def.Name + " is not up yet, and the reload has stopped what it removes"
+			return
+		}
+	}
 }
 
 func (s *supervisor) setRemoved(e *entry, removed bool) {

@@ -116,6 +116,7 @@ func TestEntryThatAReloadAddsIsWaitedFor(t *testing.T) {
 func TestReloadForgetsWhatNoLongerApplies(t *testing.T) {
 	w := newWorld(t, "d: x\n health = tcp://:1\nj[@reboot]: x life=0s")
 	w.run(0)
+	w.probe("d.1", nil)
 	w.probe("d.1", unix.ECONNREFUSED)
 	w.write("d: x life=2s\n restart = never\nj[@every 10s]: x life=0s")
 	w.ask("reload")
@@ -324,7 +325,7 @@ func TestReloadHeedsOnlyAChangedWait(t *testing.T) {
 	w.write("web: x\n after = tcp://:2\nother: y")
 	w.ask("reload")
 	w.run(2 * sec)
-	if got := proberOf(w.instance("web.1")).probe.Shown; got != "tcp://:2" {
+	if got := proberOf(w.instance("web.1")).Shown; got != "tcp://:2" {
 		t.Fatalf("web.1 waits for %s, want tcp://:2", got)
 	}
 	w.probe("web.1", nil)

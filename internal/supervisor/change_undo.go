@@ -42,9 +42,13 @@ func (c *change) undo(cause error) step {
 	for _, was := range c.touched {
 		switch in := was.instance; {
 		case was.want == gone:
-			for _, in := range withTwins(in) {
-				c.dismissFor(c.task, in, gone)
-				leaving = append(leaving, in)
+			leaving = append(leaving, in)
+			c.dismissFor(c.task, in, gone)
+			for _, twin := range in.entry.instances {
+				if twin.original == in {
+					leaving = append(leaving, twin)
+					c.dismissFor(c.task, twin, gone)
+				}
 			}
 		case was.passed && !in.hasEndedForGood(), was.stillTrying():
 		default:
@@ -86,10 +90,13 @@ func (in *instance) hasEndedForGood() bool {
 }
 
 // stillTrying reports whether an instance is on its way up with the definition
-// and files that it had before, so that starting it again would change nothing.
+// and files that it had before. To start it again would only throw away what it
+// has done, such as a database's recovery.
 func (was *snapshot) stillTrying() bool {
 	in := was.instance
-	return in.want == up && was.wasWorking() && in.live == was.next && in.fingerprint == was.fingerprint && in.state() != done && in.state() != failed
+	unchanged := in.live == was.next && in.fingerprint == was.fingerprint
+	ended := in.state() == done || in.state() == failed
+	return in.want == up && was.wasWorking() && unchanged && !ended
 }
 
 func (was *snapshot) wasWorking() bool {
@@ -98,20 +105,9 @@ func (was *snapshot) wasWorking() bool {
 
 // restoreInOrder puts instances back, each once those that it is after are up again.
 func (c *change) restoreInOrder(returning []*snapshot) step {
-	depths := map[*entry]int{}
-	var depthOf func(*entry) int
-	depthOf = func(e *entry) int {
-		if depths[e] == 0 {
-			depths[e] = 1
-			for _, before := range e.after {
-				depths[e] = max(depths[e], depthOf(before)+1)
-			}
-		}
-		return depths[e]
-	}
 	byDepth := map[int][]*snapshot{}
 	for _, was := range returning {
-		depth := depthOf(was.instance.entry)
+		depth := was.instance.entry.depth
 		byDepth[depth] = append(byDepth[depth], was)
 	}
 	var steps []step

@@ -52,7 +52,11 @@ func (r *reload) add(def *definition) step {
 	r.entries, r.byName[e.Name] = append(r.entries, e), e
 	r.revert = append(r.revert, func() { r.setRemoved(e, true) })
 	r.setAfter(e, lookUp(r.byName, def.After))
-	return r.setCount(e, def.Count)
+	return inTurn(r.setCount(e, def.Count), func() progress {
+		r.toAdd = slices.DeleteFunc(r.toAdd, func(other *definition) bool { return other == def })
+		r.updateGap()
+		return finished()
+	})
 }
 
 // redefine puts def in force for an entry, records the way back, and returns the old one.
@@ -94,7 +98,7 @@ func (r *reload) changeSchedule(e *entry, stays func(*instance) bool) {
 // others take on the new definition as they are.
 func (r *reload) replaceStale(e *entry, instances []*instance) step {
 	def := e.definition
-	if len(instances) == 0 || e.files.stalled() && e.tally.running == 0 {
+	if len(instances) == 0 || e.files.stalled() && e.tally.up == 0 {
 		for _, in := range instances {
 			in.next = def
 		}

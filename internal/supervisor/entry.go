@@ -39,12 +39,13 @@ func (s *supervisor) adoptFirstPlan() {
 		s.logger = s.newEntry(newDefinition(s.Plan, spec), 0)
 		in := s.addInstance(s.logger, 1)
 		in.tag, in.boot = "logger", queued
-		s.setStdio(in, s.Output.OpenLogger(), kindOfStdio(spec))
+		in.setStdio(s.Output.OpenLogger(), kindOfStdio(spec))
 	}
 	s.logPlan(s.Plan)
 	byName := map[string]*entry{}
+	defs, _ := definitionsOf(s.Plan)
 	for i, spec := range s.Plan.Entries {
-		e := s.newEntry(newDefinition(s.Plan, spec), i)
+		e := s.newEntry(defs[spec.Name], i)
 		s.entries, byName[e.Name] = append(s.entries, e), e
 		for _, in := range s.grow(e, e.Count) {
 			if e.schedule == nil {
@@ -162,7 +163,7 @@ func (s *supervisor) prune() {
 			if in.want != gone || in.busy() {
 				return false
 			}
-			s.setStdio(in, nil, stdioKind{})
+			in.setStdio(nil, stdioKind{})
 			return true
 		})
 		s.entryChanged(e)

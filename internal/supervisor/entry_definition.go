@@ -16,10 +16,25 @@ type definition struct {
 	*procfile.Entry
 	plan     *procfile.Plan
 	settings uint64 // their part of each fingerprint
+	depth    int    // the length of the longest chain of after that leads to it
 }
 
 func newDefinition(plan *procfile.Plan, spec *procfile.Entry) *definition {
 	return &definition{Entry: spec, plan: plan, settings: hashSettings(spec)}
+}
+
+// definitionsOf returns those of a plan's entries by name, and in an order in
+// which each follows all that it is after.
+func definitionsOf(plan *procfile.Plan) (byName map[string]*definition, inOrder []*definition) {
+	byName = map[string]*definition{}
+	for _, spec := range plan.InOrder() {
+		def := newDefinition(plan, spec)
+		for _, name := range spec.After {
+			def.depth = max(def.depth, byName[name].depth+1)
+		}
+		byName[spec.Name], inOrder = def, append(inOrder, def)
+	}
+	return byName, inOrder
 }
 
 // A fingerprint sums up all about an instance that only a new start can change.

@@ -9,7 +9,7 @@ import (
 type order struct {
 	after     []*entry
 	cleared   bool // all of those have been ready. Restarts do not wait again.
-	reached   bool // likewise for what is outside the container
+	reached   bool // each of its probes in after has passed
 	blockedBy *entry
 
 	outlook outlook
@@ -57,7 +57,7 @@ func (e *entry) advance(s *supervisor) {
 		before.waiters[e] = true
 	}
 	if blocker != nil && e.blockedBy == nil {
-		s.warn("%s cannot start: it is after %s, which is not coming up", e.Name, blocker.Name)
+		s.warn("%s cannot start: it is after %s", e.Name, blocker.whyNotComing())
 	}
 	e.cleared, e.blockedBy = cleared, blocker
 	if cleared {
@@ -78,6 +78,9 @@ func (s *supervisor) clear(e *entry) {
 		s.changed(in)
 	}
 	s.wakeSchedule(e)
+	if len(e.instances) > 0 && e.instances[0].role.traits().job && !e.Schedule.Reboot {
+		e.checkJobs(s)
+	}
 }
 
 func (s *supervisor) updateOutlook(e *entry) {
@@ -93,6 +96,14 @@ func (s *supervisor) updateOutlook(e *entry) {
 		}
 		e.outlook, e.waiters = now, nil
 	}
+}
+
+// whyNotComing names an entry that others would wait for in vain.
+func (e *entry) whyNotComing() string {
+	if e.tally.stopped > 0 {
+		return e.Name + ", which is stopped"
+	}
+	return e.Name + ", which is not coming up"
 }
 
 // awaited names what an entry is still waiting for.

@@ -5,7 +5,7 @@ package supervisor
 type tally struct {
 	unready  int // what is after them must wait
 	gaveUp   int // and would wait for ever
-	running  int
+	up       int
 	busy     int
 	leaving  int // busy, and not wanted
 	stopped  int // by the operator, who may start them again
@@ -28,8 +28,8 @@ func (in *instance) tally() tally {
 	}
 	return tally{
 		unready:  one(in.want != gone && !in.role.ready()),
-		gaveUp:   one(in.gaveUp()),
-		running:  one(in.state() == running),
+		gaveUp:   one(in.gaveUp() || in.want == down && !in.role.traits().job),
+		up:       one(in.isUp()),
 		busy:     one(in.busy()),
 		leaving:  one(in.busy() && in.want != up),
 		stopped:  one(in.want == down),
@@ -46,7 +46,7 @@ func (s *supervisor) count(in *instance, now tally) {
 	in.counted = now
 	e.tally.unready += now.unready - was.unready
 	e.tally.gaveUp += now.gaveUp - was.gaveUp
-	e.tally.running += now.running - was.running
+	e.tally.up += now.up - was.up
 	e.tally.busy += now.busy - was.busy
 	e.tally.leaving += now.leaving - was.leaving
 	e.tally.stopped += now.stopped - was.stopped

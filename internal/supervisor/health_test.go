@@ -3,22 +3,27 @@ package supervisor
 import (
 	"errors"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"tend/internal/control"
+	"tend/internal/probe"
 )
 
 func TestHealthMissesCountInARow(t *testing.T) {
 	w := newWorld(t, "d: x\n health = tcp://:1\n health-retries = 2")
 	w.run(0)
-	for _, err := range []error{unix.ECONNREFUSED, nil, unix.ECONNREFUSED, unix.EMFILE, unix.ECONNREFUSED} {
+	for _, err := range []error{nil, unix.ECONNREFUSED, nil, unix.ECONNREFUSED, unix.EMFILE, unix.ECONNREFUSED} {
 		w.probe("d.1", err)
 	}
 	w.expect("start|TERM", "0s start d.1, 50s TERM d.1, 50s start d.1")
 	w.expectAnswer(w.ask("health"), 1, "d.1 is unhealthy (tcp://:1: connection refused)")
+	if got := w.ask("status d").Report.Instances[0].LastFailure.Cause; !strings.HasPrefix(got, "missed 2 health checks (tcp://:1: connection refused)") {
+		t.Errorf("got the cause %q, want the probe's error in it", got)
+	}
 	w.probe("d.1", nil)
 	w.expectAnswer(w.ask("health"), 0, "")
 }
@@ -107,8 +112,8 @@ func TestStatusOfANameShowsItsLastFailure(t *testing.T) {
 func TestEntryOnADeadMountHoldsUpNoOther(t *testing.T) {
 	w := newWorld(t, "stuck[x3]: dead\ndb: x life=5s exit=1\ntick[@every 2s]: dead")
 	w.run(7 * sec)
-	w.expect("start|tend: .* stuck", "1s tend: stuck is stuck: the file system does not answer, 1s start db.1, "+
-		"3s tend: tick is stuck: the file system does not answer, "+
+	w.expect("start|tend: .* stuck", "1s tend: stuck is stuck: the file system does not answer, "+
+		"1s tend: tick is stuck: the file system does not answer, 1s start db.1, "+
 		"4s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s start db.1")
 	w.expectAnswer(w.ask("health"), 1, "stuck.1 is starting: stuck: the file system does not answer")
 	w.signal(unix.SIGTERM)
@@ -124,4 +129,79 @@ func TestTryMayLastTheHealthInterval(t *testing.T) {
 	w.probe("d.1", nil)
 	w.run(time.Minute)
 	w.expect("tend: d.1 is ready|TERM", "29s tend: d.1 is ready after 29s, 2m28s TERM d.1")
+}
+
+func TestDaemonIsUpOnlyOnceACheckHasPassed(t *testing.T) {
+	w := newWorld(t, "d: x\n health = tcp://:1\nnext: x\n after = d")
+	w.run(0)
+	w.expect("start", "0s start d.1, 0s start next.1")
+	w.probe("d.1", unix.ECONNREFUSED)
+	w.expectAnswer(w.ask("health"), 1, "d.1 is waiting for its first health check to pass (tcp://:1: connection refused)")
+	w.probe("d.1", nil)
+	w.expectAnswer(w.ask("health"), 0, "")
+	w.expect("ask health|tend: d.1 is", "0s ask health, 20ms ask health")
+}
+
+func TestReloadThatBreaksTheHealthCheckIsUndone(t *testing.T) {
+	w := newWorld(t, "d[x2]: x\n health = tcp://:1")
+	w.run(0)
+	w.probe("d.1", nil)
+	w.probe("d.2", nil)
+	w.write("d[x2]: x new\n health = tcp://:1")
+	answer := w.ask("reload")
+	for w.instance("d.1").starts == 2 {
+		w.probe("d.2", nil)
+		w.expectAnswer(w.ask("health"), 0, "")
+	}
+	w.probe("d.1", nil)
+	w.run(2 * sec)
+	w.expectAnswer(answer, 1, "halted: d.1 ")
+	w.expect("start", "0s start d.1, 0s start d.2, 0s start d.1, 1m0s start d.1")
+}
+
+func TestTryThatCouldNotBeMadeKillsNothing(t *testing.T) {
+	w := newWorld(t, "d: x\n health = tcp://:1\n health-retries = 1")
+	w.run(0)
+	w.probe("d.1", nil)
+	for range 10 {
+		w.probe("d.1", probe.ErrStuck)
+	}
+	w.expect("TERM", "")
+	w.expectAnswer(w.ask("health"), 1, "not tried")
+}
+
+func TestTryThatReachesNothingIsRepeatedSoon(t *testing.T) {
+	for err, want := range map[error]time.Duration{unix.ECONNREFUSED: 50 * time.Millisecond, unix.ENOENT: 50 * time.Millisecond, errors.New("status 503"): sec / 2} {
+		w := newWorld(t, "d: x\n ready = tcp://:1")
+		w.run(4 * sec)
+		w.probe("d.1", err)
+		if got := proberOf(w.instance("d.1")).nextAt.Sub(w.s.now); got != want {
+			t.Errorf("after %v at 4s: got a pause of %v, want %v", err, got, want)
+		}
+	}
+}
+
+func TestWorkerWithNoServerIsUnhealthyAfterTenSeconds(t *testing.T) {
+	w := newWorld(t, "w: x\n tube = t")
+	w.run(0)
+	worker := w.instance("w.1").role.(*tubeWorker)
+	w.send(func() { worker.connected(w.s, worker.link) })
+	w.run(time.Minute)
+	w.send(func() { worker.linkEnded(w.s, worker.link, unix.ECONNRESET) })
+	w.run(9 * sec)
+	w.expectAnswer(w.ask("health"), 0, "")
+	w.run(sec)
+	w.expectAnswer(w.ask("health"), 1, "w.1 has no connection to beanstalkd")
+	w.send(func() { worker.connected(w.s, worker.link) })
+	w.expectAnswer(w.ask("health"), 0, "")
+}
+
+func TestStatusShowsWhatIsOffAndAJobsLastRun(t *testing.T) {
+	w := newWorld(t, "spare[x0]: x\nj[@* * * * *]: x life=2s exit=3")
+	w.run(40 * sec)
+	w.expectStates("j.1 idle, spare off")
+	want := &control.LastRun{At: "2030-01-01T00:01:00Z", Seconds: 2, Exit: 3, Result: "exited with status 3 after 2s"}
+	if got := w.ask("status j").Report.Instances[0].LastRun; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
 }

@@ -9,23 +9,24 @@ import (
 // An instance is one numbered copy of an entry. It has one run at a time.
 type instance struct {
 	slot
-	entry  *entry
-	number int
-	tag    string
-	role   role
+	entry    *entry
+	number   int
+	tag      string
+	role     role
+	original *instance // if this is a twin, which exists only to run a cron job beside that one
 
 	// Its state, which only state.go changes.
-	want       want
-	rest       state     // whenever it is doing nothing
-	startAt    time.Time // in backoff
-	start      *start
-	run        *run
-	connection state // of a tube worker
+	want    want
+	rest    state     // whenever it is doing nothing
+	startAt time.Time // in backoff
+	start   *start
+	run     *run
+	chore   state // of its role's work beside a run: a worker's connection, or the making of a once's marker
 
 	next        *definition     // of its next start
 	live        *definition     // of its last; nil before the first
-	fingerprint fingerprint     // likewise
-	inputs      *prepare.Inputs // likewise, for a daemon whose start reads files
+	fingerprint fingerprint     // of its last start
+	inputs      *prepare.Inputs // of its last start, if it is a daemon that reads files
 	pinned      *prepare.Inputs // take the place of those files, since a change to them was undone
 	counted     tally           // what it adds to its entry's
 
@@ -40,6 +41,7 @@ type instance struct {
 	starts      int
 	last        *outcome
 	lastFailure *outcome
+	unwell      string // its last missed health check, until one passes
 	lastError   string // why it is not up, since it was last revived
 }
 
@@ -47,8 +49,8 @@ func (in *instance) advance(s *supervisor) {
 	if in.run != nil {
 		in.run.advance(s)
 	}
-	if in.start != nil {
-		s.advanceStart(in)
+	if in.waitsOutside() {
+		in.advanceOutside(s)
 	}
 	if s.reached(in.startAt) {
 		s.endBackoff(in)
@@ -60,7 +62,7 @@ func (in *instance) deadline() time.Time {
 	return earliest(in.run.deadline(), in.start.deadline(), in.startAt, in.role.deadline())
 }
 
-func (in *instance) busy() bool { return in.run != nil || in.start != nil || in.connection != "" }
+func (in *instance) busy() bool { return in.run != nil || in.start != nil || in.chore != "" }
 
 // awaitsStart reports whether the instance is wanted, and has not ended for good.
 func (in *instance) awaitsStart() bool {

@@ -5,6 +5,11 @@ import (
 	"syscall"
 	"time"
 
+	"tend/internal/control"
+	"tend/internal/exit"
+	"tend/internal/linux"
+	"tend/internal/procfile"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -31,7 +36,7 @@ func isShortage(err error) bool { return shortageOf(err) != "" }
 
 // waitOutShortage puts a start off until the shortage may be over. It is no failure of
 // the instance's, and is logged once for each entry that it holds up.
-func (s *supervisor) waitOutShortage(in *instance, err error) {
+func (in *instance) waitOutShortage(s *supervisor, err error) {
 	if e := in.entry; !in.inShortage {
 		in.inShortage = true
 		e.inShortage++
@@ -44,7 +49,7 @@ func (s *supervisor) waitOutShortage(in *instance, err error) {
 }
 
 // endShortage takes an instance off the count of the inShortage.
-func (s *supervisor) endShortage(in *instance) {
+func (in *instance) endShortage(s *supervisor) {
 	if !in.inShortage {
 		return
 	}
@@ -57,4 +62,41 @@ func (s *supervisor) endShortage(in *instance) {
 	if s.totals.inShortage == 0 && in.want == up && in.busy() {
 		s.warn("processes can be started again")
 	}
+}
+
+// ownDescriptors are enough for tend's own files, and for the starts that are under way.
+const ownDescriptors = 24
+
+// checkRoom refuses counts that pass a limit. What fits can still meet a shortage
+// of descriptors for a while, as when many probes are out at once.
+func (s *supervisor) checkRoom(counts map[*procfile.Entry]int) error {
+	instances, descriptors := 0, ownDescriptors+control.Room()
+	for e, count := range counts {
+		each := s.Output.Descriptors(e)
+		if e.Kind == procfile.Tube {
+			each += 2 // its connection, and a job's body
+		} else if e.Ready != nil && e.Ready.Notify {
+			each++
+		}
+		instances, descriptors = instances+count, descriptors+count*each
+	}
+	if instances > procfile.MaxInstances {
+		return exit.Usagef("over the limit of %d instances in all", procfile.MaxInstances)
+	} else if limit := linux.OpenFiles(); descriptors > limit {
+		return exit.Usagef("%d instances need %d open files, and the hard limit is %d; raise it, as with docker run --ulimit nofile=%[2]d", instances, descriptors, limit)
+	}
+	return nil
+}
+
+// countsOf returns how many instances each entry of a plan is to have. One that
+// keeps its count in the file keeps what scale has made of that.
+func countsOf(plan *procfile.Plan, running map[string]*entry) map[*procfile.Entry]int {
+	counts := map[*procfile.Entry]int{}
+	for _, spec := range plan.Entries {
+		counts[spec] = spec.Count
+		if e := running[spec.Name]; e != nil && e.Count == spec.Count {
+			counts[spec] = e.count()
+		}
+	}
+	return counts
 }

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,30 +16,58 @@ type start struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	outside  *prober   // what it is waiting for
-	expireAt time.Time // of that wait
+	outside *outsideWait // nil unless it is at that stage
+	then    func()       // follows that
 }
 
 func (st *start) deadline() time.Time {
 	if st == nil || st.outside == nil {
 		return never
 	}
-	return earliest(st.expireAt, st.outside.deadline())
+	return st.outside.expireAt
 }
 
+// waitsOutside reports whether the instance's start is waiting for a probe in after.
+func (in *instance) waitsOutside() bool { return in.start != nil && in.start.outside != nil }
+
 // mayStart reports whether an instance that wants to start is free to.
-func (s *supervisor) mayStart(in *instance) bool {
+func (in *instance) mayStart(s *supervisor) bool {
 	return !in.busy() && in.startAt.IsZero() && in.boot != queued && in.entry.cleared && s.shutdown == nil
 }
 
 // startRun begins a run of the instance's next definition.
-func (s *supervisor) startRun(in *instance, stdin int) {
-	in.live = in.next
-	s.beginStart(in)
-	s.awaitOutside(in, func() { s.launch(in, stdin) })
+func (in *instance) startRun(s *supervisor, stdin int) {
+	in.startAfterOutside(s, func() { in.launch(s, stdin) })
 }
 
-func (s *supervisor) beginStart(in *instance) {
+// startAfterOutside begins a start of the next definition, and calls then once each
+// probe in after has passed. Only an entry's first start waits, so a reload never
+// stops a daemon in order to wait.
+func (in *instance) startAfterOutside(s *supervisor, then func()) {
+	in.live = in.next
+	in.beginStart(s)
+	if in.entry.reached = in.entry.reached || len(in.live.AfterProbes) == 0; in.entry.reached {
+		then()
+		return
+	}
+	in.start.then = then
+	s.setOutside(in, newOutsideWait(s, in.live, in.number, in.live.ReadyTimeout, in))
+}
+
+// advanceOutside goes on with a start whose wait is over.
+func (in *instance) advanceOutside(s *supervisor) {
+	st := in.start
+	in.fingerprint = st.outside.fingerprint // so that a reload leaves a wait alone that it does not change
+	if p := st.outside.progress(s); p.err != nil {
+		in.startFailed(s, p.err)
+	} else if p.done {
+		in.entry.reached = true
+		s.setOutside(in, nil)
+		st.then()
+	}
+}
+
+func (in *instance) beginStart(s *supervisor) {
 	st := new(start)
 	st.ctx, st.cancel = context.WithCancel(context.Background())
 	s.setStart(in, st)
@@ -48,7 +75,7 @@ func (s *supervisor) beginStart(in *instance) {
 
 // prepareStart does a step of the instance's start off the loop. The event that
 // work returns is applied if that start is still current, and else discard is.
-func (s *supervisor) prepareStart(in *instance, work func() event, discard func()) {
+func (in *instance) prepareStart(s *supervisor, work func() event, discard func()) {
 	st := in.start
 	in.entry.files.push(s, fileCall{ctx: st.ctx, urgent: in == s.boot.turn, work: func() event {
 		then := work()
@@ -66,9 +93,9 @@ func (s *supervisor) prepareStart(in *instance, work func() event, discard func(
 const noStdin = -1
 
 // launch prepares the run of a start that has begun, and then spawns it.
-func (s *supervisor) launch(in *instance, stdin int, variables ...string) {
+func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	def, pinned, r := in.live, in.pinned, &run{instance: in}
-	s.prepareStart(in, func() event {
+	in.prepareStart(s, func() event {
 		var l *prepare.Launch
 		var err error
 		if pinned != nil {
@@ -77,35 +104,38 @@ func (s *supervisor) launch(in *instance, stdin int, variables ...string) {
 			l, err = prepare.Start(def.plan, def.Entry, in.number, variables...)
 		}
 		fingerprint := def.fingerprintOf(l)
-		if err == nil {
+		skip := err == nil && l.Marker != nil && l.Marker.Found
+		if err == nil && !skip {
 			err = s.Kernel.Find(l)
 		}
 		if err == nil {
-			err = s.openProbes(r, def, l)
+			err = r.openProbes(s, def, l)
 		}
 		return func() {
-			if in.connection == "" { // a worker keeps that of its connection
+			if in.chore == "" { // a worker keeps that of its connection
 				in.fingerprint = fingerprint
 			}
 			if l != nil {
 				s.secrets.Add(l.Secrets...)
 				s.logWarnings(in.entry, l.Warnings)
 			}
-			if err == nil {
-				err = s.spawnRun(r, l, stdin)
+			if skip {
+				in.skipRun(s, l.Marker)
+			} else if err == nil {
+				err = r.spawn(s, l, stdin)
 			}
 			if err != nil {
 				r.closeNotify()
-				s.startFailed(in, err)
+				in.startFailed(s, err)
 			}
 		}
 	}, r.closeNotify)
 }
 
-// spawnRun gives a launch its descriptors, and makes it the instance's run.
-func (s *supervisor) spawnRun(r *run, l *prepare.Launch, stdin int) error {
+// spawn gives a launch its descriptors, and makes it the instance's run.
+func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 	in := r.instance
-	if err := s.openStdio(in); err != nil {
+	if err := in.openStdio(s); err != nil {
 		return err
 	}
 	if l.Credential != nil {
@@ -144,16 +174,17 @@ func (s *supervisor) spawnRun(r *run, l *prepare.Launch, stdin int) error {
 	s.dropStart(in)
 	in.boot = booted
 	in.starts++
+	r.marker = l.Marker
 	if in.role.traits().service {
 		in.inputs = l.Inputs
 	}
 	r.begin(s)
-	s.endShortage(in)
+	in.endShortage(s)
 	return nil
 }
 
 // startFailed ends a start that has led to no run.
-func (s *supervisor) startFailed(in *instance, err error) {
+func (in *instance) startFailed(s *supervisor, err error) {
 	s.dropStart(in)
 	if in.stdio != nil {
 		in.stdio.End()
@@ -161,19 +192,19 @@ func (s *supervisor) startFailed(in *instance, err error) {
 	in.role.notStarted(s, err)
 }
 
-// failStart counts a start that failed as a run that did. A shortage is only
-// waited out, and a command that cannot be executed at boot stops everything.
-func (s *supervisor) failStart(in *instance, err error) {
+// failStart counts a start that failed as a run that did, but waits out a
+// shortage. At boot, only an outside service that is late gets another try.
+func (in *instance) failStart(s *supervisor, err error) {
 	if isShortage(err) {
-		s.waitOutShortage(in, err)
+		in.waitOutShortage(s, err)
 		return
 	}
-	s.endShortage(in)
+	in.endShortage(s)
 	atBoot := in.boot != booted
 	in.boot = booted
 	in.starts++
-	end := s.recordNotStarted(in, err)
-	if _, unrunnable := errors.AsType[*exit.Error](err); unrunnable && atBoot {
+	end := in.recordNotStarted(s, err)
+	if _, late := err.(gaveUpError); atBoot && !late {
 		s.warn("%s %s", in.tag, end.text)
 		s.settle(in, failed)
 		s.beginStop(end.status, in.tag+" cannot start")
@@ -182,9 +213,9 @@ func (s *supervisor) failStart(in *instance, err error) {
 	in.role.ended(s, &run{instance: in, startedAt: s.now, exitedAt: s.now, failure: end.text}, end)
 }
 
-func (s *supervisor) recordNotStarted(in *instance, err error) *outcome {
+func (in *instance) recordNotStarted(s *supervisor, err error) *outcome {
 	end := &outcome{status: exit.StatusOf(err, exit.CannotExecute), failed: true, text: "cannot start: " + err.Error()}
-	if _, timedOut := errors.AsType[*outsideError](err); timedOut {
+	if _, late := err.(gaveUpError); late {
 		end.status = 1
 	}
 	s.record(in, end)

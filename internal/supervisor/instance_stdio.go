@@ -12,6 +12,8 @@ type Output interface {
 	Notice(text string)
 	// Open makes the stdio of an instance of e. color tells entries apart.
 	Open(e *procfile.Entry, tag string, color int) (Stdio, error)
+	// Descriptors returns how many those hold.
+	Descriptors(e *procfile.Entry) int
 	// OpenLogger makes the stdio whose stdin gets all other output, until it is closed.
 	OpenLogger() Stdio
 	// Null returns a descriptor of /dev/null.
@@ -52,20 +54,20 @@ type stdioKind struct {
 func kindOfStdio(e *procfile.Entry) stdioKind { return stdioKind{e.LogFormat, e.TTY} }
 
 // openStdio gives the instance stdio that fits its live definition.
-func (s *supervisor) openStdio(in *instance) error {
+func (in *instance) openStdio(s *supervisor) error {
 	kind := kindOfStdio(in.live.Entry)
 	if kind == in.stdioKind {
 		return nil
 	}
 	stdio, err := s.Output.Open(in.live.Entry, in.tag, in.entry.color)
 	if err == nil {
-		s.setStdio(in, stdio, kind)
+		in.setStdio(stdio, kind)
 	}
 	return err
 }
 
 // setStdio replaces the instance's stdio with another, or with nil.
-func (s *supervisor) setStdio(in *instance, stdio Stdio, kind stdioKind) {
+func (in *instance) setStdio(stdio Stdio, kind stdioKind) {
 	if in.stdio != nil {
 		in.stdio.Close()
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"tend/internal/control"
@@ -63,7 +62,7 @@ func (s *supervisor) queueTask(call control.Call) (err error) {
 	case "run":
 		return s.prepareOneOff(t, args)
 	case "restart":
-		if _, err = s.namedOrDaemons(args); err == nil {
+		if _, err = s.startable(args); err == nil {
 			s.addChange(t, func(c *change) step { return c.restart(args) })
 		}
 	case "scale":
@@ -99,7 +98,7 @@ func (s *supervisor) stopByName(t *task, names []string) error {
 }
 
 func (c *change) restart(names []string) step {
-	instances, err := c.namedOrDaemons(names)
+	instances, err := c.startable(names)
 	if err != nil {
 		return failWith(err)
 	}
@@ -129,10 +128,13 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 	for _, pair := range pairs {
 		name, text, _ := strings.Cut(pair, "=")
 		e, err := s.findEntry(name)
-		if text == "" {
+		switch {
+		case text == "":
 			return nil, exit.Usagef("%.70q is not NAME=N", pair)
-		} else if err != nil {
+		case err != nil:
 			return nil, err
+		case e.removed:
+			return nil, beingRemoved(name)
 		}
 		if strings.EqualFold(strings.TrimSpace(text), "cpu") { // ParseCount would read files
 			counts[e] = s.CPUs
@@ -143,18 +145,14 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 			return nil, exit.Usagef("%s: its ports would pass 65535", pair)
 		}
 	}
-	total := 0
+	wanted := map[*procfile.Entry]int{}
 	for _, e := range s.entries {
-		count, changes := counts[e]
-		if !changes {
-			count = e.count()
+		wanted[e.Entry] = e.count()
+		if count, changes := counts[e]; changes {
+			wanted[e.Entry] = count
 		}
-		total += count
 	}
-	if total > procfile.MaxInstances {
-		return nil, exit.Usagef("over the limit of %d instances in all", procfile.MaxInstances)
-	}
-	return counts, nil
+	return counts, s.checkRoom(wanted)
 }
 
 // trigger fires a cron entry now, and answers with its status. It does not
@@ -163,23 +161,18 @@ func (s *supervisor) trigger(t *task, names []string) error {
 	if len(names) != 1 {
 		return exit.Usagef("name one cron entry")
 	}
-	instances, err := s.namedOrDaemons(names)
+	instances, err := s.startable(names)
 	if err != nil {
 		return err
-	} else if e := instances[0].entry; e.schedule == nil {
-		return exit.Usagef("%s is a %s entry, and has no schedule; use tend restart %[1]s", e.Name, e.Kind)
-	} else if !e.cleared {
+	} else if e := instances[0].entry; e.schedule != nil && !e.cleared {
 		return fmt.Errorf("%s is still waiting for %s", e.Name, e.awaited())
 	}
 	unfinished := 0
-	for _, in := range slices.DeleteFunc(instances, isTwin) {
-		job, refused := in.role.(*cronJob).fire(s)
-		if refused != nil {
-			err = cmp.Or(err, refused)
+	for _, in := range instances {
+		if in.original != nil {
 			continue
 		}
-		unfinished++
-		job.awaitOwed = func(end *outcome) {
+		refused := in.role.fire(s, func(end *outcome) {
 			unfinished--
 			s.wake(&s.tasks)
 			if end == nil {
@@ -187,6 +180,9 @@ func (s *supervisor) trigger(t *task, names []string) error {
 			} else if end.failed && err == nil {
 				err, t.culprit = exit.Errorf(cmp.Or(end.status, 1), "%s %s", in.tag, end.text), end
 			}
+		})
+		if err = cmp.Or(err, refused); refused == nil {
+			unfinished++
 		}
 	}
 	s.addTask(t, func() progress {

@@ -33,25 +33,12 @@ func (s *supervisor) instancesAndLogger() []*instance {
 
 // daemons returns the instances of every daemon, each behind what it is after.
 func (s *supervisor) daemons() (daemons []*instance) {
-	seen := map[*entry]bool{}
-	var visit func(*entry)
-	visit = func(e *entry) {
-		if seen[e] {
-			return
-		}
-		seen[e] = true
-		for _, before := range e.after {
-			visit(before)
-		}
-		for _, in := range e.instances {
-			if e.Kind == procfile.Daemon && in.want != gone {
-				daemons = append(daemons, in)
-			}
+	for in := range s.instances {
+		if in.entry.Kind == procfile.Daemon && in.want != gone {
+			daemons = append(daemons, in)
 		}
 	}
-	for _, e := range s.entries {
-		visit(e)
-	}
+	slices.SortStableFunc(daemons, func(a, b *instance) int { return a.entry.depth - b.entry.depth })
 	return daemons
 }
 
@@ -67,12 +54,17 @@ func (s *supervisor) findEntry(name string) (*entry, error) {
 	return nil, exit.Usagef("no entry is named %.70q%s", name, phrase.Hint(name, names))
 }
 
-func (s *supervisor) entryNamed(name string) *entry {
-	if i := slices.IndexFunc(s.entries, func(e *entry) bool { return e.Name == name && !e.removed }); i >= 0 {
-		return s.entries[i]
+// entryNamed also finds an entry that a reload is stopping, unless another has taken its name.
+func (s *supervisor) entryNamed(name string) (found *entry) {
+	for _, e := range s.entries {
+		if e.Name == name && (found == nil || found.removed) {
+			found = e
+		}
 	}
-	return nil
+	return found
 }
+
+func beingRemoved(name string) error { return fmt.Errorf("%s is being removed", name) }
 
 // findInstances takes the names of entries, and of instances such as web.2.
 func (s *supervisor) findInstances(names []string) (found []*instance, err error) {
@@ -88,7 +80,7 @@ func (s *supervisor) findInstances(names []string) (found []*instance, err error
 		}
 		matched := whole
 		for _, in := range e.instances {
-			if in.want != gone && (whole || in.tag == name) {
+			if in.isListed() && (whole || in.tag == name) {
 				if matched = true; !seen[in] {
 					seen[in], found = true, append(found, in)
 				}
@@ -115,3 +107,15 @@ func (s *supervisor) namedOrDaemons(names []string) ([]*instance, error) {
 	}
 	return found, err
 }
+
+// startable is namedOrDaemons, without the instances that are ending for good.
+func (s *supervisor) startable(names []string) ([]*instance, error) {
+	found, err := s.namedOrDaemons(names)
+	if found = slices.DeleteFunc(found, func(in *instance) bool { return in.want == gone }); err == nil && len(found) == 0 {
+		err = beingRemoved(names[0])
+	}
+	return found, err
+}
+
+// isListed reports whether status shows the instance, and a name finds it.
+func (in *instance) isListed() bool { return in.want != gone || in.busy() }

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,35 +21,41 @@ func (s *supervisor) report(names []string) (*control.Report, error) {
 	}
 	rows := make([]control.InstanceReport, 0, len(instances))
 	for _, in := range instances {
-		if !in.busy() && (in.want == gone || isTwin(in)) {
-			continue
+		if spareTwin := in.original != nil && !in.busy(); in.isListed() && !spareTwin {
+			rows = append(rows, in.describe(s, len(names) > 0))
 		}
-		row := s.describe(in)
-		if len(names) > 0 && in.lastFailure != nil {
-			row.LastFailure = s.describeFailure(in.lastFailure)
+	}
+	for _, e := range s.entries {
+		if asked := len(names) == 0 || slices.Contains(names, e.Name); asked && !e.removed && e.count() == 0 {
+			rows = append(rows, control.InstanceReport{Proc: e.Name, Entry: e.Name, Kind: e.Kind, State: "off", Detail: "its count is 0"})
 		}
-		rows = append(rows, row)
 	}
 	return &control.Report{Name: s.Plan.Name, PID: s.Kernel.Self(), Procfiles: append([]string{}, s.Plan.Files...), Instances: rows}, nil
 }
 
-func (s *supervisor) describe(in *instance) control.InstanceReport {
-	row := control.InstanceReport{Proc: in.tag, Entry: in.entry.Name, Kind: in.entry.Kind, State: string(in.state()), Detail: s.secrets.Mask(s.detail(in))}
+func (in *instance) describe(s *supervisor, withFailure bool) control.InstanceReport {
+	row := control.InstanceReport{Proc: in.tag, Entry: in.entry.Name, Kind: in.entry.Kind, State: string(in.state()), Detail: s.secrets.Mask(in.detail(s))}
 	if in.run != nil {
-		row.PID, row.Uptime = in.run.pid, s.now.Sub(in.run.startedAt).Round(time.Millisecond).Seconds()
+		row.PID, row.Uptime = in.run.pid, seconds(s.now.Sub(in.run.startedAt))
 	}
 	if in.last != nil {
 		row.LastExit = new(in.last.status)
+	}
+	if end := in.lastFailure; end != nil && withFailure {
+		lines, _ := end.lastLines(&s.secrets)
+		row.LastFailure = &control.Failure{At: end.at.Format(time.RFC3339), Cause: s.secrets.Mask(end.text), Output: lines}
 	}
 	in.role.describe(&row)
 	return row
 }
 
+func seconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
+
 // detail says why an instance is in its state, where that is not plain.
-func (s *supervisor) detail(in *instance) string {
+func (in *instance) detail(s *supervisor) string {
 	switch state := in.state(); {
-	case in.waitsOutside():
-		return "after " + in.start.outside.String()
+	case in.waitsOutside() && !in.entry.files.stalled():
+		return "after " + in.start.outside.prober.String()
 	case in.start != nil:
 		return in.entry.files.String()
 	case state == waiting && !in.entry.cleared:
@@ -68,6 +75,6 @@ func (s *supervisor) detail(in *instance) string {
 }
 
 // explain says what state an instance is in, and why.
-func (s *supervisor) explain(in *instance) string {
-	return strings.TrimSuffix(in.String()+": "+s.detail(in), ": ")
+func (in *instance) explain(s *supervisor) string {
+	return strings.TrimSuffix(in.String()+": "+in.detail(s), ": ")
 }

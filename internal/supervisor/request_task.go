@@ -32,6 +32,7 @@ type task struct {
 
 	stopped []*run          // by this task
 	culprit *outcome        // of the run that made it fail
+	gap     string          // why tend health fails while this change lasts, if it does
 	note    string          // for the client, whatever the outcome
 	launch  *control.Launch // for tend run
 }
@@ -95,7 +96,7 @@ func isClosed(c <-chan struct{}) bool {
 func (s *supervisor) awaitTail(t *task) step {
 	deadline := s.after(tailTimeout)
 	return func() progress {
-		_, complete := s.lastLines(t.culprit)
+		_, complete := t.culprit.lastLines(&s.secrets)
 		return progress{done: complete || s.reached(deadline), wakeAt: s.after(tailTimeout / 20)}
 	}
 }
@@ -108,7 +109,7 @@ func (s *supervisor) endTask(t *task, err error) {
 	}
 	s.tasks.tasks = slices.Delete(s.tasks.tasks, i, i+1)
 	response := s.responseTo(err)
-	response.Output, _ = s.lastLines(t.culprit)
+	response.Output, _ = t.culprit.lastLines(&s.secrets)
 	response.Launch, response.Note = t.launch, t.note
 	var killedTags []string
 	for _, r := range t.stopped {

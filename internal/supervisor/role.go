@@ -3,7 +3,9 @@ package supervisor
 import (
 	"time"
 
+	"tend/internal/beanstalk"
 	"tend/internal/control"
+	"tend/internal/exit"
 	"tend/internal/procfile"
 )
 
@@ -16,6 +18,9 @@ type role interface {
 	// advance starts what is due.
 	advance(*supervisor)
 	deadline() time.Time
+	// fire asks for one run. await is told how that ends, or nil if it is stopped
+	// before it begins. With no await it is a tick, and a refusal is logged.
+	fire(s *supervisor, await func(*outcome)) error
 	// started, notStarted and ended follow a run. An ended run may have no process.
 	started(*supervisor, *run)
 	notStarted(*supervisor, error)
@@ -51,13 +56,13 @@ func newRole(in *instance) role {
 	switch common := (commonRole{in}); in.entry.Kind {
 	case procfile.Once:
 		if in.entry.Foreground {
-			return &foreground{once{common}}
+			return &foreground{once{commonRole: common}}
 		}
-		return &once{common}
+		return &once{commonRole: common}
 	case procfile.Cron:
-		return &cronJob{commonRole: common}
+		return &cronJob{commonRole: common, history: new(cronHistory)}
 	case procfile.Tube:
-		return &tubeWorker{commonRole: common}
+		return &tubeWorker{commonRole: common, counts: map[beanstalk.Action]int{}}
 	default:
 		return &daemon{commonRole: common}
 	}
@@ -73,13 +78,17 @@ func (commonRole) dismiss(*supervisor)       {}
 func (commonRole) stopIfVital(*supervisor)   {}
 
 func (c commonRole) advance(s *supervisor) {
-	if c.in.awaitsStart() && s.mayStart(c.in) {
-		s.startRun(c.in, noStdin)
+	if c.in.awaitsStart() && c.in.mayStart(s) {
+		c.in.startRun(s, noStdin)
 	}
+}
+
+func (c commonRole) fire(*supervisor, func(*outcome)) error {
+	return exit.Usagef("%s is a %s entry, and has no schedule; use tend restart %[1]s", c.in.entry.Name, c.in.entry.Kind)
 }
 
 func (c commonRole) started(s *supervisor, r *run) { s.notice("%s started, pid %d", c.in.tag, r.pid) }
 
-func (c commonRole) notStarted(s *supervisor, err error) { s.failStart(c.in, err) }
+func (c commonRole) notStarted(s *supervisor, err error) { c.in.failStart(s, err) }
 
 func (c commonRole) describe(r *control.InstanceReport) { r.Restarts = max(c.in.starts-1, 0) }

@@ -1,7 +1,9 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"tend/internal/control"
@@ -15,87 +17,84 @@ const maxOverlap = 100
 // A cronJob runs when its entry's schedule, or tend trigger, fires it.
 type cronJob struct {
 	commonRole
-	owed     bool
-	original *cronJob // if it exists only to run beside that one
-	misses   int      // runs that failed or were skipped, in a row
-	lastMiss string
+	owed    bool
+	twins   []*cronJob   // run beside it, under overlap = allow
+	history *cronHistory // which they share
 
 	// These are told how the run that is owed, and the one under way, ended. nil
 	// means that it was stopped before it began.
 	awaitOwed, awaitRun func(*outcome)
 }
 
-func (*cronJob) traits() traits { return traits{initial: idle, job: true} }
+// A cronHistory is how an instance's runs have gone.
+type cronHistory struct {
+	last     *control.LastRun
+	misses   int // runs that failed or were skipped, in a row
+	lastMiss string
+}
 
-func (c *cronJob) reset() { c.owed = c.in.next.Schedule.Reboot && c.original == nil }
-
-func (c *cronJob) advance(s *supervisor) {
-	if c.owed && s.mayStart(c.in) {
-		s.startRun(c.in, noStdin)
+// count keeps the count that unhealthy-after goes by.
+func (h *cronHistory) count(missed bool, how string) {
+	if h.misses, h.lastMiss = h.misses+1, how; !missed {
+		h.misses = 0
 	}
 }
 
-// fire makes a run owed, by the entry's overlap policy, and returns who owes it.
-func (c *cronJob) fire(s *supervisor) (*cronJob, error) {
+func (*cronJob) traits() traits { return traits{initial: idle, job: true} }
+
+func (c *cronJob) reset() { c.owed = c.in.next.Schedule.Reboot && c.in.original == nil }
+
+func (c *cronJob) advance(s *supervisor) {
+	if c.owed && c.in.mayStart(s) {
+		c.in.startRun(s, noStdin)
+	}
+}
+
+func (c *cronJob) fire(s *supervisor, await func(*outcome)) error {
+	job, err := c.pickForRun(s)
+	if err == nil {
+		job.owed, job.awaitOwed = true, await
+		s.changed(job.in)
+	} else if await == nil {
+		s.warn("%v; skipping this run", err)
+		c.history.count(true, "was skipped: "+err.Error())
+	}
+	return err
+}
+
+// pickForRun returns who is to make a new run, by the entry's overlap policy.
+func (c *cronJob) pickForRun(s *supervisor) (*cronJob, error) {
 	in := c.in
 	switch policy := in.entry.Overlap; {
 	case in.want != up && in.trial.isOpen(): // what took its place may still be ending
 		return nil, fmt.Errorf("%s is waiting for a change to be undone", in.tag)
 	case in.waitsOutside(), in.start != nil && in.entry.files.stalled():
-		return nil, fmt.Errorf("%s", s.explain(in))
+		return nil, errors.New(in.explain(s))
 	case policy == procfile.Allow && (in.run != nil || c.owed):
-		return c.fireTwin(s)
+		return c.freeTwin(s)
 	case c.owed:
 		return nil, fmt.Errorf("%s has a run waiting already", in.tag)
 	case policy == procfile.Skip && in.run != nil:
 		return nil, fmt.Errorf("%s has been running for %s", in.tag, s.since(in.run.startedAt))
 	}
-	c.owed = true
-	s.changed(in)
 	return c, nil
 }
 
-// fireTwin gives the run to a twin of the instance, so that it has pipes of its
-// own. Twins are kept for the next time.
-func (c *cronJob) fireTwin(s *supervisor) (*cronJob, error) {
-	var free *cronJob
-	busy := 1
-	for _, other := range c.in.entry.instances {
-		switch twin := other.role.(*cronJob); {
-		case twin.original != c || other.want == gone:
-		case other.busy() || twin.owed:
-			busy++
-		default:
-			free = twin
-		}
+// freeTwin returns a twin of the instance, so that a run has pipes of its own.
+// Twins are kept for the next time.
+func (c *cronJob) freeTwin(s *supervisor) (*cronJob, error) {
+	c.twins = slices.DeleteFunc(c.twins, func(twin *cronJob) bool { return twin.in.want == gone })
+	free := slices.IndexFunc(c.twins, func(twin *cronJob) bool { return !twin.in.busy() && !twin.owed })
+	if free < 0 && len(c.twins)+1 >= maxOverlap {
+		return nil, fmt.Errorf("%s has %d runs going, which is the limit", c.in.tag, maxOverlap)
+	} else if free < 0 {
+		in := s.addInstance(c.in.entry, c.in.number)
+		twin := &cronJob{commonRole: commonRole{in}, history: c.history}
+		in.original, in.role = c.in, twin
+		free, c.twins = len(c.twins), append(c.twins, twin)
 	}
-	if free == nil && busy >= maxOverlap {
-		return nil, fmt.Errorf("%s has %d runs going, which is the limit", c.in.tag, busy)
-	} else if free == nil {
-		free = s.addInstance(c.in.entry, c.in.number).role.(*cronJob)
-	}
-	free.original, free.owed = c, true
-	s.putBack(free.in, c.in.want, idle)
-	return free, nil
-}
-
-// isTwin reports whether an instance exists only to run beside another of its number.
-func isTwin(in *instance) bool {
-	c, ok := in.role.(*cronJob)
-	return ok && c.original != nil
-}
-
-// withTwins returns an instance, and those that run beside it.
-func withTwins(in *instance) []*instance {
-	all := []*instance{in}
-	if c, ok := in.role.(*cronJob); ok {
-		for _, other := range in.entry.instances {
-			if other.role.(*cronJob).original == c {
-				all = append(all, other)
-			}
-		}
-	}
-	return all
+	s.putBack(c.twins[free].in, c.in.want, idle)
+	return c.twins[free], nil
 }
 
 // take makes the run that was owed the one under way.
@@ -110,11 +109,15 @@ func (c *cronJob) notStarted(s *supervisor, err error) {
 	if !isShortage(err) {
 		c.take()
 	}
-	s.failStart(c.in, err)
+	c.in.failStart(s, err)
 }
 
 func (c *cronJob) ended(s *supervisor, r *run, end *outcome) {
 	r.logEnd(s, end, "")
+	c.history.last = &control.LastRun{
+		At: end.at.Add(r.startedAt.Sub(s.now)).Format(time.RFC3339), Seconds: seconds(r.exitedAt.Sub(r.startedAt)),
+		Exit: end.status, Result: s.secrets.Mask(end.text),
+	}
 	if c.awaitRun != nil {
 		c.awaitRun(end)
 		c.awaitRun = nil
@@ -122,23 +125,11 @@ func (c *cronJob) ended(s *supervisor, r *run, end *outcome) {
 	if r.dismissed {
 		return
 	}
-	c.countRun(end.failed, end.text)
+	c.history.count(end.failed, end.text)
 	if c.in.next.Schedule.Reboot && !c.owed {
 		s.settle(c.in, end.rest())
 	} else {
 		s.settle(c.in, idle)
-	}
-}
-
-// countRun keeps the count that unhealthy-after goes by.
-func (c *cronJob) countRun(missed bool, how string) {
-	switch {
-	case c.original != nil:
-		c.original.countRun(missed, how)
-	case missed:
-		c.misses, c.lastMiss = c.misses+1, how
-	default:
-		c.misses = 0
 	}
 }
 
@@ -160,13 +151,15 @@ func (c *cronJob) upAt(now time.Time, _ time.Duration) time.Time {
 }
 
 func (c *cronJob) unhealthy(*supervisor) string {
-	if limit := c.in.entry.UnhealthyAfter; limit == 0 || c.misses < limit || c.in.want != up {
+	limit, h := c.in.entry.UnhealthyAfter, c.history
+	if counts := c.in.want == up && c.in.original == nil; !counts || limit == 0 || h.misses < limit {
 		return ""
 	}
-	return fmt.Sprintf("%s has failed or skipped its last %d runs; the last %s", c.in.tag, c.misses, c.lastMiss)
+	return fmt.Sprintf("%s has failed or skipped its last %d runs; the last %s", c.in.tag, h.misses, h.lastMiss)
 }
 
 func (c *cronJob) describe(r *control.InstanceReport) {
+	r.LastRun = c.history.last
 	if next := c.in.entry.schedule.deadline(); !next.IsZero() && c.in.want == up {
 		r.NextRun = next.Format(time.RFC3339)
 	}

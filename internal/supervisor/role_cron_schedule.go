@@ -87,13 +87,8 @@ func (sc *schedule) advance(s *supervisor) {
 		s.warn("%s was due at %s, and runs once now", e.Name, tick.Format(time.RFC3339))
 	}
 	for _, in := range e.instances {
-		if in.want != up || isTwin(in) {
-			continue
-		}
-		job := in.role.(*cronJob)
-		if _, err := job.fire(s); err != nil {
-			s.warn("%v; skipping this run", err)
-			job.countRun(true, "was skipped: "+err.Error())
+		if in.want == up && in.original == nil {
+			in.role.fire(s, nil) // which logs a refusal
 		}
 	}
 	sc.Fired(s.wall)

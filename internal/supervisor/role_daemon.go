@@ -29,7 +29,6 @@ type daemon struct {
 	surveyAt   time.Time         // of its run's processes, once they have had time to start
 	quickExits int               // with status 0, in a row
 	leftBehind *proctree.Process // by its last run
-	missed     string            // its last missed health check, until one passes
 }
 
 func (*daemon) traits() traits { return traits{initial: waiting, service: true} }
@@ -39,21 +38,18 @@ func (d *daemon) reset() { d.failures, d.crashes, d.quickExits, d.leftBehind = 0
 func (d *daemon) started(s *supervisor, r *run) {
 	d.surveyAt, r.mayForkAway = s.after(backgroundWindow), d.quickExits == 0
 	if r.health == nil {
-		d.missed = ""
+		d.in.unwell = ""
 	}
 	d.commonRole.started(s, r)
 }
 
 func (d *daemon) deadline() time.Time { return d.surveyAt }
 
-// advance surveys a young run, and begins the health checks of one that has become ready.
+// advance surveys a young run.
 func (d *daemon) advance(s *supervisor) {
 	if s.reached(d.surveyAt) {
 		d.surveyAt = never
 		d.in.run.survey()
-	}
-	if r := d.in.run; r != nil && r.health != nil && r.health.result == nil && d.in.state() == running {
-		d.checkHealth(s, r)
 	}
 	d.commonRole.advance(s)
 }
@@ -65,11 +61,8 @@ func (d *daemon) ended(s *supervisor, r *run, end *outcome) {
 		r.logEnd(s, end, "")
 		return
 	}
-	wasUpFor := time.Duration(0)
-	if !r.readyAt.IsZero() {
-		wasUpFor = r.exitedAt.Sub(r.readyAt)
-	}
-	if in.trial == restored && wasUpFor >= canaryTime {
+	wasUp := !r.upAt.IsZero() && r.exitedAt.Sub(r.upAt) >= canaryTime
+	if in.trial == restored && wasUp {
 		in.trial = settled
 	}
 	d.countFailure(r, end)
@@ -82,7 +75,7 @@ func (d *daemon) ended(s *supervisor, r *run, end *outcome) {
 }
 
 func (d *daemon) countFailure(r *run, end *outcome) {
-	stable := !r.readyAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun
+	stable := !r.upAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun
 	if !end.failed || stable {
 		d.failures, d.crashes = 0, 0
 	}
@@ -150,7 +143,7 @@ func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) 
 // stopIfVital spares what still serves where the operator's change is to blame.
 func (d *daemon) stopIfVital(s *supervisor) {
 	in := d.in
-	spared := in.trial.isOpen() || in.trial == restored && in.entry.tally.running > 0
+	spared := in.trial.isOpen() || in.trial == restored && in.entry.tally.up > 0
 	switch state := in.state(); {
 	case !in.next.Critical || spared:
 	case state == done:
@@ -163,10 +156,10 @@ func (d *daemon) stopIfVital(s *supervisor) {
 func (d *daemon) ready() bool { return d.in.state() == running || d.in.state() == done }
 
 func (d *daemon) upAt(now time.Time, hold time.Duration) time.Time {
-	switch d.in.state() {
-	case running:
-		return d.in.run.readyAt.Add(hold)
-	case done:
+	switch {
+	case d.in.isUp():
+		return d.in.run.upAt.Add(hold)
+	case d.in.state() == done:
 		return now
 	}
 	return never
@@ -176,9 +169,9 @@ func (d *daemon) unhealthy(s *supervisor) string {
 	in := d.in
 	switch {
 	case in.want != up, in.state() == done:
-	case in.trial.isOpen() && in.entry.tally.running > 0 && in.state() != running: // the others serve meanwhile
+	case in.trial.isOpen() && in.entry.tally.up > 0 && !in.isUp(): // the others serve meanwhile
 	case in.state() != running:
-		return s.explain(in)
+		return in.explain(s)
 	default:
 		if detail := d.detail(s); detail != "" {
 			return in.tag + " is " + detail
@@ -195,12 +188,14 @@ func (d *daemon) detail(s *supervisor) string {
 		_, suspended = r.tree.Suspended()
 	}
 	switch {
-	case d.missed != "":
-		return "unhealthy (" + d.missed + ")"
+	case d.in.unwell != "":
+		return "unhealthy (" + d.in.unwell + ")"
 	case suspended:
 		return "suspended by job control; send it CONT"
 	case d.crashes >= crashLoop && s.now.Sub(r.startedAt) < stableRun:
 		return fmt.Sprintf("in a crash loop (%d times in a row; the last run %s)", d.crashes, d.in.last.text)
+	case !d.in.isUp():
+		return "waiting for its first health check to pass (" + r.health.String() + ")"
 	}
 	return ""
 }

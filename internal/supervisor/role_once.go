@@ -2,21 +2,77 @@ package supervisor
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"os/signal"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"tend/internal/exit"
+	"tend/internal/prepare"
 	"tend/internal/procfile"
 )
 
 // A once runs to its end. What is after it waits for exit 0, and a failure stops everything.
-type once struct{ commonRole }
+type once struct {
+	commonRole
+	marked func(error) // takes the result, while its marker is being made
+	markBy time.Time
+}
 
 func (*once) traits() traits { return traits{initial: waiting} }
 
+// ended has the marker of creates made, if the run has come to its end by itself.
+// A stop waits for that, or the next boot would do the step again.
 func (o *once) ended(s *supervisor, r *run, end *outcome) {
+	if cutShort := r.stageAtExit >= signalled || r.interrupted; r.marker == nil || end.failed || cutShort {
+		o.conclude(s, r, end)
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	o.markBy = s.after(min(fileTimeout, o.in.live.StopTimeout.Grace+stuckAfter))
+	o.marked = func(err error) {
+		if ctx.Err() != nil {
+			return
+		}
+		cancel()
+		if o.markBy = never; err != nil {
+			end.status, end.failed, end.text = 1, true, fmt.Sprintf("%s, but %v", end.text, err)
+			s.record(o.in, end)
+		}
+		r.dismissed = r.dismissed || o.in.chore == stopping
+		s.setChore(o.in, "")
+		o.conclude(s, r, end)
+	}
+	marked := o.marked
+	s.setChore(o.in, running)
+	o.in.entry.files.push(s, fileCall{ctx: ctx, work: func() event {
+		err := r.marker.Make()
+		return func() { marked(err) }
+	}})
+}
+
+func (o *once) deadline() time.Time { return o.markBy }
+
+func (o *once) advance(s *supervisor) {
+	if s.reached(o.markBy) {
+		o.marked(fmt.Errorf("is %s", o.in.entry.files))
+	}
+	o.commonRole.advance(s)
+}
+
+// skipRun ends the start of a once whose marker is there already.
+func (in *instance) skipRun(s *supervisor, marker *prepare.Marker) {
+	s.notice("%s is skipped, as %s exists", in.tag, marker.Shown)
+	s.dropStart(in)
+	in.endShortage(s)
+	in.boot = booted
+	s.settle(in, done)
+	in.role.stopIfVital(s)
+}
+
+func (o *once) conclude(s *supervisor, r *run, end *outcome) {
 	in := o.in
 	r.logEnd(s, end, "")
 	if r.dismissed {
@@ -53,12 +109,12 @@ func (o *once) unhealthy(s *supervisor) string {
 	if o.ready() || o.in.trial.isOpen() {
 		return ""
 	}
-	return s.explain(o.in)
+	return o.in.explain(s)
 }
 
 // isUnfinishedOnce reports whether a stop now would leave a step undone.
 func (in *instance) isUnfinishedOnce() bool {
-	return in.entry.Kind == procfile.Once && in.next.Critical && in.want != gone && in.rest != done && !in.trial.isOpen()
+	return in.entry.Kind == procfile.Once && in.want != gone && in.rest != done
 }
 
 // A foreground is the command of tend run: a once that has tend's stdin and
@@ -66,8 +122,8 @@ func (in *instance) isUnfinishedOnce() bool {
 type foreground struct{ once }
 
 func (f *foreground) advance(s *supervisor) {
-	if in := f.in; in.awaitsStart() && s.mayStart(in) {
-		s.startRun(in, 0)
+	if in := f.in; in.awaitsStart() && in.mayStart(s) {
+		in.startRun(s, 0)
 	}
 }
 
@@ -98,7 +154,7 @@ func (f *foreground) unhealthy(s *supervisor) string {
 	if f.in.state() == running {
 		return ""
 	}
-	return s.explain(f.in)
+	return f.in.explain(s)
 }
 
 // dismiss gives a command that has not begun the status of one that was cut short.

@@ -1,11 +1,14 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
+	"tend/internal/beanstalk"
 	"tend/internal/control"
 	"tend/internal/sock"
 )
@@ -14,41 +17,48 @@ const (
 	reconnectFirst = 100 * time.Millisecond
 	reconnectMost  = 5 * time.Second
 	cannotRunMost  = 30 * time.Second
+	// A worker that has had no server for lostTimeout fails tend health.
+	lostTimeout = 10 * time.Second
 	// verdictTimeout is how long past stop-timeout the server has to take a verdict.
 	verdictTimeout = 2 * time.Second
 )
 
 // A tubeWorker runs its command for each job that its link reserves. This file
-// keeps it connected, job.go decides on each job, and link.go talks to the server.
+// keeps it connected, and role_tube_job.go decides on each job.
 type tubeWorker struct {
 	commonRole
 	link        *link
 	connectedAt time.Time
+	lostAt      time.Time // since when it has had no server
 	abandonAt   time.Time
 	job         *job
 
 	failures   int // in a row, to run the command
 	reconnects int // in a row
-	counts     control.JobCounts
+	counts     map[beanstalk.Action]int
+}
+
+// A link is one connection to beanstalkd, which works off the loop.
+type link struct {
+	beanstalk.Worker
+	cancel context.CancelFunc // makes it reserve no more
 }
 
 func (*tubeWorker) traits() traits { return traits{initial: waiting, job: true} }
 
-func (w *tubeWorker) reset() { w.failures = 0 }
+func (w *tubeWorker) reset() { w.failures, w.lostAt = 0, never }
 
 func (w *tubeWorker) advance(s *supervisor) {
 	in := w.in
 	if s.reached(w.deadline()) {
 		w.linkEnded(s, w.link, errors.New("no reply before the stop's deadline"))
 	}
-	if !in.awaitsStart() || !s.mayStart(in) {
+	if !in.awaitsStart() || !in.mayStart(s) {
 		return
 	}
-	def := in.next
-	in.live = def
-	s.beginStart(in)
-	s.awaitOutside(in, func() {
-		s.prepareStart(in, func() event {
+	in.startAfterOutside(s, func() {
+		def := in.live
+		in.prepareStart(s, func() event {
 			fingerprint := def.fingerprint(in.number)
 			return func() {
 				in.fingerprint = fingerprint
@@ -68,18 +78,25 @@ func (w *tubeWorker) deadline() time.Time {
 // connect opens a link. The stdio comes first, so that no job is reserved that could not run.
 func (w *tubeWorker) connect(s *supervisor) {
 	in := w.in
-	if err := s.openStdio(in); err != nil {
-		s.startFailed(in, err)
+	if err := in.openStdio(s); err != nil {
+		in.startFailed(s, err)
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &link{worker: w, spec: in.live.Entry, cancel: cancel, verdicts: make(chan verdict, 1)}
-	w.link, w.connectedAt, in.boot = l, never, booted
-	s.setConnection(in, starting)
+	l, server := &link{cancel: cancel}, in.live.Beanstalkd
+	l.Worker = beanstalk.Worker{
+		Dial:  func(ctx context.Context) (net.Conn, error) { return sock.Dial(ctx, server) },
+		Tubes: in.live.Tubes, Bodies: &s.bodies, Verdicts: make(chan beanstalk.Verdict, 1),
+		Watching: func() { s.events <- func() { w.connected(s, l) } },
+		Reserved: func(j *beanstalk.Job) { s.events <- func() { w.reserved(s, l, &job{Job: j}) } },
+		Settled:  func(err error) { s.events <- func() { w.settled(s, l, err) } },
+	}
+	w.link, w.connectedAt, w.lostAt, in.boot = l, never, earliest(w.lostAt, s.now), booted
+	s.setChore(in, starting)
 	s.dropStart(in)
 	s.settle(in, waiting)
 	s.background(func() event {
-		err := l.work(ctx, s)
+		err := l.Work(ctx)
 		return func() { w.linkEnded(s, l, err) }
 	})
 }
@@ -89,14 +106,14 @@ func (w *tubeWorker) connected(s *supervisor, l *link) {
 	if w.link != l {
 		return
 	}
-	w.connectedAt, in.lastError = s.now, ""
-	s.setConnection(in, idle)
+	w.connectedAt, w.lostAt, in.lastError = s.now, never, ""
+	s.setChore(in, idle)
 	if w.failures == 0 { // or else it is a job's start that has to show the shortage over
-		s.endShortage(in)
+		in.endShortage(s)
 	}
 	if e.serverLost {
 		e.serverLost = false
-		s.warn("%s is connected to beanstalkd at %s", e.Name, l.spec.Beanstalkd.Shown)
+		s.warn("%s is connected to beanstalkd at %s", e.Name, in.live.Beanstalkd.Shown)
 	}
 }
 
@@ -107,14 +124,14 @@ func (w *tubeWorker) notStarted(s *supervisor, err error) {
 		w.failures = max(w.failures, 1)
 		w.link.cancel()
 		w.decide(giveBack)
-		s.waitOutShortage(in, err)
+		in.waitOutShortage(s, err)
 	case isShortage(err):
-		s.waitOutShortage(in, err)
+		in.waitOutShortage(s, err)
 	case w.job != nil:
-		w.job.ending, w.job.bad = s.recordNotStarted(in, err).text, true
+		w.job.ending, w.job.bad = in.recordNotStarted(s, err).text, true
 		w.cannotRun(s, false)
 	default:
-		text := s.recordNotStarted(in, err).text
+		text := in.recordNotStarted(s, err).text
 		s.warn("%s %s", in.tag, text)
 		w.rest(s, text)
 	}
@@ -134,26 +151,27 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 	if w.link != l {
 		return
 	}
-	w.landed(s, l, err) // of a job that it was abandoned with
+	w.settled(s, l, err) // of a job that it was abandoned with
 	l.cancel()
-	planned := in.connection == stopping || err == nil || in.rest == backoff
+	planned := in.chore == stopping || err == nil || in.rest == backoff
 	w.link, w.abandonAt = nil, never
-	s.setConnection(in, "")
+	s.setChore(in, "")
 	if planned {
 		return
 	}
 	if err = dialError(err); isShortage(err) {
-		s.waitOutShortage(in, err)
+		in.waitOutShortage(s, err)
 		return
 	}
-	s.endShortage(in) // it has had its descriptors
+	in.endShortage(s) // it has had its descriptors
 	// A server that takes connections and then fails is not tried at full speed.
 	if !w.connectedAt.IsZero() && s.now.Sub(w.connectedAt) > reconnectMost {
 		w.reconnects = 0
 	}
 	w.reconnects++
+	w.lostAt = earliest(w.lostAt, s.now)
 	s.backOff(in, s.after(doubled(reconnectFirst, w.reconnects, reconnectMost)),
-		fmt.Sprintf("has no connection to beanstalkd at %s: %v", l.spec.Beanstalkd.Shown, sock.Cause(err)))
+		fmt.Sprintf("has no connection to beanstalkd at %s: %v", in.live.Beanstalkd.Shown, sock.Cause(err)))
 	if !e.serverLost {
 		e.serverLost = true
 		s.warn("%s %s; trying again", e.Name, in.lastError)
@@ -171,7 +189,7 @@ func (w *tubeWorker) dismiss(s *supervisor) {
 	}
 	w.abandonAt = earliest(w.abandonAt, s.after(timeout+verdictTimeout))
 	w.link.cancel()
-	if w.job != nil && w.job.verdict.action == "" && w.in.run == nil {
+	if w.job != nil && w.job.verdict.Action == "" && w.in.run == nil {
 		w.decide(giveBack)
 	}
 }
@@ -185,7 +203,12 @@ func (w *tubeWorker) upAt(now time.Time, _ time.Duration) time.Time {
 	return never
 }
 
-func (*tubeWorker) unhealthy(*supervisor) string { return "" }
+func (w *tubeWorker) unhealthy(s *supervisor) string {
+	if w.in.want != up || w.lostAt.IsZero() || s.now.Sub(w.lostAt) < lostTimeout {
+		return ""
+	}
+	return w.in.tag + " " + cmp.Or(w.in.lastError, "has no answer from beanstalkd")
+}
 
 func (w *tubeWorker) detail(*supervisor) string {
 	if w.job == nil {
@@ -194,4 +217,6 @@ func (w *tubeWorker) detail(*supervisor) string {
 	return fmt.Sprint("job ", w.job.ID)
 }
 
-func (w *tubeWorker) describe(r *control.InstanceReport) { r.Jobs = new(w.counts) }
+func (w *tubeWorker) describe(r *control.InstanceReport) {
+	r.Jobs = &control.JobCounts{Deleted: w.counts[beanstalk.Delete], Released: w.counts[beanstalk.Release], Buried: w.counts[beanstalk.Bury]}
+}

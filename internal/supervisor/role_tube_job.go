@@ -13,48 +13,41 @@ import (
 	"tend/internal/sock"
 )
 
-// A job is one that is reserved, from then until its verdict has landed.
+// A job is one that is reserved, from then until its verdict has settled.
 type job struct {
 	*beanstalk.Job
-	body    int // a descriptor, which the link closes
-	verdict verdict
+	verdict beanstalk.Verdict
 	ending  string // how its run ended; empty if it never had one
 	bad     bool
 }
 
-// A verdict is what the server is to be told of a job.
-type verdict struct {
-	action procfile.JobAction
-	delay  time.Duration
-}
-
-var giveBack = verdict{action: procfile.Release}
+var giveBack = beanstalk.Verdict{Action: beanstalk.Release}
 
 // reserved starts a job.
 func (w *tubeWorker) reserved(s *supervisor, l *link, j *job) {
 	in := w.in
 	if w.link != l {
-		l.verdicts <- giveBack
+		l.Verdicts <- giveBack
 		return
 	}
 	w.job = j
-	s.setConnection(in, running)
+	s.setChore(in, running)
 	switch {
-	case in.connection == stopping:
+	case in.chore == stopping:
 		w.decide(giveBack)
-	case j.Size > s.bodies.size:
-		j.ending = fmt.Sprintf("has a body of %d MiB, and bodies may take %d MiB, half of the container's memory", j.Size>>20, s.bodies.size>>20)
+	case j.Size > s.bodies.Size:
+		j.ending = fmt.Sprintf("has a body of %d MiB, and bodies may take %d MiB, half of the container's memory", j.Size>>20, s.bodies.Size>>20)
 		j.bad = true
-		w.decide(verdict{action: procfile.Bury})
+		w.decide(beanstalk.Verdict{Action: beanstalk.Bury})
 	default:
-		s.beginStart(in)
-		s.launch(in, j.body, "TEND_JOB_ID="+strconv.FormatUint(j.ID, 10), "TEND_JOB_TUBE="+j.Tube, "TEND_JOB_TRIES="+strconv.FormatUint(j.Reserves, 10))
+		in.beginStart(s)
+		in.launch(s, j.Body, "TEND_JOB_ID="+strconv.FormatUint(j.ID, 10), "TEND_JOB_TUBE="+j.Tube, "TEND_JOB_TRIES="+strconv.FormatUint(j.Reserves, 10))
 	}
 }
 
-func (w *tubeWorker) decide(v verdict) {
+func (w *tubeWorker) decide(v beanstalk.Verdict) {
 	w.job.verdict = v
-	w.link.verdicts <- v
+	w.link.Verdicts <- v
 }
 
 // started logs nothing: a job's one notice comes at its end.
@@ -69,9 +62,9 @@ func (w *tubeWorker) started(s *supervisor, r *run) {
 // the cause is kept back for longer than the rest, so that others can pass it.
 func (w *tubeWorker) cannotRun(s *supervisor, suspect bool) {
 	v := giveBack
-	if w.in.connection != stopping {
+	if w.in.chore != stopping {
 		if rest := w.rest(s, w.job.ending); suspect {
-			v.delay = max(rest+time.Second, doubled(startSpacing, int(min(w.job.Reserves, 10)), 2*cannotRunMost))
+			v.Delay = max(rest+time.Second, doubled(startSpacing, int(min(w.job.Reserves, 10)), 2*cannotRunMost))
 		}
 	}
 	w.link.cancel()
@@ -90,22 +83,22 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 		w.decide(giveBack)
 		return
 	case key == "0":
-		action, j.bad = procfile.Delete, false
+		action, j.bad = beanstalk.Delete, false
 	case !mapped && (key == "126" || key == "127"):
 		w.cannotRun(s, j.Reserves > 1)
 		return
 	case !mapped:
-		action = cmp.Or(e.OnExit["default"], procfile.Bury)
+		action = cmp.Or(e.OnExit["default"], beanstalk.Bury)
 	}
 	w.failures, w.in.lastError = 0, ""
 	switch {
-	case action == procfile.Bury && !mapped && s.shutdown != nil:
+	case action == beanstalk.Bury && !mapped && s.shutdown != nil:
 		w.decide(giveBack) // the stop itself may be why it failed
-	case action == procfile.Release && j.Reserves >= uint64(e.MaxTries):
+	case action == beanstalk.Release && j.Reserves >= uint64(e.MaxTries):
 		j.ending += fmt.Sprint(", on try ", j.Reserves)
-		w.decide(verdict{action: procfile.Bury})
+		w.decide(beanstalk.Verdict{Action: beanstalk.Bury})
 	default:
-		w.decide(verdict{action, e.ReleaseDelay})
+		w.decide(beanstalk.Verdict{Action: action, Delay: e.ReleaseDelay})
 	}
 }
 
@@ -122,37 +115,32 @@ func exitKey(e *procfile.Entry, r *run, status int) string {
 	return code
 }
 
-// landed takes the server's answer to a verdict.
-func (w *tubeWorker) landed(s *supervisor, l *link, err error) {
+// settled takes the server's answer to a verdict.
+func (w *tubeWorker) settled(s *supervisor, l *link, err error) {
 	j := w.job
 	if w.link != l || j == nil {
 		return
 	}
 	w.job = nil
-	s.setConnection(w.in, idle)
+	s.setChore(w.in, idle)
 	if j.ending == "" {
 		return
 	}
-	result, count := "buried", &w.counts.Buried
-	switch j.verdict.action {
-	case procfile.Delete:
-		result, count = "deleted", &w.counts.Deleted
-	case procfile.Release:
-		result, count = "released", &w.counts.Released
-	}
+	action := j.verdict.Action
+	result := action.Done()
 	switch {
 	case err == beanstalk.Buried:
 		result = "buried, as the server had no memory to release it"
-		w.counts.Buried++
+		w.counts[beanstalk.Bury]++
 	case err == beanstalk.NotFound:
 		result = "not " + result + ", as its reservation had run out"
 	case err != nil:
 		result = fmt.Sprintf("not %s (%v), so it may run again", result, sock.Cause(err))
-	case j.verdict.action == procfile.Release && j.verdict.delay > 0:
-		result += " with a delay of " + j.verdict.delay.String()
+	case action == beanstalk.Release && j.verdict.Delay > 0:
+		result += " with a delay of " + j.verdict.Delay.String()
 		fallthrough
 	default:
-		*count++
+		w.counts[action]++
 	}
 	s.log(j.bad || err != nil, "%s job %d %s; %s", w.in.tag, j.ID, j.ending, result)
 }

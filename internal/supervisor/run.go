@@ -10,6 +10,7 @@ import (
 	"tend/internal/exit"
 	"tend/internal/linux"
 	"tend/internal/phrase"
+	"tend/internal/prepare"
 	"tend/internal/proctree"
 )
 
@@ -21,11 +22,13 @@ type run struct {
 	tree     *proctree.Tree
 
 	spawnedAt, startedAt time.Time // before and after the spawn
-	readyAt, exitedAt    time.Time
+	readyAt, upAt        time.Time // the second is later only if it has health and no ready
+	exitedAt             time.Time
 	expireAt             time.Time // the timeout of a job, or the ready-timeout of a daemon
 
 	readiness, health *prober
 	notifySocket      io.Closer
+	marker            *prepare.Marker // of a once that has creates
 
 	stop
 	dismissed   bool   // a stop, restart or scale-down wants it to end
@@ -52,7 +55,7 @@ func (r *run) begin(s *supervisor) {
 	in := r.instance
 	r.tree, r.startedAt = proctree.New(s.Kernel, r.pid, in.live.SignalTarget), s.now
 	s.setRun(in, r)
-	s.awaitReadiness(r)
+	r.awaitReadiness(s)
 	in.role.started(s, r)
 }
 
@@ -77,7 +80,7 @@ func (r *run) deadline() time.Time {
 	if r == nil {
 		return never
 	}
-	return earliest(r.expireAt, r.stopDeadline(), r.readiness.deadline(), r.health.deadline())
+	return earliest(r.expireAt, r.stopDeadline())
 }
 
 // advance does what is due for one run.
@@ -103,8 +106,6 @@ func (r *run) advance(s *supervisor) {
 	default:
 		r.fail(s, "timed out")
 	}
-	s.advanceProber(r.readiness)
-	s.advanceProber(r.health)
 	r.advanceStop(s)
 }
 

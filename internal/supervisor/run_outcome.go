@@ -3,7 +3,7 @@ package supervisor
 import (
 	"time"
 
-	"tend/internal/control"
+	"tend/internal/prepare"
 )
 
 // An outcome is how a run ended, or why it could not start.
@@ -34,18 +34,13 @@ func (end *outcome) rest() state {
 
 // lastLines returns what the run wrote last, with secrets masked, and whether
 // the output has come to its end.
-func (s *supervisor) lastLines(end *outcome) (masked []string, complete bool) {
+func (end *outcome) lastLines(secrets *prepare.Masker) (masked []string, complete bool) {
 	if end == nil || end.tail == nil {
 		return nil, true
 	}
 	lines, complete := end.tail()
 	for _, line := range lines {
-		masked = append(masked, s.secrets.MaskOutput(line))
+		masked = append(masked, secrets.MaskOutput(line))
 	}
 	return masked, complete
-}
-
-func (s *supervisor) describeFailure(end *outcome) *control.Failure {
-	lines, _ := s.lastLines(end)
-	return &control.Failure{At: end.at.Format(time.RFC3339), Cause: s.secrets.Mask(end.text), Output: lines}
 }

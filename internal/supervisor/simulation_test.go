@@ -124,6 +124,7 @@ func (sim *simulation) disturb() {
 
 type fakeLink struct {
 	*link
+	worker                    *tubeWorker
 	cancelled, holding, ended bool
 }
 
@@ -239,10 +240,10 @@ func (sim *simulation) play() {
 		if p := proberOf(in); p != nil && p.try != nil && sim.IntN(3) > 0 {
 			try, err := p.try, pick(sim.Rand, nil, error(unix.ECONNREFUSED))
 			sim.passed[in.run] = sim.passed[in.run] || err == nil
-			events = append(events, func() { sim.s.probed(p, try, err) })
+			events = append(events, func() { p.endTry(sim.s, try, err) })
 		}
 		if w, ok := in.role.(*tubeWorker); ok && w.link != nil && !slices.ContainsFunc(sim.links, func(f *fakeLink) bool { return f.link == w.link }) {
-			f := &fakeLink{link: w.link, cancelled: in.connection == stopping}
+			f := &fakeLink{link: w.link, worker: w, cancelled: in.chore == stopping}
 			f.cancel = func() { f.cancelled = true }
 			sim.links, events = append(sim.links, f), append(events, func() { w.connected(sim.s, f.link) })
 		}
@@ -250,11 +251,11 @@ func (sim *simulation) play() {
 	for _, f := range sim.links {
 		switch w := f.worker; {
 		case f.ended || sim.IntN(4) == 0:
-		case f.holding && len(f.verdicts) > 0:
-			if last := w.in.last; (<-f.verdicts).action == procfile.Delete && (last.status != 0 || last.failed) {
+		case f.holding && len(f.Verdicts) > 0:
+			if last := w.in.last; (<-f.Verdicts).Action == beanstalk.Delete && (last.status != 0 || last.failed) {
 				sim.Fatalf("a job that %s was deleted", last.text)
 			}
-			f.holding, events = false, append(events, func() { w.landed(sim.s, f.link, nil) })
+			f.holding, events = false, append(events, func() { w.settled(sim.s, f.link, nil) })
 		case f.holding:
 		case f.cancelled && sim.IntN(4) > 0, sim.IntN(20) == 0:
 			f.ended, events = true, append(events, func() { w.linkEnded(sim.s, f.link, unix.ECONNRESET) })
@@ -288,7 +289,7 @@ func (sim *simulation) checkStop() {
 		}
 	}
 	if len(sim.procs) > 0 || len(sim.s.children) > 0 || sim.s.totals.inShortage != 0 {
-		sim.Fatalf("left behind: %d processes, %d children, %d inShortage", len(sim.procs), len(sim.s.children), sim.s.totals.inShortage)
+		sim.Fatalf("left behind: %d processes, %d children, %d in a shortage", len(sim.procs), len(sim.s.children), sim.s.totals.inShortage)
 	}
 	if slices.ContainsFunc(sim.answers, func(r *control.Response) bool { return r.Status == -1 }) {
 		sim.Fatal("a request was never answered")

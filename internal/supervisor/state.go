@@ -46,8 +46,8 @@ func (in *instance) state() state {
 		return starting
 	case r != nil:
 		return running
-	case in.connection != "":
-		return in.connection
+	case in.chore != "":
+		return in.chore
 	case in.waitsOutside():
 		return waiting
 	case in.start != nil:
@@ -58,6 +58,11 @@ func (in *instance) state() state {
 		return waiting
 	}
 	return in.rest
+}
+
+// isUp reports whether the instance is running, and any probe that it has has passed.
+func (in *instance) isUp() bool {
+	return in.run != nil && in.run.stage == active && !in.run.upAt.IsZero()
 }
 
 // revive wants the instance up, with a clean slate.
@@ -75,9 +80,9 @@ func (s *supervisor) dismiss(in *instance, next want) {
 	in.want = max(next, in.want)
 	in.boot = booted
 	s.dropStart(in)
-	s.endShortage(in)
-	if in.connection != "" {
-		in.connection = stopping
+	in.endShortage(s)
+	if in.chore != "" {
+		in.chore = stopping
 	}
 	if r := in.run; r != nil {
 		r.dismissed = true
@@ -117,17 +122,19 @@ func (s *supervisor) setStart(in *instance, st *start) {
 	s.changed(in)
 }
 
-// setOutside records the probe that a start waits for, or nil for none.
-func (s *supervisor) setOutside(in *instance, p *prober) {
-	in.start.outside = p
+// setOutside records what a start waits for, or nil for nothing.
+func (s *supervisor) setOutside(in *instance, w *outsideWait) {
+	in.start.outside = w
 	s.changed(in)
 }
 
 // dropStart forgets a start, whether it is finished or not.
 func (s *supervisor) dropStart(in *instance) {
+	if in.waitsOutside() {
+		in.start.outside.stop()
+	}
 	if in.start != nil {
 		in.start.cancel()
-		in.start.outside.stop()
 		in.start = nil
 		s.changed(in)
 	}
@@ -148,17 +155,23 @@ func (s *supervisor) setReady(r *run) {
 	s.changed(r.instance)
 }
 
+// setUp records that a run has been seen to work, unless it had been already.
+func (s *supervisor) setUp(r *run) {
+	r.upAt = earliest(r.upAt, s.now)
+	s.changed(r.instance)
+}
+
 // setStage moves a run's stop on. It never goes back.
 func (s *supervisor) setStage(r *run, next stage) {
 	r.stage = max(r.stage, next)
 	s.changed(r.instance)
 }
 
-// setConnection records the state of a tube worker's connection: starting, idle,
-// running, or nothing once it has ended. One that is stopping stays so until then.
-func (s *supervisor) setConnection(in *instance, next state) {
-	if in.connection != stopping || next == "" {
-		in.connection = next
+// setChore records the state of a role's work beside a run: starting, idle, running,
+// or nothing once it has ended. What is stopping stays so until then.
+func (s *supervisor) setChore(in *instance, next state) {
+	if in.chore != stopping || next == "" {
+		in.chore = next
 	}
 	s.changed(in)
 }

@@ -122,7 +122,8 @@ func TestExitStatusOfAStop(t *testing.T) {
 	}{
 		{"migrate: x\n once = true\n critical = true", 143, "0s"},
 		{"db: x\n ready = tcp://:1\nmigrate: x\n once = true\n critical = true\n after = db", 143, "0s"},
-		{"migrate: x\n once = true", 0, "0s"},
+		{"migrate: x\n once = true", 143, "0s"},
+		{"release: x\nweb: x", 143, "0s"},
 		{"d: x protected\nother: x drain=2s", 137, "2s"},
 	} {
 		t.Run(c.procfile, func(t *testing.T) {

@@ -244,8 +244,8 @@ func (w *world) expectAnswer(r *control.Response, status int, text string) {
 // proberOf returns the prober that an instance has at work, if any.
 func proberOf(in *instance) *prober {
 	switch {
-	case in.start != nil:
-		return in.start.outside
+	case in.waitsOutside():
+		return in.start.outside.prober
 	case in.run == nil:
 		return nil
 	case in.run.readyAt.IsZero():
@@ -264,6 +264,6 @@ func (w *world) probe(tag string, err error) {
 		}
 	}
 	p := proberOf(in)
-	w.send(func() { w.s.probed(p, p.try, err) })
+	w.send(func() { p.endTry(w.s, p.try, err) })
 	w.run(0)
 }

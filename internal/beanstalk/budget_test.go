@@ -1,4 +1,4 @@
-package supervisor
+package beanstalk
 
 import (
 	"strings"
@@ -23,30 +23,30 @@ func TestMemoryBudget(t *testing.T) {
 		{"and frees nothing", []int64{101, 100, 1}, "a", "b"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			budget := memoryBudget{size: 100}
-			var shares []*memoryShare
+			budget := Budget{Size: 100}
+			var shares []*share
 			for _, size := range c.sizes {
-				share, granted := budget.request(size)
-				if granted != isGranted(share) {
+				room, granted := budget.request(size)
+				if granted != isGranted(room) {
 					t.Errorf("a request for %d: got %t, want %t as its channel says", size, granted, !granted)
 				}
-				shares = append(shares, share)
+				shares = append(shares, room)
 			}
 			for _, name := range c.released {
 				budget.release(shares[name-'a'])
 			}
 			holding := ""
-			for i, share := range shares {
-				if name := string(rune('a' + i)); isGranted(share) && !strings.Contains(c.released, name) {
+			for i, room := range shares {
+				if name := string(rune('a' + i)); isGranted(room) && !strings.Contains(c.released, name) {
 					holding += name
 				}
 			}
 			if holding != c.holding {
 				t.Errorf("got %q holding memory, want %q", holding, c.holding)
 			}
-			for i, share := range shares {
+			for i, room := range shares {
 				if !strings.ContainsRune(c.released, rune('a'+i)) {
-					budget.release(share)
+					budget.release(room)
 				}
 			}
 			if budget.used != 0 || len(budget.waiting) != 0 {
@@ -56,9 +56,9 @@ func TestMemoryBudget(t *testing.T) {
 	}
 }
 
-func isGranted(share *memoryShare) bool {
+func isGranted(room *share) bool {
 	select {
-	case <-share.granted:
+	case <-room.granted:
 		return true
 	default:
 		return false

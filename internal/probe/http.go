@@ -1,54 +1,18 @@
-// Package probe makes one try of a probe, and serves the notify socket. It runs
-// off the loop, and does not know when to try or what follows from a result.
 package probe
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"tend/internal/procfile"
-	"tend/internal/sock"
 )
-
-// drainTimeout bounds the wait for what follows the answer.
-const drainTimeout = 50 * time.Millisecond
-
-// Try makes one try at a probe's target, until ctx ends. A file passes if
-// it has changed since its Baseline. owner is the entry, whose lease a path
-// takes, so the caller must hold none.
-func Try(ctx context.Context, owner string, target procfile.Target, since time.Time) error {
-	if target.File != "" {
-		return tryFile(ctx, owner, target.File, since)
-	}
-	conn, err := sock.Connect(ctx, owner, target.Address)
-	if errors.Is(err, unix.EPROTOTYPE) {
-		target.Address.Network = "unixgram"
-		conn, err = sock.Connect(ctx, owner, target.Address)
-	}
-	if err != nil {
-		return sock.Cause(err)
-	}
-	defer conn.Close()
-	if target.HTTPPath == "" {
-		return nil
-	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err = httpGet(conn, target); err == net.ErrClosed {
-		return os.ErrDeadlineExceeded
-	}
-	return err
-}
 
 // httpRequest returns a GET, in which each header of the target's replaces any
 // default of that name.

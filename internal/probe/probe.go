@@ -1,0 +1,131 @@
+// Package probe makes one try of a probe, and serves the notify socket. It runs
+// off the loop, and does not know when to try or what follows from a result.
+package probe
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/exit"
+	"tend/internal/prepare"
+	"tend/internal/procfile"
+	"tend/internal/raw"
+	"tend/internal/sock"
+)
+
+// drainTimeout bounds the wait for what follows the answer.
+const drainTimeout = 50 * time.Millisecond
+
+// A Check is a probe with its variables filled in. It is fixed when it is made,
+// so that no later change to a file can make a working daemon fail it.
+type Check struct {
+	procfile.Target
+	Command *prepare.Launch // of an exec probe, which has only Shown for a target
+
+	owner string    // the entry, whose lease a path takes
+	since time.Time // a file must have changed after this
+}
+
+// New returns the check of an entry's probe, with the entry's variables, or with
+// what launch makes of its command.
+func New(owner string, spec *procfile.Probe, env procfile.Env, launch func(*procfile.Command) (*prepare.Launch, error)) (c *Check, err error) {
+	c = &Check{owner: owner}
+	switch c.Shown = spec.Shown; {
+	case spec.Exec != nil:
+		c.Command, err = launch(spec.Exec)
+	case !spec.Notify:
+		c.Target, err = spec.Target(env)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", spec.Shown, err)
+	}
+	return c, nil
+}
+
+// A Runner runs a command to its end, and then kills what is left in its group.
+type Runner func(*prepare.Launch) (unix.WaitStatus, error)
+
+// NotTried is the error of a try that could not be made, and so says nothing
+// about the daemon.
+type NotTried struct{ error }
+
+// Unwrap returns why the try could not be made.
+func (e NotTried) Unwrap() error { return e.error }
+
+// ErrStuck is the error of a try that had no thread, or whose command is on a dead mount.
+var ErrStuck = NotTried{errors.New("not tried, as a file system does not answer")}
+
+// Reached reports whether a try that failed can have cost the program any work.
+func Reached(err error) bool {
+	return err != unix.ECONNREFUSED && err != unix.ENOENT && err != errStale
+}
+
+// Try makes one try, until ctx ends. The caller must hold no lease.
+func (c *Check) Try(ctx context.Context, run Runner) error {
+	switch {
+	case c.Command != nil:
+		return tryCommand(*c.Command, run)
+	case c.File != "":
+		return c.tryFile(ctx)
+	case c.Address.Addr != "":
+		return c.trySocket(ctx)
+	}
+	return nil
+}
+
+func (c *Check) trySocket(ctx context.Context) error {
+	conn, err := sock.Connect(ctx, c.owner, c.Address)
+	if errors.Is(err, unix.EPROTOTYPE) {
+		conn, err = sock.Connect(ctx, c.owner, procfile.Address{Network: "unixgram", Addr: c.Address.Addr})
+	}
+	if err != nil {
+		return sock.Cause(err)
+	}
+	defer conn.Close()
+	if c.HTTPPath == "" {
+		return nil
+	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	return httpGet(conn, c.Target)
+}
+
+// tryCommand fails with the start of what the command has printed.
+func tryCommand(l prepare.Launch, run Runner) error {
+	r, w, public, err := raw.OutputPipe()
+	if err != nil {
+		return NotTried{err}
+	}
+	output, err := sock.NewFile(r)
+	if err != nil {
+		raw.Close(w)
+		return NotTried{err}
+	}
+	defer output.Close()
+	if c := l.Credential; c != nil && !public {
+		raw.Chown(w, int(c.Uid), int(c.Gid)) // or else only /dev/stdout by name is lost to it
+	}
+	printed := make(chan []byte, 1)
+	go func() {
+		head, _ := io.ReadAll(io.LimitReader(output, 4096)) // it ends with the pipe or at the deadline
+		printed <- head
+		io.Copy(io.Discard, output)
+	}()
+	l.Files = []uintptr{0, uintptr(w), uintptr(w)} // run gives it its stdin
+	status, err := run(&l)
+	raw.Close(w)
+	output.SetReadDeadline(time.Now().Add(drainTimeout))
+	switch {
+	case err != nil:
+		return NotTried{err}
+	case status != 0:
+		return errors.New(strings.TrimSuffix(exit.Describe(status)+": "+string(bytes.TrimSpace(<-printed)), ": "))
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"tend/internal/exit"
+	"tend/internal/prepare"
+	"tend/internal/probe"
+	"tend/internal/procfile"
+)
+
+// An outsideWait tries each probe in an entry's after, in turn, until it passes.
+type outsideWait struct {
+	def    *definition
+	number int   // of the instance whose variables it has
+	waiter actor // is woken when it has news
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	limit    time.Duration
+	expireAt time.Time
+
+	left        []*procfile.Probe // the first is being waited for
+	prober      *prober           // of that
+	fingerprint fingerprint       // of the instance, when that began
+	err         error
+}
+
+// A gaveUpError is a wait for a probe in after that has timed out.
+type gaveUpError struct{ error }
+
+func newOutsideWait(s *supervisor, def *definition, number int, limit time.Duration, waiter actor) *outsideWait {
+	w := &outsideWait{def: def, number: number, waiter: waiter, limit: limit, expireAt: s.after(limit), left: def.AfterProbes}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.prepareNext(s)
+	return w
+}
+
+// progress says how the wait stands, and ends it if it is over.
+func (w *outsideWait) progress(s *supervisor) progress {
+	if w.err == nil && s.reached(w.expireAt) {
+		w.err = gaveUpError{fmt.Errorf("gave up after %s on %s", w.limit, w.prober)}
+	}
+	if len(w.left) == 0 {
+		return finished()
+	} else if w.err != nil {
+		w.stop()
+	}
+	return progress{err: w.err, wakeAt: w.expireAt}
+}
+
+func (w *outsideWait) stop() {
+	w.cancel()
+	w.prober.stop()
+}
+
+// prepareNext fills in the next probe. The environment is read only for one that
+// needs it, as an earlier one may be the wait for a secret's file.
+func (w *outsideWait) prepareNext(s *supervisor) {
+	def, spec := w.def, w.left[0]
+	w.prober = &prober{Check: &probe.Check{Target: procfile.Target{Shown: spec.Shown}}}
+	s.filesOf(def.Name).push(s, fileCall{ctx: w.ctx, work: func() event {
+		var env procfile.Env
+		var secrets []string
+		var check *probe.Check
+		var err error
+		if spec.HasVariables() || spec.Exec != nil {
+			env, secrets, err = prepare.Environment(def.plan, def.Entry, w.number)
+		}
+		if err == nil {
+			check, err = probe.New(def.Name, spec, env, func(command *procfile.Command) (*prepare.Launch, error) {
+				return prepare.Command(def.plan, def.Entry, w.number, command)
+			})
+		}
+		fingerprint := def.fingerprint(w.number)
+		return func() {
+			s.secrets.Add(secrets...)
+			s.wake(w.waiter)
+			if w.fingerprint, w.err = fingerprint, err; err == nil && w.ctx.Err() == nil {
+				w.prober.Check = check
+				w.tryUntilPass(s, w.prober)
+			}
+		}
+	}})
+}
+
+func (w *outsideWait) tryUntilPass(s *supervisor, p *prober) {
+	p.begin(s, w.def, s.now, minReadyTimeout)
+	p.alarmAt = s.after(longWait)
+	p.alarm = func() {
+		switch waited := s.now.Sub(p.began).Round(time.Second); {
+		case w.number > 1: // the first instance says the same
+		case waited < longWait:
+			s.warn("%s is waiting for %s", w.def.Name, p)
+		default:
+			s.warn("%s has waited %s for %s", w.def.Name, waited, p)
+		}
+		p.alarmAt = s.after(longWait)
+	}
+	firstMiss := sync.OnceFunc(p.alarm)
+	p.result = func(err error) {
+		if _, cannotExecute := errors.AsType[*exit.Error](err); cannotExecute && !isShortage(err) {
+			w.err = fmt.Errorf("after %s: %w", p.Shown, err)
+		} else if err != nil {
+			firstMiss()
+			p.retrySoon(s.now, err)
+			return
+		} else if w.left = w.left[1:]; len(w.left) > 0 {
+			w.prepareNext(s)
+		}
+		p.stop()
+		s.wake(w.waiter)
+	}
+}

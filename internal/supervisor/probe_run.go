@@ -1,0 +1,163 @@
+package supervisor
+
+import (
+	"os"
+	"strings"
+	"time"
+
+	"tend/internal/prepare"
+	"tend/internal/probe"
+	"tend/internal/procfile"
+)
+
+// startupGrace is how long a daemon may take to come up, unless it has a ready-timeout.
+// With no limit, one bad version would block every later change.
+const startupGrace = time.Minute
+
+func (d *definition) timeToStart() time.Duration {
+	if d.ReadyTimeout == procfile.Forever {
+		return startupGrace
+	}
+	return d.ReadyTimeout
+}
+
+// openProbes readies a run's probes before its spawn, and may add to its
+// environment. It may block.
+func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err error) {
+	beside := func(command *procfile.Command) (*prepare.Launch, error) {
+		if l.Inputs != nil {
+			return l.Inputs.Command(command)
+		}
+		return prepare.Command(def.plan, def.Entry, r.instance.number, command)
+	}
+	open := func(spec *procfile.Probe) *prober {
+		if spec == nil || err != nil {
+			return nil
+		}
+		p := new(prober)
+		if p.Check, err = probe.New(def.Name, spec, l.Env, beside); err == nil {
+			p.Baseline()
+		}
+		return p
+	}
+	r.readiness, r.health = open(def.Ready), open(def.Health)
+	if err != nil || def.Ready == nil || !def.Ready.Notify {
+		return err
+	}
+	uid := uint32(os.Geteuid())
+	if l.Credential != nil {
+		uid = l.Credential.Uid
+	}
+	var name string
+	name, r.notifySocket, err = probe.ListenForNotify(func(m probe.Message) {
+		s.events <- func() {
+			// Others can write to the socket too.
+			if m.UID == 0 || m.UID == uid || m.Group == r.pid {
+				r.notified(s, m.Text)
+			}
+		}
+	})
+	l.Env.Set("NOTIFY_SOCKET=" + name)
+	return err
+}
+
+// closeNotify waits for the run's end, as a daemon sends STOPPING=1 too.
+func (r *run) closeNotify() {
+	if r.notifySocket != nil {
+		r.notifySocket.Close()
+	}
+}
+
+// notified takes a message from the run's sd_notify socket.
+func (r *run) notified(s *supervisor, message string) {
+	for line := range strings.SplitSeq(message, "\n") {
+		if r.instance.run != r || r.instance.state() != starting {
+			return
+		}
+		if status, ok := strings.CutPrefix(line, "STATUS="); ok {
+			r.readiness.see(s, status)
+		} else if line == "READY=1" {
+			r.readiness.result(nil)
+		}
+	}
+}
+
+// awaitReadiness has a new run become ready, at once if it has no probe.
+func (r *run) awaitReadiness(s *supervisor) {
+	in, p := r.instance, r.readiness
+	if p == nil {
+		r.becomeReady(s)
+		return
+	}
+	r.expireAt = s.after(in.live.ReadyTimeout)
+	if p.begin(s, in.live, s.now, minReadyTimeout); in.live.Ready.Notify {
+		p.nextAt = never
+	}
+	p.alarmAt = s.after(longWait)
+	p.alarm = func() {
+		s.warn("%s is not ready after %s (%s)", in.tag, s.now.Sub(p.began).Round(time.Second), p)
+		p.alarmAt = s.after(longWait)
+	}
+	p.result = func(err error) {
+		if p.retrySoon(s.now, err); err == nil {
+			p.stop()
+			s.notice("%s is ready after %s", in.tag, s.since(r.startedAt))
+			r.survey()
+			r.becomeReady(s)
+		}
+	}
+}
+
+func (r *run) becomeReady(s *supervisor) {
+	r.expireAt = s.after(r.instance.live.Timeout)
+	if s.setReady(r); r.health == nil || r.readiness != nil {
+		s.setUp(r)
+	}
+	if r.health != nil {
+		r.checkHealth(s)
+	}
+}
+
+// checkHealth begins the health checks of a run that has become ready. Until
+// a probe has shown the run to be up they are made as often as a ready probe's,
+// but only one miss in each interval counts, and none ends its time to start.
+func (r *run) checkHealth(s *supervisor) {
+	in, p, misses := r.instance, r.health, 0
+	dueAt := s.after(in.live.HealthInterval)
+	if p.begin(s, in.live, dueAt, time.Second); !in.isUp() {
+		p.nextAt = s.now
+	}
+	p.result = func(err error) {
+		def, counts := in.live, s.reached(dueAt)
+		p.timeout, p.nextAt = max(def.HealthInterval, time.Second), s.after(def.HealthInterval)
+		if counts || err == nil {
+			dueAt = p.nextAt
+		}
+		if err == nil {
+			if in.unwell != "" {
+				s.warn("%s is healthy again", in.tag)
+			}
+			misses, in.unwell = 0, ""
+			s.setUp(r)
+			return
+		}
+		if !in.isUp() {
+			p.retrySoon(s.now, err)
+			p.nextAt = earliest(p.nextAt, dueAt)
+		}
+		if !counts || isShortage(err) || in.stdio.HeldBack() { // those are not the daemon's doing
+			return
+		}
+		if in.unwell == "" {
+			s.warn("%s is unhealthy (%s)", in.tag, p)
+		}
+		in.unwell = p.String()
+		if _, notTried := err.(probe.NotTried); notTried {
+			return
+		}
+		hadTime := in.isUp() || s.now.Sub(r.startedAt) >= def.timeToStart()
+		if misses++; def.HealthRetries > 0 && misses >= def.HealthRetries && hadTime {
+			r.fail(s, "missed %d health checks (%s)", misses, p)
+		}
+	}
+}
