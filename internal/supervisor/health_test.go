@@ -149,7 +149,7 @@ func TestReloadThatBreaksTheHealthCheckIsUndone(t *testing.T) {
 	w.probe("d.2", nil)
 	w.write("d[x2]: x new\n health = tcp://:1")
 	answer := w.ask("reload")
-	for w.instance("d.1").starts == 2 {
+	for w.run(0); w.instance("d.1").starts == 2; {
 		w.probe("d.2", nil)
 		w.expectAnswer(w.ask("health"), 0, "")
 	}
