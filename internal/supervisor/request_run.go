@@ -21,17 +21,17 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 	if len(args) < 2 {
 		return exit.Usagef("name a command")
 	}
-	plan := s.Plan
+	plan, argv := s.Plan, control.Unpack(args[1])
 	if s.foreground != nil {
 		plan = nil // it has only what that command is after
 	}
 	files := s.filesOf(runOwner)
-	if e := s.entryNamed(cmp.Or(args[0], args[1])); e != nil {
+	if e := s.entryNamed(cmp.Or(args[0], argv[0])); e != nil {
 		files = e.files // its paths are the entry's, and if they hang must take no second thread
 	}
 	t.begun = true // so that it is not logged: the arguments may hold a password
 	s.addTask(t, s.offLoop(files, func() func() step {
-		l, err := s.launchOneOff(plan, args[0], args[1:])
+		l, err := s.launchOneOff(plan, args[0], argv)
 		return func() step {
 			if l != nil {
 				s.secrets.Add(l.Secrets...)
@@ -40,7 +40,10 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 				return failWith(exit.Errorf(exit.StatusOf(err, exit.CannotExecute), "%v", err))
 			}
 			t.note = strings.Join(l.Warnings, "; ")
-			t.launch = &control.Launch{Path: l.Path, Argv: l.Argv, Env: []string(l.Env), Dir: l.Dir, Credential: l.Credential, Umask: l.Umask}
+			t.launch = &control.Launch{
+				Path: []byte(l.Path), Dir: []byte(l.Dir), Argv: control.Pack(l.Argv), Env: control.Pack(l.Env),
+				Credential: l.Credential, Umask: l.Umask,
+			}
 			return finished
 		}
 	}, nil))
