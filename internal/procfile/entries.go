@@ -16,8 +16,10 @@ type draft struct {
 	place
 	header
 	defaults *defaults
-	awaited  bool // by the file's default after
 	own      []assignment
+
+	defaultAfter *inherited // holds the file's default after; nil if the entry has its own
+	awaited      bool       // by that default
 }
 
 // declare drafts the entries of one file.
@@ -110,7 +112,10 @@ func (b *builder) complete(d *draft) {
 	}
 	lookup := b.lookupFor(d)
 	d.Kind = kindOf(d, lookup)
-	b.inherit(d, lookup)
+	from := b.inherit(d, lookup)
+	if _, own := lastOf(d.own, "after"); !own {
+		d.defaultAfter, d.After = from, nil // until checkAfter has seen whom it waits for
+	}
 	for _, a := range d.own {
 		if fits := a.setting.fits; !slices.Contains(fits, d.Kind) {
 			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.setting.Key, d.Name, d.Kind, fits[0])

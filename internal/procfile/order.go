@@ -19,46 +19,30 @@ func namesOf(entries []*Entry) (names []string) {
 	return names
 }
 
-// checkAfter checks that every after names an entry, and that none is circular.
-// A file's default is not given to the entries that it waits for itself.
+// checkAfter gives the file's default after to each entry that has none of its
+// own, unless that default waits for the entry. It checks that every after
+// names an entry, and that none is circular.
 func (b *builder) checkAfter() {
 	entries := b.entries()
-	heirs := map[*string][]*draft{} // of each default, by the list that they share
-	var lists [][]string
+	awaited := map[string]map[string]bool{} // what each default waits for, by its afterKey
 	for _, d := range b.drafts {
-		if len(d.After) == 0 {
-			continue
+		names := d.After
+		if from := d.defaultAfter; from != nil && awaited[from.afterKey] == nil {
+			names, awaited[from.afterKey] = from.After, setOf(closure(entries, from.After, nil))
 		}
-		list := &d.After[0]
-		if heirs[list] == nil {
-			for _, name := range d.After {
-				if b.byName[name] == nil {
-					b.unknownEntry(d.placeOf("after"), name)
-				}
+		for _, name := range names {
+			if b.byName[name] == nil {
+				b.unknownEntry(d.placeOf("after"), name)
 			}
-		}
-		if _, own := lastOf(d.own, "after"); !own {
-			if heirs[list] == nil {
-				lists = append(lists, d.After)
-			}
-			heirs[list] = append(heirs[list], d)
-			d.After = nil
 		}
 	}
-	awaited := map[string]map[string]bool{} // by the names in a list
-	for _, names := range lists {
-		if key := strings.Join(names, " "); awaited[key] == nil {
-			awaited[key] = setOf(closure(entries, names, nil))
-		}
-	}
-	for _, names := range lists {
-		leftOut := awaited[strings.Join(names, " ")]
-		for _, d := range heirs[&names[0]] {
-			if d.awaited = leftOut[d.Name]; d.awaited {
-				d.AfterProbes = nil
-			} else {
-				d.After = names
-			}
+	for _, d := range b.drafts {
+		switch from := d.defaultAfter; {
+		case from == nil:
+		case awaited[from.afterKey][d.Name]:
+			d.awaited, d.AfterProbes = true, nil
+		default:
+			d.After = from.After
 		}
 	}
 	closure(entries, namesOf(entries), func(cycle []*Entry) {
