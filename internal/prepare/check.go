@@ -1,200 +1,93 @@
 package prepare
 
 import (
-	"fmt"
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
-	"tend/internal/exit"
 	"tend/internal/procfile"
+	"tend/internal/shellwords"
 )
 
 // Check returns the first error that a start of instance n, or of its exec
-// probes, would meet, as far as that shows with nothing changed on disk. What
-// the entry's own mkdir and template will supply is not missed. find looks for
-// a launch's dir and program.
+// probes, would meet in what it reads. Whether its folders and files can be made
+// shows only at the start. find looks for a launch's dir and program.
 func Check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) error {
-	_, err := foresee(setup{plan: plan, entry: e, n: n}, find)
-	return err
+	return check(plan, e, n, find).firstError()
 }
 
-// Review returns all that can be foreseen of an entry, for tend check. problems
-// would fail a start. notes are what is to be expected at an image's build: a
-// secret that is not there, or a variable that is unset.
-func Review(plan *procfile.Plan, e *procfile.Entry, find func(l *Launch) error) (problems, notes []string) {
-	s := setup{plan: plan, entry: e}
-	for s.n = 1; s.n <= min(e.Count, 2); s.n++ { // two, as they may clash over a template
-		warnings, err := foresee(s, find)
-		if s.n == 1 {
-			notes = warnings
-		}
-		if err == nil {
-			continue
-		}
-		withSecrets := s
-		withSecrets.standIn = "<stand-in>" // in no message, where it would be masked
-		_, lasting := foresee(withSecrets, find)
-		if (lasting == nil || lasting.Error() != err.Error()) && !slices.Contains(notes, err.Error()) {
-			notes = append(notes, err.Error())
-		}
-		if lasting != nil {
-			return append(problems, lasting.Error()), notes
+// A Finding is one thing that tend check has to say of an entry.
+type Finding struct {
+	Text     string
+	Expected bool // at an image's build, where the secrets and the variables are yet to come
+}
+
+// Review is Check for tend check, with every error and warning.
+func Review(plan *procfile.Plan, e *procfile.Entry, find func(l *Launch) error) (findings []Finding) {
+	add := func(f Finding) {
+		if !slices.Contains(findings, f) {
+			findings = append(findings, f)
 		}
 	}
-	return problems, notes
-}
-
-func foresee(s setup, find func(l *Launch) error) (warnings []string, err error) {
-	f := &forecast{setup: s, find: find}
-	err = f.run(f.readEnvironment, f.listFolders, f.checkFolders, f.renderFiles, f.refuseClashes, f.checkFiles, f.checkCommands, f.checkAfter)
-	return f.warnings, err
-}
-
-// A forecast is a setup that notes what it would make, by real paths.
-type forecast struct {
-	setup
-	find       func(l *Launch) error
-	newFolders []string
-	newFiles   map[string]file
-}
-
-func (f *forecast) checkFolders() error {
-	for _, folder := range f.folders {
-		if err := f.touch("mkdir "+folder.shown, func() error { return f.checkFolder(folder) }); err != nil {
-			return err
+	for n := 1; n <= min(e.Count, 2); n++ { // two, as they may clash over a template
+		s := check(plan, e, n, find)
+		for _, warning := range s.Warnings {
+			add(Finding{warning, true})
+		}
+		for _, err := range s.Errors {
+			missingSecret := errors.Is(err, procfile.ErrSecret) && errors.Is(err, fs.ErrNotExist)
+			add(Finding{s.mask(err).Error(), missingSecret || errors.Is(err, shellwords.ErrUnset)})
 		}
 	}
-	return nil
+	return findings
 }
 
-func (f *forecast) checkFolder(folder folder) error {
-	to := folder.owner
-	w, err := folder.locate()
-	if err != nil {
-		return err
-	}
-	defer w.close()
-	switch {
-	case len(w.rest) > 0:
-		f.newFolders = append(f.newFolders, w.realPath())
-		return w.access()
-	case to != nil && w.stat.Uid != to.uid && w.readOnly():
-		return to.refused(unix.EROFS)
-	}
-	return nil
-}
-
-func (f *forecast) checkFiles() error {
-	f.newFiles = map[string]file{}
-	for _, file := range f.files {
-		if err := f.touch("template "+file.shown, func() error { return f.checkFile(file) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (f *forecast) checkFile(file file) error {
-	w, err := startWalk(file.path)
-	if err != nil {
-		return err
-	}
-	defer w.close()
-	current, err := file.locate(w, f.account.owner)
-	f.newFiles[w.realPath()] = file
-	switch {
-	case err == errNoFolder && f.makesFolder(filepath.Dir(w.realPath())):
-		return nil
-	case err != nil, current:
-		return err
-	}
-	if err := w.access(); err != nil {
-		return fmt.Errorf("cannot write in its folder: %w", err)
-	}
-	return nil
-}
-
-func (f *forecast) checkCommands() error {
-	commands := []*procfile.Command{&f.entry.Command}
-	for _, probe := range []*procfile.Probe{f.entry.Ready, f.entry.Health} {
+func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) *setup {
+	s := readSetup(plan, e, n)
+	s.refuseClashes()
+	s.checkCommand(&e.Command, find)
+	for _, probe := range []*procfile.Probe{e.Ready, e.Health} {
 		if probe != nil && probe.Exec != nil {
-			commands = append(commands, probe.Exec)
+			s.checkCommand(probe.Exec, find)
 		}
 	}
-	for _, command := range commands {
-		l, err := f.launch(command)
-		if err == nil {
-			err = f.checkLaunch(l)
-		}
-		if err != nil {
-			return err
+	for _, probe := range e.AfterProbes { // which a load leaves unchecked if they may depend on an env file or a secret
+		if _, err := probe.Target(s.Env); err != nil && probe.Exec == nil {
+			s.Fail("after %s: %w", probe.Shown, err)
 		}
 	}
-	return nil
+	return s
 }
 
-// checkAfter expands the probes of after, which a load leaves unchecked if they
-// may depend on an env file or a secret.
-func (f *forecast) checkAfter() error {
-	for _, probe := range f.entry.AfterProbes {
-		if _, err := probe.Target(f.env); err != nil && probe.Exec == nil {
-			return cannotStart(fmt.Errorf("after %s: %w", probe.Shown, err))
+// checkCommand looks for a command's dir and program, but not for one that the
+// entry's own mkdir or template will make.
+func (s *setup) checkCommand(command *procfile.Command, find func(l *Launch) error) {
+	l, err := s.launch(command, nil)
+	if err == nil {
+		if slices.ContainsFunc(s.files, func(f file) bool { return filepath.Base(f.path) == filepath.Base(l.Argv[0]) }) {
+			return
 		}
-	}
-	return nil
-}
-
-func (f *forecast) checkLaunch(l *Launch) error {
-	if program, ok := f.writesProgram(l); ok {
-		if program.mode&0o111 == 0 {
-			return exit.Errorf(exit.CannotExecute, "%s will not be executable; chmod +x its template", l.Program())
+		if slices.ContainsFunc(s.folders, func(f folder) bool { return isWithin(f.path, l.Dir) }) {
+			if strings.Contains(l.Argv[0], "/") {
+				l.Argv[0] = filepath.Clean(l.Resolve(l.Argv[0]))
+			}
+			l.Dir = ""
 		}
-		return nil
+		err = find(l)
 	}
-	if l.Dir != "" && len(f.newFolders) > 0 && f.makesFolder(f.realPath(l.Dir)) {
-		if strings.Contains(l.Argv[0], "/") {
-			l.Argv[0] = filepath.Clean(l.Resolve(l.Argv[0]))
-		}
-		l.Dir = ""
+	if s.entry.Dir != nil {
+		err = s.Blame(err, *s.entry.Dir)
 	}
-	return f.find(l)
-}
-
-// writesProgram returns the template that is a launch's program, if one is.
-func (f *forecast) writesProgram(l *Launch) (file, bool) {
-	if len(f.newFiles) == 0 {
-		return file{}, false
-	}
-	folders := ""
-	if !strings.Contains(l.Argv[0], "/") {
-		folders = l.SearchPath()
-	}
-	for folder := range strings.SplitSeq(folders, ":") {
-		path := l.Resolve(filepath.Join(folder, l.Argv[0]))
-		if program, ok := f.newFiles[f.realPath(path)]; ok {
-			return program, true
-		}
-	}
-	return file{}, false
-}
-
-// makesFolder reports whether a real path is a new folder, or the parent of one.
-func (f *forecast) makesFolder(path string) bool {
-	return path != "" && slices.ContainsFunc(f.newFolders, func(made string) bool { return strings.HasPrefix(made+"/", path+"/") })
-}
-
-// realPath returns where a path will lead, or "" if nowhere.
-func (f *forecast) realPath(path string) string {
-	w, err := startWalk(path)
 	if err != nil {
-		return ""
+		s.Errors = append(s.Errors, s.Blame(err, command.Program))
 	}
-	defer w.close()
-	if _, err := w.advance(false); err != nil {
-		return ""
-	}
-	return w.realPath()
+}
+
+// isWithin reports whether a path is folder or is below it, going by their names alone.
+func isWithin(path, folder string) bool {
+	path, _ = filepath.Abs(path)
+	folder, _ = filepath.Abs(folder)
+	return strings.HasPrefix(path+"/", folder+"/")
 }

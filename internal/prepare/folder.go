@@ -9,44 +9,43 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
-
-	"tend/internal/procfile"
 )
 
 // A folder is one path of a mkdir setting, with its variables filled in.
 type folder struct {
 	path, shown string
 	mode        uint32 // of a new one
-	owner       *owner
+	borrowed    bool   // is another entry's, and keeps its owner
 }
 
-// listFolders returns an entry's folders in the order to make them: parents
+// listFolders lists the entry's folders in the order to make them: parents
 // first, so that each gets its own mode, and of two alike the one written last.
-func listFolders(e *procfile.Entry, env procfile.Env, to *owner) (folders []folder, err error) {
-	for _, written := range slices.Backward(e.Folders) {
-		f := folder{shown: written.Path.String(), mode: written.Mode}
-		if !written.Borrowed {
-			f.owner = to
+func (s *setup) listFolders() {
+	for _, written := range slices.Backward(s.entry.Folders) {
+		if path, err := s.expandPath(written.Path); err != nil {
+			s.Fail("mkdir %s: %w", written.Path, err)
+		} else {
+			s.folders = append(s.folders, folder{path, written.Path.String(), written.Mode, written.Borrowed})
 		}
-		if f.path, err = expandPath(written.Path, env); err != nil {
-			return nil, fmt.Errorf("mkdir %s: %w", f.shown, err)
-		}
-		folders = append(folders, f)
 	}
-	slices.SortStableFunc(folders, func(a, b folder) int {
+	slices.SortStableFunc(s.folders, func(a, b folder) int {
 		return cmp.Compare(len(filepath.Clean(a.path)), len(filepath.Clean(b.path)))
 	})
-	return folders, nil
 }
 
 // make makes the folder and its parents, and gives it to its owner, if any.
-func (f folder) make() error {
-	to := f.owner
-	w, err := f.locate()
+func (f folder) make(to *owner) error {
+	if f.borrowed {
+		to = nil
+	}
+	w, err := startWalk(f.path)
 	if err != nil {
 		return err
 	}
 	defer w.close()
+	if err := w.advanceToFolder(); err != nil {
+		return err
+	}
 	for len(w.rest) > 0 {
 		mode := uint32(0o755)
 		if len(w.rest) == 1 {
@@ -59,43 +58,23 @@ func (f folder) make() error {
 			return err
 		}
 	}
-	if to.owns(&w.stat) {
-		return nil
-	}
-	err = errPlanted
-	if len(w.planters) == 0 {
+	switch self := os.Geteuid(); {
+	case self != 0 && w.stat.Uid != uint32(self):
+		if err := unix.Access(w.path, unix.W_OK|unix.X_OK); err != nil {
+			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.stat.Uid, self, err)
+		}
+	case to.owns(&w.stat):
+	case w.path == "/":
+		err = errors.New("it is the root folder, which is given to no user")
+	case len(w.planters) > 0:
+		err = errPlanted
+	default:
 		err = to.give(w.dir, ".")
 	}
-	if w.stat.Uid == to.uid { // only its group differs, so the user can work in it
+	if to != nil && w.stat.Uid == to.uid { // only its group differs, so the user can work in it
 		return nil
 	}
 	return err
-}
-
-// locate walks as far as the folder exists, and returns the errors that show
-// before anything is changed. The walk must be closed if there is none.
-func (f folder) locate() (*walk, error) {
-	to := f.owner
-	w, err := startWalk(f.path)
-	if err != nil {
-		return nil, err
-	}
-	switch err = w.advanceToFolder(); {
-	case err != nil, len(w.rest) > 0:
-	case to != nil && w.stat.Uid != to.uid && w.path == "/":
-		err = errors.New("it is the root folder, which is given to no user")
-	case to != nil && w.stat.Uid != to.uid && len(w.planters) > 0:
-		err = errPlanted
-	case os.Geteuid() != 0 && w.stat.Uid != uint32(os.Geteuid()):
-		if err = w.access(); err != nil {
-			err = fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.stat.Uid, os.Geteuid(), err)
-		}
-	}
-	if err != nil {
-		w.close()
-		return nil, err
-	}
-	return w, nil
 }
 
 // advanceToFolder advances to a folder, or to where one may be made.

@@ -3,6 +3,8 @@ package prepare
 import (
 	"fmt"
 
+	"tend/internal/shellwords"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -17,18 +19,12 @@ type Marker struct {
 
 // findMarker looks for the entry's marker. One that may be there, but cannot be
 // seen, is an error: to run a first boot again could destroy what that made.
-func (s *setup) findMarker() error {
-	if s.entry.Creates == nil {
-		return nil
+func (s *setup) findMarker(written shellwords.Value) (m *Marker, err error) {
+	m = &Marker{Shown: written.String(), owner: s.account.owner}
+	if m.path, err = s.expandPath(written); err == nil {
+		m.Found, err = m.exists()
 	}
-	m := &Marker{Shown: s.entry.Creates.String(), owner: s.account.owner}
-	s.marker = m
-	return s.touch("creates "+m.Shown, func() (err error) {
-		if m.path, err = expandPath(*s.entry.Creates, s.env); err == nil {
-			m.Found, err = m.exists()
-		}
-		return err
-	})
+	return m, err
 }
 
 func (m *Marker) exists() (bool, error) {
@@ -44,7 +40,7 @@ func (m *Marker) exists() (bool, error) {
 func (m *Marker) Make() error {
 	found, err := m.exists()
 	if !found && err == nil {
-		err = file{path: m.path, mode: 0o644, source: new(unix.Stat_t)}.write(m.owner)
+		err = file{path: m.path, mode: 0o644}.write(m.owner)
 	}
 	if err != nil {
 		return fmt.Errorf("creates %s: %w", m.Shown, err)

@@ -18,15 +18,12 @@ func (o *owner) owns(stat *unix.Stat_t) bool {
 // give changes the owner of an open file, for a name of "", or of an open
 // folder, for ".". gVisor refuses the first for what is open with O_PATH.
 func (o *owner) give(fd int, name string) error {
-	if err := unix.Fchownat(fd, name, int(o.uid), int(o.gid), unix.AT_EMPTY_PATH); err != nil {
-		return o.refused(err)
+	switch err := unix.Fchownat(fd, name, int(o.uid), int(o.gid), unix.AT_EMPTY_PATH); err {
+	case nil:
+		return nil
+	case unix.EPERM:
+		return fmt.Errorf("cannot give it to its user: %w; tend needs the capability CHOWN, and a mount that lets root use it", err)
+	default:
+		return fmt.Errorf("cannot give it to its user: %w", err)
 	}
-	return nil
-}
-
-func (o *owner) refused(err error) error {
-	if err == unix.EPERM {
-		err = fmt.Errorf("%w; tend needs the capability CHOWN, and a mount that lets root use it", err)
-	}
-	return fmt.Errorf("cannot give it to its user: %w", err)
 }

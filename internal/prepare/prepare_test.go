@@ -157,7 +157,7 @@ func TestDestIsReplacedOnlyIfItDiffers(t *testing.T) {
 	expectContent(t, "first", "1\n")
 }
 
-func TestFailuresAreForeseenAndNameTheirCause(t *testing.T) {
+func TestFailuresNameTheirCause(t *testing.T) {
 	for setting, want := range map[string]string{
 		"secret = PW=none":              "secret PW: none: no such file or directory",
 		"secret = PW=fifo":              "secret PW: fifo: not a regular file",
@@ -180,9 +180,13 @@ func TestFailuresAreForeseenAndNameTheirCause(t *testing.T) {
 			inFolder(t, `echo text > in; mkfifo fifo; printf 'a\n${HOST}' > unset; echo '${HOST:?not value}' > advice; truncate -s 5M large`)
 			plan, e := load(t, setting, "V=value")
 			before, _ := filepath.Glob("*")
-			foreseen := Check(plan, e, 1, func(*Launch) error { return nil })
+			checked := Check(plan, e, 1, func(*Launch) error { return nil })
 			_, met := Start(plan, e, 1)
-			for _, err := range []error{foreseen, met} {
+			errs := []error{checked, met}
+			if strings.HasPrefix(setting, "mkdir = in") || strings.HasPrefix(setting, "template = in ") && !strings.Contains(setting, "SAME") {
+				errs = errs[1:] // whether a path can be written shows only at the start
+			}
+			for _, err := range errs {
 				if !strings.HasPrefix(fmt.Sprint(err), want) || exit.StatusOf(err, 0) != exit.CannotExecute {
 					t.Errorf("got %v with status %d, want %s with 126", err, exit.StatusOf(err, 0), want)
 				}

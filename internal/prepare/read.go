@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -33,7 +34,7 @@ func readFile(path string, limit int) ([]byte, *unix.Stat_t, error) {
 		return nil, nil, unix.EISDIR
 	case found == nil:
 		return nil, nil, unix.ENOENT
-	case w.realPath() == os.DevNull:
+	case filepath.Join(w.path, w.rest[0]) == os.DevNull:
 		return nil, found, nil
 	case !is(found, unix.S_IFREG):
 		return nil, nil, errNotRegular

@@ -160,17 +160,16 @@ func (w *walk) readOnly() bool {
 	return unix.Fstatfs(w.dir, &mount) == nil && mount.Flags&unix.ST_RDONLY != 0
 }
 
-// realPath returns where the path leads, or will once its folders are made.
-func (w *walk) realPath() string { return filepath.Join(w.path, filepath.Join(w.rest...)) }
-
-// access returns an error unless tend can make names in dir.
-func (w *walk) access() error { return unix.Access(w.path, unix.W_OK|unix.X_OK) }
-
 // shared reports whether a folder is open to the writes of a user other than
 // root. Root's own group does not count: COPY often leaves /etc with mode 0775.
 func shared(dir *unix.Stat_t) bool {
 	return dir.Uid != 0 || dir.Mode&unix.S_IWOTH != 0 || dir.Mode&unix.S_IWGRP != 0 && dir.Gid != 0
 }
+
+// A fileID tells one file from all others.
+type fileID struct{ device, inode uint64 }
+
+func idOf(stat *unix.Stat_t) fileID { return fileID{uint64(stat.Dev), stat.Ino} }
 
 func is(stat *unix.Stat_t, kind uint32) bool { return stat.Mode&unix.S_IFMT == kind }
 

@@ -88,16 +88,17 @@ ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own
 	}
 }
 
-func TestEnvFileOfAUserIsGuarded(t *testing.T) {
+func TestEnvFileIsGuarded(t *testing.T) {
 	needRoot(t)
 	inFolder(t, layout+"echo KEY=private > vault/key")
 	if _, err := start(t, "user = 1000\n env-file = home/key"); !errors.Is(err, errPlanted) {
 		t.Errorf("got error %v, want %v", err, errPlanted)
 	}
-	for _, settings := range []string{"env-file = home/key", "user = 1000\n env-file = var/run/key"} {
-		if got := mustStart(t, settings).Env.Get("KEY"); got != "private" {
-			t.Errorf("%q: $KEY is %q, want private", settings, got)
-		}
+	if _, err := start(t, "env-file = home/key"); !errors.Is(err, errPlanted) {
+		t.Errorf("for an entry of root's, got error %v, want %v", err, errPlanted)
+	}
+	if got := mustStart(t, "user = 1000\n env-file = var/run/key").Env.Get("KEY"); got != "private" {
+		t.Errorf("$KEY is %q, want private", got)
 	}
 }
 

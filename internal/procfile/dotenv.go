@@ -22,12 +22,12 @@ func parseEnvFile(name, text string) (f *envFile, problems Problems) {
 		line, rest, _ := strings.Cut(text, "\n")
 		if trimmed := strings.TrimSpace(line); trimmed != "" && trimmed[0] != '#' {
 			v, after, err := readVariable(text, line)
-			v.line, rest = number, after
+			v.where, rest = fmt.Sprint(name, ":", number), after
 			if len(f.lines) == maxVariables {
 				rest, err = "", errTooManyVariables
 			}
 			if err != nil {
-				problems = append(problems, Problem{Where: f.where(v), Message: err.Error()})
+				problems = append(problems, Problem{Where: v.where, Message: err.Error()})
 				f.unreadable = append(f.unreadable, v)
 			} else {
 				f.push(v)
@@ -38,8 +38,6 @@ func parseEnvFile(name, text string) (f *envFile, problems Problems) {
 	}
 	return f, problems
 }
-
-func (f *envFile) where(v variable) string { return fmt.Sprint(f.name, ":", v.line) }
 
 // readVariable reads the assignment that starts on line, the first of text.
 func readVariable(text, line string) (v variable, rest string, err error) {
@@ -57,32 +55,4 @@ func readVariable(text, line string) (v variable, rest string, err error) {
 		err = fmt.Errorf("%s: %w", v.name, err)
 	}
 	return v, rest, err
-}
-
-// applyTo sets the file's variables in env, but for those that fixed has. Its
-// error is a Problem.
-func (f *envFile) applyTo(env *environment, fixed Env, hooks Hooks) error {
-	var used budget
-	if env.uses == nil {
-		env.uses = map[string][]use{}
-	}
-	for _, v := range f.lines {
-		if _, ok := fixed.Lookup(v.name); ok {
-			continue
-		}
-		text, err := v.expand(func(name string) (string, bool) {
-			if uses := env.uses[name]; name != v.name && (uses == nil || uses[len(uses)-1].makes != v.name) {
-				env.uses[name] = append(env.uses[name], use{f.where(v), v.name})
-			}
-			return env.lookup(name)
-		}, &used)
-		if err != nil {
-			return Problem{Where: f.where(v), Message: v.name + ": " + err.Error()}
-		}
-		if unset := v.value.Unset(env.lookup); unset != "" && hooks.Warn != nil {
-			hooks.Warn(f.where(v) + ": " + unsetWarning(unset, v.name))
-		}
-		env.set(v.name, text)
-	}
-	return nil
 }

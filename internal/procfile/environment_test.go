@@ -1,6 +1,7 @@
 package procfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,7 +18,7 @@ func TestEnvironment(t *testing.T) {
 	plan := mustLoad(t, "web[x2]: w\n env-file = late.env\n env = D=$C:$PORT\n env = J={\"a\": 1}\n user = $WHO",
 		Loader{Environ: []string{"B=own", "C=own", "HOME=/root"}, Flags: []Flag{flag("env", "F=a$b #c")}})
 	write(t, "late.env", "C=file\nD=file\nWHO=app")
-	env, _, err := plan.Environment(plan.Entries[0], 2, Hooks{Login: func(user string) ([]string, error) { return []string{"HOME=/home/" + user}, nil }})
+	env, _, err := environmentOf(plan, plan.Entries[0], 2, Hooks{Login: func(user string) ([]string, error) { return []string{"HOME=/home/" + user}, nil }})
 	want := Env{"A=dotenv", "B=own", "C=file", "D=file:5001", "F=a$b #c", "HOME=/home/app", `J={"a": 1}`, "PORT=5001", "PS=web.2",
 		"PYTHONUNBUFFERED=1", "SEEN=own", "TEND_ENTRY=web", "TEND_INSTANCE=2", "WHO=app"}
 	if err != nil || !slices.Equal(env, want) {
@@ -25,18 +26,25 @@ func TestEnvironment(t *testing.T) {
 	}
 	os.Remove("late.env")
 	syscall.Mkfifo("late.env", 0o600)
-	if _, _, err := plan.Environment(plan.Entries[0], 1, Hooks{}); err == nil || !strings.Contains(err.Error(), "not a regular file") {
+	if _, _, err := environmentOf(plan, plan.Entries[0], 1, Hooks{}); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 		t.Fatalf("a pipe as env-file gave %v, want it refused", err)
 	}
 }
 
+// environmentOf returns the variables, the secrets and the first error.
+func environmentOf(plan *Plan, e *Entry, n int, hooks Hooks) (Env, []string, error) {
+	env := plan.Environment(e, n, hooks)
+	return env.Env, env.Secrets, cmp.Or(env.Errors...)
+}
+
 func dotenv(text string) (Env, Problems) {
-	env := &environment{base: Env{"SET=yes"}}
+	env := &Environment{Env: Env{"SET=yes"}}
 	file, problems := parseEnvFile(".env", text)
-	if err := file.applyTo(env, nil, Hooks{}); err != nil {
-		problems = append(problems, err.(Problem))
+	env.apply(file.lines)
+	for _, err := range env.Errors {
+		problems = append(problems, Problem{Message: err.Error()})
 	}
-	return env.sorted(), problems
+	return env.Env, problems
 }
 
 func TestDotenv(t *testing.T) {
@@ -125,7 +133,7 @@ func TestSecrets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan := mustLoad(t, "web: w\n "+c.settings+"\n env = URL=<$PW>", Loader{Environ: strings.Fields(c.environ)})
-			env, secrets, err := plan.Environment(plan.Entries[0], 1, Hooks{})
+			env, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{})
 			if c.wantError != "" {
 				expectError(t, err, c.wantError)
 				return
@@ -139,14 +147,14 @@ func TestSecrets(t *testing.T) {
 func TestSecretHooks(t *testing.T) {
 	t.Chdir(t.TempDir())
 	plan := mustLoad(t, "web: w\n secret = A=absent\n secret = B C\n secret = D=d", Loader{Environ: []string{"C=direct"}})
-	_, secrets, err := plan.Environment(plan.Entries[0], 1, Hooks{StandIn: "x", ReadGuarded: func(path string, _ int) ([]byte, error) {
+	_, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{Read: func(path string, _ int) ([]byte, error) {
 		if path == "absent" {
 			return nil, fs.ErrNotExist
 		}
 		return []byte("read\n"), nil
 	}})
-	expect(t, []any{secrets, err}, "[[x x direct read] <nil>]")
-	if _, _, err := plan.Environment(plan.Entries[0], 1, Hooks{}); !errors.Is(err, ErrSecret) {
+	expect(t, secrets, "[direct read]")
+	if !errors.Is(err, ErrSecret) {
 		t.Errorf("got %v, want ErrSecret", err)
 	}
 }
@@ -191,7 +199,7 @@ func TestReleaseMayWriteTheFilesEnvFile(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			plan := mustLoad(t, text, Loader{})
 			expect(t, each(plan, func(e *Entry) any {
-				_, _, err := plan.Environment(e, 1, Hooks{})
+				_, _, err := environmentOf(plan, e, 1, Hooks{})
 				return err == nil
 			}), want)
 		})
@@ -265,7 +273,7 @@ func TestDotenvCannotUseASecret(t *testing.T) {
 	write(t, ".env", "PW=dev\nDB=pg://app:$PW@db")
 	write(t, "pw", "SECRET")
 	plan := mustLoad(t, "web: w\n secret = PW=pw", Loader{})
-	_, _, err := plan.Environment(plan.Entries[0], 1, Hooks{})
+	_, _, err := environmentOf(plan, plan.Entries[0], 1, Hooks{})
 	expectError(t, err, ".env:2 uses it")
 }
 

@@ -43,7 +43,7 @@ func (p *Plan) OneOff(as string, argv []string) (*Plan, error) {
 		e.StopSignal, e.StopSignalSet, e.SignalTarget = named.StopSignal, named.StopSignalSet, named.SignalTarget
 	}
 	if named != model { // this command is not the one that writes them
-		e.optionalEnvFiles = 0
+		e.optionalEnvFiles = nil
 	}
 	plan := *p
 	plan.Entries, plan.Logger = p.withPrerequisites(e), nil

@@ -42,7 +42,7 @@ run: x
 			}
 			expect(t, each(oneOff, func(e *Entry) any { return fmt.Sprint(e.Name, e.After) }), c.entries)
 			e := oneOff.Entries[len(oneOff.Entries)-1]
-			env, _, _ := oneOff.Environment(e, 1, Hooks{})
+			env := oneOff.Environment(e, 1, Hooks{})
 			expect(t, fmt.Sprintf("%s as %s with %s %s, limited %v", e.Command.Source, e.User, env.Get("WHO"), env.Get("PORT"), e.Timeout != Forever), c.command)
 			expect(t, []any{e.Kind, e.Count, e.Critical, e.Foreground, e.LogFormat, e.TTY, e.Listen}, "[once 1 true true inherit false <nil>]")
 		})

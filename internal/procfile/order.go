@@ -63,7 +63,7 @@ func (b *builder) excuseEnvFiles() {
 		}
 	}
 	for _, e := range closure(b.entries(), writers, nil) {
-		e.optionalEnvFiles = len(b.byName[e.Name].defaults.early.envFiles)
+		e.optionalEnvFiles = b.byName[e.Name].defaults.early.envFiles
 	}
 }
 

@@ -43,7 +43,7 @@ type Plan struct {
 	Syslog        bool // serve /dev/log
 
 	exitCodes map[string]int
-	uses      map[string][]use // as an environment has them, for the .env files
+	uses      map[string][]use // as an Environment has them, for the .env files
 	defaults  *defaults        // of a one-off command; nil if the files disagree
 }
 
@@ -68,6 +68,7 @@ type Entry struct {
 	TTY       bool // never together with Inherit
 	Folders   []Folder
 	Templates []Template
+	Rivals    []*Entry // earlier entries that write one of its templates' destinations
 
 	Restart         Restart
 	RestartDelay    *time.Duration // nil for the growing default
@@ -110,9 +111,9 @@ type setup struct {
 	env              *variables
 	secrets          []secret
 	envFiles         []*shellwords.Value
-	optionalEnvFiles int    // so many of the first may be missing; see excuseEnvFiles
-	shell            string // empty if not set
-	needsPort        bool   // asked for a port; a lone web did not, and keeps its own default
+	optionalEnvFiles []*shellwords.Value // those that may be missing; see excuseEnvFiles
+	shell            string              // empty if not set
+	needsPort        bool                // asked for a port; a lone web did not, and keeps its own default
 }
 
 func newEntry(name string, stopTimeout StopTimeout) *Entry {
@@ -129,6 +130,14 @@ func newEntry(name string, stopTimeout StopTimeout) *Entry {
 type Command struct {
 	shellwords.Command
 	Shell string
+}
+
+// Arguments returns the command's argv, and the NAME=value pairs that it adds to its environment.
+func (c *Command) Arguments(lookup shellwords.Lookup) (argv, assigned []string, err error) {
+	if c.Shell != "" {
+		return []string{c.Shell, "-c", c.Source}, nil, nil
+	}
+	return c.Expand(lookup)
 }
 
 // A Folder is one path of a mkdir setting.

@@ -51,16 +51,16 @@ type place struct {
 	order int    // in which problems are listed
 }
 
-// blameUnset adds to an error about v the unset variable that may have caused it.
+// blameUnset adds to an error about v, if there is one, the unset variable that may have caused it.
 func blameUnset(err error, v shellwords.Value, lookup shellwords.Lookup) error {
 	name := v.Unset(lookup)
-	if name == "" {
+	if err == nil || name == "" {
 		return err
 	}
 	if text, _ := v.Expand(lookup); strings.TrimSpace(text) == "" {
-		return fmt.Errorf("empty, as $%s is not set; set it, or write ${%[1]s:-default}", name)
+		return fmt.Errorf("empty, as $%s is %w; set it, or write ${%[1]s:-default}", name, shellwords.ErrUnset)
 	}
-	return fmt.Errorf("%w ($%s is not set)", err, name)
+	return fmt.Errorf("%w ($%s is %w)", err, name, shellwords.ErrUnset)
 }
 
 // unsetWarning says that a variable with no default has left a gap in something.

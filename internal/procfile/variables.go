@@ -50,8 +50,16 @@ func (b *budget) spend(name string, valueSize int) error {
 type variable struct {
 	name  string
 	value shellwords.Value
-	line  int // in an env file
-	size  int // of the value, as far as a load can foresee it
+	where string // file:line in an env file; empty for a setting
+	size  int    // of the value, as far as a load can tell
+}
+
+// prefix starts a message about a line of an env file.
+func (v variable) prefix() string {
+	if v.where == "" {
+		return ""
+	}
+	return v.where + ": "
 }
 
 // expand returns what the variable is to be set to.

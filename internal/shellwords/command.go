@@ -21,7 +21,7 @@ var shellOnly = []string{
 // A Command is one parsed command line.
 type Command struct {
 	Source    string   // as written, without its comment
-	Program   string   // the word that names the program, with variables unexpanded
+	Program   Value    // the word that names the program
 	Construct string   // the first thing in it that needs a shell; empty for a simple command
 	Braces    bool     // holds an unquoted {, which is text to sh and syntax to some shells
 	Bashisms  []string // the things in it that bash has and sh lacks; with any, it is not simple
@@ -33,7 +33,7 @@ type Command struct {
 
 // Exact returns the command that runs argv as it stands.
 func Exact(argv []string) Command {
-	c := Command{Source: strings.Join(argv, " "), Program: argv[0]}
+	c := Command{Source: strings.Join(argv, " "), Program: Literal(argv[0])}
 	for _, arg := range argv {
 		c.words = append(c.words, word{{text: arg, quoted: true}})
 	}
@@ -114,11 +114,11 @@ func (c *Command) findProgram() (construct string) {
 			return name
 		}
 	}
-	c.Program = c.words[0].literal()
-	if c.Program == "env" || c.Program == "/usr/bin/env" {
+	c.Program = Value{c.words[0]}
+	if name := c.Program.String(); name == "env" || name == "/usr/bin/env" {
 		args := c.words[1:]
 		if n := firstCommandWord(args); n < len(args) && !args[n].isOption() {
-			c.words, c.viaEnv, c.Program = args, true, args[n].literal()
+			c.words, c.viaEnv, c.Program = args, true, Value{args[n]}
 		}
 	}
 	return ""

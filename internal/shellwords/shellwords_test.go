@@ -190,7 +190,7 @@ func TestAgreesWithSh(t *testing.T) {
 			line += " " + randomWord(r, 0)
 		}
 		c, err := Parse(line)
-		if err != nil || c.Construct != "" || c.Program != "show" || len(c.assignments) != 2 {
+		if err != nil || c.Construct != "" || c.Program.String() != "show" || len(c.assignments) != 2 {
 			continue
 		}
 		argv, assigned, err := c.Expand(lookup)

@@ -31,7 +31,7 @@ func Fill(text string, lookup Lookup) (string, error) {
 			err = x.part(p)
 		}
 		if err == nil && x.unset != "" {
-			err = fmt.Errorf("$%s is not set; set it, or write ${%[1]s:-default}, or $${%[1]s} to keep it as text", x.unset)
+			err = fmt.Errorf("$%s is %w; set it, or write ${%[1]s:-default}, or $${%[1]s} to keep it as text", x.unset, ErrUnset)
 		}
 		if err != nil {
 			return "", &LineError{1 + strings.Count(text[:done], "\n"), err}

@@ -35,11 +35,10 @@ func (v Value) ExpandStrictly(lookup Lookup) (string, error) {
 	if name == "" {
 		return v.Expand(lookup)
 	}
-	state := "not set"
 	if _, set := lookup(name); set {
-		state = "empty"
+		return "", fmt.Errorf("$%s is empty, which counts as %w; set it, or write ${%[1]s:-default}", name, ErrUnset)
 	}
-	return "", fmt.Errorf("$%s is %s; set it, or write ${%[1]s:-default}", name, state)
+	return "", fmt.Errorf("$%s is %w; set it, or write ${%[1]s:-default}", name, ErrUnset)
 }
 
 // String returns the value with its variables unexpanded, fit for a message.

@@ -7,12 +7,16 @@ package shellwords
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 )
 
 // Lookup returns a variable's value, and whether it is set.
 type Lookup func(name string) (value string, ok bool)
+
+// ErrUnset is in the chain of each error that a variable's value would mend.
+var ErrUnset = errors.New("not set")
 
 // maxExpansion is more than execve takes in one string. It stops a few lines
 // of A=${A}${A} from using up memory.
@@ -67,9 +71,9 @@ func (x *expansion) part(p part) error {
 		return x.word(p.arg)
 	case p.op == '?' && !set:
 		if advice := p.arg.literal(); advice != "" {
-			return fmt.Errorf("$%s is not set: %s", p.name, advice)
+			return fmt.Errorf("$%s is %w: %s", p.name, ErrUnset, advice)
 		}
-		return fmt.Errorf("$%s is not set", p.name)
+		return fmt.Errorf("$%s is %w", p.name, ErrUnset)
 	}
 	return x.text(value, p.quoted)
 }
