@@ -25,6 +25,9 @@ type value struct {
 	loadZone func(name string) (*time.Location, error)
 	unset    string // a variable that was found unset, and had no default
 	err      error
+
+	plan  *Plan // and entry are what a setting changes
+	entry *Entry
 }
 
 func (v *value) check(err error) {
