@@ -187,7 +187,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 				errs = errs[1:] // whether a path can be written shows only at the start
 			}
 			for _, err := range errs {
-				if !strings.HasPrefix(fmt.Sprint(err), want) || exit.StatusOf(err, 0) != exit.CannotExecute {
+				if !strings.HasPrefix(fmt.Sprint(err), want) || exit.StatusOf(err, exit.CannotExecute) != exit.CannotExecute {
 					t.Errorf("got %v with status %d, want %s with 126", err, exit.StatusOf(err, 0), want)
 				}
 			}

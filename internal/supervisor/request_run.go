@@ -2,13 +2,11 @@ package supervisor
 
 import (
 	"cmp"
-	"path/filepath"
 	"strings"
 
 	"tend/internal/control"
 	"tend/internal/exit"
 	"tend/internal/prepare"
-	"tend/internal/procfile"
 )
 
 // runOwner owns the calls that prepare a command for tend run. No entry can have its name.
@@ -31,13 +29,19 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 	}
 	t.begun = true // so that it is not logged: the arguments may hold a password
 	s.addTask(t, s.offLoop(files, func() func() step {
-		l, err := s.launchOneOff(plan, args[0], argv)
+		var err error
+		if plan == nil {
+			if plan, err = s.Load(); err != nil {
+				return func() step { return failWith(exit.Usagef("%v", err)) }
+			}
+		}
+		l, err := prepare.OneOff(plan, args[0], argv, s.Kernel.Find)
 		return func() step {
 			if l != nil {
 				s.secrets.Add(l.Secrets...)
 			}
 			if err != nil {
-				return failWith(exit.Errorf(exit.StatusOf(err, exit.CannotExecute), "%v", err))
+				return failWith(err)
 			}
 			t.note = strings.Join(l.Warnings, "; ")
 			t.launch = &control.Launch{
@@ -48,26 +52,4 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 		}
 	}, nil))
 	return nil
-}
-
-// launchOneOff prepares a command by plan, or if that is nil by the files. It may block.
-func (s *supervisor) launchOneOff(plan *procfile.Plan, as string, argv []string) (l *prepare.Launch, err error) {
-	if plan == nil {
-		plan, err = s.Load()
-	}
-	if err == nil {
-		plan, err = plan.OneOff(as, argv)
-	}
-	if err != nil {
-		return nil, exit.Usagef("%v", err)
-	}
-	e := plan.Entries[len(plan.Entries)-1]
-	e.Foreground = false // its stdio is the client's, not tend's
-	if l, err = prepare.Start(plan, e, 1); err != nil {
-		return nil, err
-	}
-	if err = s.Kernel.Find(l); err == nil {
-		l.Dir, err = filepath.Abs(l.Dir) // the client may be anywhere
-	}
-	return l, err
 }
