@@ -59,7 +59,7 @@ func (c *CLI) defineStatus(f *Flags) action {
 		lines := align(rows)
 		for _, in := range r.Instances {
 			if f := in.LastFailure; f != nil {
-				lines = append(lines, "", fmt.Sprintf("%s last failed at %s: %s%s", in.Proc, readableTime(f.At), printable(f.Cause), quoteOutput(f.Output)))
+				lines = append(lines, "", fmt.Sprintf("%s last failed at %s: %s%s", in.Proc, f.At.Format(readableTime), printable(f.Cause), quoteOutput(f.Output)))
 			}
 		}
 		_, err = fmt.Println(strings.Join(lines, "\n"))
@@ -67,14 +67,7 @@ func (c *CLI) defineStatus(f *Flags) action {
 	}
 }
 
-// readableTime rewrites an RFC 3339 time for people.
-func readableTime(text string) string {
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return printable(text)
-	}
-	return t.Format(time.DateTime + " -07:00")
-}
+const readableTime = time.DateTime + " -07:00"
 
 // align returns the lines of a table.
 func align(rows [][]string) (lines []string) {
@@ -122,11 +115,11 @@ func remarks(in control.InstanceReport) string {
 	if in.Detail != "" {
 		remarks = append(remarks, phrase.OneLine(in.Detail))
 	}
-	if in.NextRun != "" {
-		remarks = append(remarks, "next "+readableTime(in.NextRun))
+	if !in.NextRun.IsZero() {
+		remarks = append(remarks, "next "+in.NextRun.Format(readableTime))
 	}
 	if last := in.LastRun; last != nil {
-		remarks = append(remarks, "last "+readableTime(last.At)+", "+phrase.OneLine(last.Result))
+		remarks = append(remarks, "last "+last.At.Format(readableTime)+", "+phrase.OneLine(last.Result))
 	}
 	if j := in.Jobs; j != nil {
 		remarks = append(remarks, fmt.Sprintf("%d deleted, %d released, %d buried", j.Deleted, j.Released, j.Buried))

@@ -54,13 +54,15 @@ type Runner func(*prepare.Launch) (unix.WaitStatus, error)
 
 // NotTried is the error of a try that could not be made, and so says nothing
 // about the daemon.
-type NotTried struct{ error }
+type NotTried struct{ Cause error }
+
+func (e NotTried) Error() string { return e.Cause.Error() }
 
 // Unwrap returns why the try could not be made.
-func (e NotTried) Unwrap() error { return e.error }
+func (e NotTried) Unwrap() error { return e.Cause }
 
-// ErrStuck is the error of a try that had no thread, or whose command is on a dead mount.
-var ErrStuck = NotTried{errors.New("not tried, as a file system does not answer")}
+// ErrNoAnswer is the error of a try that has run out of time.
+var ErrNoAnswer = errors.New("no answer in time")
 
 // Reached reports whether a try that failed can have cost the program any work.
 func Reached(err error) bool {
@@ -68,16 +70,21 @@ func Reached(err error) bool {
 }
 
 // Try makes one try, until ctx ends. The caller must hold no lease.
-func (c *Check) Try(ctx context.Context, run Runner) error {
+func (c *Check) Try(ctx context.Context, run Runner) (err error) {
 	switch {
 	case c.Command != nil:
 		return tryCommand(*c.Command, run)
 	case c.File != "":
-		return c.tryFile(ctx)
+		err = c.tryFile(ctx)
 	case c.Address.Addr != "":
-		return c.trySocket(ctx)
+		err = c.trySocket(ctx)
 	}
-	return nil
+	if _, notTried := err.(sock.NotTried); notTried {
+		return NotTried{err}
+	} else if err != nil && ctx.Err() != nil {
+		return ErrNoAnswer
+	}
+	return err
 }
 
 func (c *Check) trySocket(ctx context.Context) error {
@@ -86,7 +93,7 @@ func (c *Check) trySocket(ctx context.Context) error {
 		conn, err = sock.Connect(ctx, c.owner, procfile.Address{Network: "unixgram", Addr: c.Address.Addr})
 	}
 	if err != nil {
-		return sock.Cause(err)
+		return err
 	}
 	defer conn.Close()
 	if c.HTTPPath == "" {

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/control"
-	"tend/internal/probe"
 )
 
 func TestHealthMissesCountInARow(t *testing.T) {
@@ -103,7 +102,7 @@ func TestStatusOfANameShowsItsLastFailure(t *testing.T) {
 	w.run(time.Minute)
 	w.ask("restart d") // a run that tend stops is no failure
 	w.run(time.Minute)
-	want := control.Failure{At: "2030-01-01T00:00:32Z", Cause: "exited with status 3 after 2s", Output: []string{"last words of d.1"}}
+	want := control.Failure{At: w.began.Add(2 * sec), Cause: "exited with status 3 after 2s", Output: []string{"last words of d.1"}}
 	if got := w.ask("status d").Report.Instances[0].LastFailure; !reflect.DeepEqual(got, &want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
@@ -164,7 +163,7 @@ func TestTryThatCouldNotBeMadeKillsNothing(t *testing.T) {
 	w.run(0)
 	w.probe("d.1", nil)
 	for range 10 {
-		w.probe("d.1", probe.ErrStuck)
+		w.probe("d.1", errCommandStuck)
 	}
 	w.expect("TERM", "")
 	w.expectAnswer(w.ask("health"), 1, "not tried")
@@ -200,7 +199,7 @@ func TestStatusShowsWhatIsOffAndAJobsLastRun(t *testing.T) {
 	w := newWorld(t, "spare[x0]: x\nj[@* * * * *]: x life=2s exit=3")
 	w.run(40 * sec)
 	w.expectStates("j.1 idle, spare off")
-	want := &control.LastRun{At: "2030-01-01T00:01:00Z", Seconds: 2, Exit: 3, Result: "exited with status 3 after 2s"}
+	want := &control.LastRun{At: w.began.Add(30 * sec), Seconds: 2, Exit: 3, Result: "exited with status 3 after 2s"}
 	if got := w.ask("status j").Report.Instances[0].LastRun; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

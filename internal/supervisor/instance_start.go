@@ -36,8 +36,8 @@ func (in *instance) mayStart(s *supervisor) bool {
 }
 
 // startRun begins a run of the instance's next definition.
-func (in *instance) startRun(s *supervisor, stdin int) {
-	in.startAfterOutside(s, func() { in.launch(s, stdin) })
+func (in *instance) startRun(s *supervisor) {
+	in.startAfterOutside(s, func() { in.launch(s, noStdin) })
 }
 
 // startAfterOutside begins a start of the next definition, and calls then once each

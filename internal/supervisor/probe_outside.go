@@ -89,24 +89,18 @@ func (w *outsideWait) prepareNext(s *supervisor) {
 }
 
 func (w *outsideWait) tryUntilPass(s *supervisor, p *prober) {
-	p.begin(s, w.def, s.now, minReadyTimeout)
-	p.alarmAt = s.after(longWait)
-	p.alarm = func() {
-		switch waited := s.now.Sub(p.began).Round(time.Second); {
-		case w.number > 1: // the first instance says the same
-		case waited < longWait:
-			s.warn("%s is waiting for %s", w.def.Name, p)
-		default:
-			s.warn("%s has waited %s for %s", w.def.Name, waited, p)
-		}
-		p.alarmAt = s.after(longWait)
+	// Only the first instance logs, as the others would say the same.
+	logFirstMiss := func() {}
+	if w.number == 1 {
+		p.remind = func(waited time.Duration) { s.warn("%s has waited %s for %s", w.def.Name, waited, p) }
+		logFirstMiss = sync.OnceFunc(func() { s.warn("%s is waiting for %s", w.def.Name, p) })
 	}
-	firstMiss := sync.OnceFunc(p.alarm)
+	p.begin(s, w.def, s.now, minReadyTimeout)
 	p.result = func(err error) {
 		if _, cannotExecute := errors.AsType[*exit.Error](err); cannotExecute && !isShortage(err) {
 			w.err = fmt.Errorf("after %s: %w", p.Shown, err)
 		} else if err != nil {
-			firstMiss()
+			logFirstMiss()
 			p.retrySoon(s.now, err)
 			return
 		} else if w.left = w.left[1:]; len(w.left) > 0 {

@@ -90,13 +90,9 @@ func (r *run) awaitReadiness(s *supervisor) {
 		return
 	}
 	r.expireAt = s.after(in.live.ReadyTimeout)
+	p.remind = func(waited time.Duration) { s.warn("%s is not ready after %s (%s)", in.tag, waited, p) }
 	if p.begin(s, in.live, s.now, minReadyTimeout); in.live.Ready.Notify {
 		p.nextAt = never
-	}
-	p.alarmAt = s.after(longWait)
-	p.alarm = func() {
-		s.warn("%s is not ready after %s (%s)", in.tag, s.now.Sub(p.began).Round(time.Second), p)
-		p.alarmAt = s.after(longWait)
 	}
 	p.result = func(err error) {
 		if p.retrySoon(s.now, err); err == nil {

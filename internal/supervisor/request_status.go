@@ -43,7 +43,7 @@ func (in *instance) describe(s *supervisor, withFailure bool) control.InstanceRe
 	}
 	if end := in.lastFailure; end != nil && withFailure {
 		lines, _ := end.lastLines(&s.secrets)
-		row.LastFailure = &control.Failure{At: end.at.Format(time.RFC3339), Cause: s.secrets.Mask(end.text), Output: lines}
+		row.LastFailure = &control.Failure{At: end.at.Truncate(time.Second), Cause: s.secrets.Mask(end.text), Output: lines}
 	}
 	in.role.describe(&row)
 	return row

@@ -79,7 +79,7 @@ func (commonRole) stopIfVital(*supervisor)   {}
 
 func (c commonRole) advance(s *supervisor) {
 	if c.in.awaitsStart() && c.in.mayStart(s) {
-		c.in.startRun(s, noStdin)
+		c.in.startRun(s)
 	}
 }
 

@@ -46,7 +46,7 @@ func (c *cronJob) reset() { c.owed = c.in.next.Schedule.Reboot && c.in.original 
 
 func (c *cronJob) advance(s *supervisor) {
 	if c.owed && c.in.mayStart(s) {
-		c.in.startRun(s, noStdin)
+		c.in.startRun(s)
 	}
 }
 
@@ -115,7 +115,7 @@ func (c *cronJob) notStarted(s *supervisor, err error) {
 func (c *cronJob) ended(s *supervisor, r *run, end *outcome) {
 	r.logEnd(s, end, "")
 	c.history.last = &control.LastRun{
-		At: end.at.Add(r.startedAt.Sub(s.now)).Format(time.RFC3339), Seconds: seconds(r.exitedAt.Sub(r.startedAt)),
+		At: end.at.Add(r.startedAt.Sub(s.now)).Truncate(time.Second), Seconds: seconds(r.exitedAt.Sub(r.startedAt)),
 		Exit: end.status, Result: s.secrets.Mask(end.text),
 	}
 	if c.awaitRun != nil {
@@ -160,7 +160,7 @@ func (c *cronJob) unhealthy(*supervisor) string {
 
 func (c *cronJob) describe(r *control.InstanceReport) {
 	r.LastRun = c.history.last
-	if next := c.in.entry.schedule.deadline(); !next.IsZero() && c.in.want == up {
-		r.NextRun = next.Format(time.RFC3339)
+	if c.in.want == up {
+		r.NextRun = c.in.entry.schedule.deadline().Truncate(time.Second)
 	}
 }

@@ -121,12 +121,6 @@ func (in *instance) isUnfinishedOnce() bool {
 // terminal, and whose status is tend's however it ends.
 type foreground struct{ once }
 
-func (f *foreground) advance(s *supervisor) {
-	if in := f.in; in.awaitsStart() && in.mayStart(s) {
-		in.startRun(s, 0)
-	}
-}
-
 func (*foreground) started(*supervisor, *run) {}
 
 func (f *foreground) ended(s *supervisor, r *run, end *outcome) {

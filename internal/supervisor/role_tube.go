@@ -159,7 +159,7 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 	if planned {
 		return
 	}
-	if err = dialError(err); isShortage(err) {
+	if isShortage(err) {
 		in.waitOutShortage(s, err)
 		return
 	}
@@ -171,7 +171,7 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 	w.reconnects++
 	w.lostAt = earliest(w.lostAt, s.now)
 	s.backOff(in, s.after(doubled(reconnectFirst, w.reconnects, reconnectMost)),
-		fmt.Sprintf("has no connection to beanstalkd at %s: %v", in.live.Beanstalkd.Shown, sock.Cause(err)))
+		fmt.Sprintf("has no connection to beanstalkd at %s: %v", in.live.Beanstalkd.Shown, err))
 	if !e.serverLost {
 		e.serverLost = true
 		s.warn("%s %s; trying again", e.Name, in.lastError)

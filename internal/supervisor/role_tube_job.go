@@ -10,7 +10,6 @@ import (
 	"tend/internal/exit"
 	"tend/internal/linux"
 	"tend/internal/procfile"
-	"tend/internal/sock"
 )
 
 // A job is one that is reserved, from then until its verdict has settled.
@@ -135,7 +134,7 @@ func (w *tubeWorker) settled(s *supervisor, l *link, err error) {
 	case err == beanstalk.NotFound:
 		result = "not " + result + ", as its reservation had run out"
 	case err != nil:
-		result = fmt.Sprintf("not %s (%v), so it may run again", result, sock.Cause(err))
+		result = fmt.Sprintf("not %s (%v), so it may run again", result, err)
 	case action == beanstalk.Release && j.verdict.Delay > 0:
 		result += " with a delay of " + j.verdict.Delay.String()
 		fallthrough
