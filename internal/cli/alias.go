@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 
 	"tend/internal/procfile"
@@ -28,26 +30,28 @@ func (a Alias) Run(k wrap.Kernel, args []string, version string) error {
 		_, err := fmt.Printf("%s (tend %s)\n", a, version)
 		return err
 	}
-	o, err := a.parse(args)
-	if err == ErrHelp {
-		_, f := a.options()
+	o, f := a.options()
+	if err := o.parse(f, args); err == ErrHelp {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		fmt.Fprintf(table, "Usage: %s [flags] [--] PROGRAM [ARG…]\n\nThis is tend %s, standing in for %[1]s.\n\n%[3]s", a, version, f.Help())
 		return table.Flush()
 	} else if err != nil {
 		return err
 	}
+	if flags := args[:len(args)-len(o.Program)]; a != dumbInit && !slices.Contains(flags, "--") {
+		o.Program = dropSeparator(o.Program)
+	}
 	return wrap.Run(k, &o.Options)
 }
 
-// parse reads a command line. Built with glibc, tini takes its flags from among
-// the program's words, and refuses others there. With musl those are the program's.
-func (a Alias) parse(args []string) (*options, error) {
-	if o, f := a.options(); a != dumbInit && o.parseAnywhere(f, args) == nil {
-		return o, nil
+// dropSeparator makes node --flag of node -- --flag. Built with glibc, tini takes
+// the program's flags for its own unless a -- comes first, so entrypoints have one.
+func dropSeparator(words []string) []string {
+	i := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
+	if i < 0 || words[i] != "--" {
+		return words
 	}
-	o, f := a.options()
-	return o, o.parse(f, args)
+	return slices.Delete(words, i, i+1)
 }
 
 func (a Alias) options() (*options, *Flags) {

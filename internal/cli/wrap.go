@@ -85,23 +85,6 @@ func (o *options) parse(f *Flags, args []string) error {
 	return err
 }
 
-// parseAnywhere reads flags also among the program's words, up to a --.
-func (o *options) parseAnywhere(f *Flags, args []string) error {
-	for len(args) > 0 {
-		f.Program = nil
-		if _, err := f.Parse(args); err != nil {
-			return err
-		}
-		rest := f.Program
-		if read := len(args) - len(rest); len(rest) == 0 || read > 0 && args[read-1] == "--" {
-			o.Program = append(o.Program, rest...)
-			break
-		}
-		o.Program, args = append(o.Program, rest[0]), rest[1:]
-	}
-	return nil
-}
-
 // Wrap runs the program in args to its end, and hints at a command that was mistyped.
 func (c *CLI) Wrap(args []string) error {
 	o, f := tendOptions()

@@ -32,7 +32,7 @@ func defaultSignalActions(env Env, terminal bool) map[syscall.Signal]SignalActio
 	if env.Get("HAPROXY_VERSION") != "" {
 		actions[unix.SIGUSR1] = Stop
 	}
-	if env.Get("HTTPD_VERSION") != "" && !terminal {
+	if env.Get("HTTPD_VERSION")+env.Get("APACHE_CONFDIR") != "" && !terminal { // httpd, and php:*-apache
 		actions[unix.SIGWINCH] = Stop
 	}
 	return actions

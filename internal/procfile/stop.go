@@ -9,15 +9,38 @@ type StopTimeout struct {
 	Kill  time.Duration
 }
 
-// defaultStopTimeout signals everything within the 10 s that Docker gives, yet
-// takes nothing from the 30 s of Kubernetes, ECS and Heroku.
-var defaultStopTimeout = StopTimeout{Grace: 10 * time.Second, Kill: 28 * time.Second}
+// Late is when time is short: all that has yet to be signalled is then.
+func (t StopTimeout) Late() time.Duration { return t.Grace / 4 * 3 }
+
+// Hint is how long a master may keep the signal from its children before tend says so.
+func (t StopTimeout) Hint() time.Duration { return min(t.Grace/2, 5*time.Second) }
+
+// defaultKill is just within the 30 s of the most patient platforms. It is the same
+// on all, so that it takes nothing from one whose limit has been raised.
+const defaultKill = 28 * time.Second
+
+// defaultStopTimeout signals everything within the 10 s that Docker gives.
+var defaultStopTimeout = StopTimeout{10 * time.Second, defaultKill}
+
+// platforms are known by a variable that they set. The first that matches counts.
+var platforms = []struct {
+	variable string
+	grace    time.Duration
+}{
+	{"KUBERNETES_SERVICE_HOST", defaultKill},
+	{"ECS_CONTAINER_METADATA_URI_V4", defaultKill},
+	{"ECS_CONTAINER_METADATA_URI", defaultKill},
+	{"DYNO", defaultKill}, // Heroku
+	{"RENDER_SERVICE_ID", defaultKill},
+	{"FLY_MACHINE_ID", 5 * time.Second},
+	{"NOMAD_ALLOC_ID", 5 * time.Second},
+}
 
 // DefaultStopTimeoutFor returns the default for the platform that env shows.
 func DefaultStopTimeoutFor(env Env) StopTimeout {
-	for _, name := range []string{"KUBERNETES_SERVICE_HOST", "ECS_CONTAINER_METADATA_URI_V4", "ECS_CONTAINER_METADATA_URI", "DYNO"} {
-		if env.Get(name) != "" {
-			return StopTimeout{Grace: defaultStopTimeout.Kill, Kill: defaultStopTimeout.Kill}
+	for _, platform := range platforms {
+		if env.Get(platform.variable) != "" {
+			return StopTimeout{platform.grace, defaultKill}
 		}
 	}
 	return defaultStopTimeout

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"tend/internal/linux"
 
@@ -25,10 +24,11 @@ type fake struct {
 
 type fakeProcess struct {
 	Process
-	program, ps string
-	mark        Mark
-	handling    map[syscall.Signal]Disposition
-	protected   bool // tend may not signal it
+	Streams
+	Lineage
+	program   string
+	handling  map[syscall.Signal]Disposition
+	protected bool // tend may not signal it
 }
 
 const leader = 2
@@ -41,7 +41,7 @@ func newFake(t *testing.T, processes ...string) *fake {
 	for _, text := range processes {
 		f.start(text)
 	}
-	f.procs[leader].mark = marks["own"]
+	f.procs[leader].Mark = marks["own"]
 	return f
 }
 
@@ -61,10 +61,16 @@ func (f *fake) start(text string) *fakeProcess {
 			p.Group, p.Session = p.PID, p.PID
 		case "script":
 			p.program = "bash"
-		case "old":
-			p.Age = time.Second
-		case "busy":
-			p.Busy = true
+		case "in":
+			p.In = "pipe:" + value
+		case "out":
+			p.Out[0] = "pipe:" + value
+		case "&":
+			p.NullInput = true
+		case "hidden":
+			p.Hidden = true
+		case "setpgid":
+			p.Group = p.PID
 		case "stopped":
 			p.Stopped = true
 		case "terminal":
@@ -74,9 +80,9 @@ func (f *fake) start(text string) *fakeProcess {
 		case "protected":
 			p.protected = true
 		case "ps":
-			p.ps = value
+			p.Tag = value
 		case "mark":
-			p.mark = marks[value]
+			p.Mark = marks[value]
 		case "catches":
 			p.handling[sig] = Caught
 		case "ignores":
@@ -173,9 +179,9 @@ func (f *fake) Orphans(bool) []Child {
 	return slices.DeleteFunc(f.Children(Process{PID: 1}), func(child Child) bool { return child.PID == leader || f.noProc })
 }
 
-func (f *fake) Mark(pid int) Mark               { return f.procs[pid].mark }
-func (f *fake) Program(pid int) string          { return f.procs[pid].program }
-func (f *fake) Getenv(pid int, _ string) string { return f.procs[pid].ps }
+func (f *fake) Lineage(pid int) Lineage { return f.procs[pid].Lineage }
+func (f *fake) Program(pid int) string  { return f.procs[pid].program }
+func (f *fake) Streams(pid int) Streams { return f.procs[pid].Streams }
 
 func (f *fake) Disposition(pid int, sig syscall.Signal) Disposition {
 	return f.procs[pid].handling[sig]

@@ -1,41 +1,142 @@
 package proctree
 
 import (
+	"bytes"
+	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
+
+	"tend/internal/raw"
 )
 
-// An Origin describes a run whose leader has just been reaped. Nothing but what
-// it has inherited ties a process to its run, once it has called setsid and lost its parent.
-type Origin struct {
-	Command string
-	Age     time.Duration // since just before its spawn
+// A Lineage is what a process has inherited from its run. Nothing else ties it to
+// that, once it has called setsid and lost its parent.
+type Lineage struct {
+	// Tag is its $PS, which names the instance. It is empty also where the
+	// environment is unreadable or overwritten.
+	Tag  string
+	Mark Mark
+}
 
-	// Its environment had this variable, with a value that no other instance has.
-	Variable, Value string
+// A Mark is a number that says which run an orphan comes from. 0 is none.
+//
+// It is the soft limit on file locks, which Linux has not enforced since 2.4.
+// Every descendant inherits it, and /proc shows it to all. A variable does less,
+// as daemons overwrite their environment.
+//
+// A mark is no ground for a signal. su and its like copy the limits of PID 1,
+// which removes it, or while tend is forking gives them that run's.
+type Mark uint32
+
+// Marks are far above any limit that someone would set, and fit 31 bits.
+const firstMark Mark = 1 << 30
+
+// Spawn calls fork, which starts a child of tend's, and keeps that apart from
+// the orphans until Reaped. If marked, the child has a new mark, unless the
+// kernel or the hard limit forbids that.
+func (proc *Proc) Spawn(marked bool, fork func() (pid int, err error)) (int, error) {
+	if proc.spawned == nil {
+		proc.spawned, proc.lineages = map[int]Mark{}, map[int]Lineage{}
+	}
+	var mark Mark
+	var own unix.Rlimit
+	if marked && unix.Prlimit(0, unix.RLIMIT_LOCKS, nil, &own) == nil {
+		proc.lastMark = firstMark + (proc.lastMark+1)%firstMark
+		if unix.Prlimit(0, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: uint64(proc.lastMark), Max: own.Max}, nil) == nil {
+			defer unix.Prlimit(0, unix.RLIMIT_LOCKS, &own, nil) // cannot fail where the change did not
+			mark = proc.lastMark
+		}
+	}
+	pid, err := fork()
+	if err == nil {
+		proc.spawned[pid] = mark
+	}
+	return pid, err
+}
+
+// Reaped records that a child of tend's is gone.
+func (proc *Proc) Reaped(pid int) {
+	delete(proc.spawned, pid)
+	delete(proc.lineages, pid)
+	proc.reapedSinceListing = true
+}
+
+// Lineage implements System. It reads each orphan's once, however many runs ask.
+func (proc *Proc) Lineage(pid int) Lineage {
+	if mark, ok := proc.spawned[pid]; ok {
+		return Lineage{Mark: mark}
+	}
+	if _, ok := proc.lineages[pid]; !ok {
+		proc.lineages[pid] = readLineage(pid)
+	}
+	return proc.lineages[pid]
+}
+
+func readLineage(pid int) (l Lineage) {
+	asOwner(pid, func() error {
+		environ, err := raw.ReadFile(file(pid, "environ"), nil)
+		_, rest, _ := strings.Cut("\x00"+string(environ), "\x00PS=")
+		tag, _, _ := strings.Cut(rest, "\x00")
+		l.Tag = strings.Clone(tag)
+		return err
+	})
+	limits, _ := raw.ReadFile(file(pid, "limits"), make([]byte, 2048))
+	soft, _, _ := bytes.Cut(raw.Field(limits, "Max file locks"), []byte(" "))
+	if n, err := strconv.ParseUint(string(soft), 10, 31); err == nil && Mark(n) >= firstMark {
+		l.Mark = Mark(n)
+	}
+	return l
+}
+
+// An Origin describes a run whose leader has been reaped.
+type Origin struct {
+	Command, Tag string
+	Age          time.Duration // since just before its spawn
+}
+
+// mayHaveMade reports whether p is young enough to come from the run.
+func (run Origin) mayHaveMade(p Process) bool {
+	return p.Age <= run.Age+2*clockTick // its start is rounded down to a tick
 }
 
 // LeftBehind returns a living process that the run has put in the background,
 // if possible the one that its command names. With presume, that may be a new
 // orphan that shows nothing of its origin, as behind su or under gVisor.
-func (t *Tree) LeftBehind(run Origin, presume bool) (left Process, found bool) {
+func (t *Tree) LeftBehind(run Origin, presume bool) (left Process, ok bool) {
 	tend, _ := t.sys.Process(t.sys.Self()) // with no /proc there are no orphans either
 	for _, orphan := range t.sys.Orphans(true) {
+		l := t.sys.Lineage(orphan.PID)
+		certain := orphan.Group == t.leader || l.Mark != 0 && l.Mark == t.mark
+		possible := l == Lineage{Tag: run.Tag} || l == Lineage{} && presume
+		if !certain && !possible {
+			continue
+		}
 		p, err := t.sys.Process(orphan.PID)
 		if err != nil || p.Zombie {
 			continue
 		}
-		own := p.Group == t.leader
-		if mark := t.sys.Mark(p.PID); mark != 0 {
-			own = own || mark == t.mark
-		} else {
-			own = own || run.made(t.sys, p, presume && p.Session != tend.Session)
-		}
-		if own && (!found || strings.Contains(run.Command, p.Name)) {
-			left, found = p, true
+		own := certain || run.mayHaveMade(p) && (l.Tag != "" || p.Session != tend.Session)
+		if own && (!ok || strings.Contains(run.Command, p.Name)) {
+			left, ok = p, true
 		}
 	}
-	return left, found
+	return left, ok
+}
+
+// AdoptOrphans makes members of the orphans that are proved to be the run's, by
+// their group, or by their tag and their age.
+func (t *Tree) AdoptOrphans(run Origin) {
+	t.adopt(t.sys.Orphans(true), func(orphan Child) bool {
+		if orphan.Group == t.leader {
+			return true
+		} else if t.sys.Lineage(orphan.PID).Tag != run.Tag {
+			return false
+		}
+		p, err := t.sys.Process(orphan.PID)
+		return err == nil && run.mayHaveMade(p)
+	})
 }
 
 // Survey reports whether the leader is a shell, and if so remembers its
@@ -47,27 +148,4 @@ func (t *Tree) Survey() (isShell bool) {
 		t.refresh()
 	}
 	return isShell
-}
-
-// AdoptOrphans makes members of the orphans that are proved to be the run's. A
-// leader that dies by itself leaves no time to list its descendants.
-func (t *Tree) AdoptOrphans(run Origin) {
-	t.adopt(t.sys.Orphans(true), nil, func(orphan Child) bool {
-		if orphan.Group == t.leader {
-			return true
-		}
-		p, err := t.sys.Process(orphan.PID)
-		return err == nil && run.made(t.sys, p, false)
-	})
-}
-
-// made reports whether p's age and environment say that it comes from the run.
-// Where they say nothing, the answer is presumed.
-func (run Origin) made(sys System, p Process, presumed bool) bool {
-	if p.Age > run.Age+2*clockTick { // its start is rounded down to a tick
-		return false
-	} else if value := sys.Getenv(p.PID, run.Variable); value != "" {
-		return value == run.Value
-	}
-	return presumed
 }

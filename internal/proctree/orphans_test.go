@@ -3,8 +3,6 @@ package proctree
 import (
 	"testing"
 	"time"
-
-	"tend/internal/procfile"
 )
 
 func TestARunIsBlamedForItsOwn(t *testing.T) {
@@ -24,11 +22,11 @@ func TestARunIsBlamedForItsOwn(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			f := newFake(t, "tend>d")
-			tree := New(f, leader, procfile.Auto)
+			tree := New(f, leader, Rules{})
 			f.start(c.orphan).Age = c.age
 			f.end("d")
 			tree.LeaderEnded()
-			if left, found := tree.LeftBehind(Origin{Age: time.Second, Value: "d.1"}, c.presume); found != c.want {
+			if left, found := tree.LeftBehind(Origin{Age: time.Second, Tag: "d.1"}, c.presume); found != c.want {
 				t.Errorf("found %v (%v), want %v", found, left, c.want)
 			}
 		})
@@ -37,10 +35,10 @@ func TestARunIsBlamedForItsOwn(t *testing.T) {
 
 func TestOnlyProvedOrphansAreAdopted(t *testing.T) {
 	f := newFake(t, "tend>d", "d>own setsid ps=d.1", "own>pool", "tend>other setsid ps=other.1", "tend>su setsid mark=own", "tend>unknown setsid")
-	tree := New(f, leader, procfile.Auto)
+	tree := New(f, leader, Rules{})
 	f.end("d")
 	tree.LeaderEnded()
-	tree.AdoptOrphans(Origin{Value: "d.1"})
+	tree.AdoptOrphans(Origin{Tag: "d.1"})
 	tree.Kill()
 	f.expect("KILL own, KILL pool")
 }
@@ -62,7 +60,7 @@ func TestALongListingIsShared(t *testing.T) {
 
 func TestASurveyOutlastsALeaderThatIsYetToBeReaped(t *testing.T) {
 	f := newFake(t, "tend>sh", "sh>master setsid")
-	tree := New(f, leader, procfile.Auto)
+	tree := New(f, leader, Rules{})
 	tree.Survey()
 	f.named("sh").Zombie, f.named("master").Parent = true, 1
 	tree.Suspended()

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,8 +44,11 @@ func TestProcShowsAChild(t *testing.T) {
 		}
 	}
 	var proc Proc
-	if program, ps := proc.Program(pid), proc.Getenv(pid, "PS"); program != "sh" || ps != "web.1" {
+	if program, ps := proc.Program(pid), readLineage(pid).Tag; program != "sh" || ps != "web.1" {
 		t.Errorf("program is %q and $PS %q, want sh and web.1", program, ps)
+	}
+	if s := proc.Streams(pid); !strings.HasPrefix(s.In, "pipe:") || !strings.HasPrefix(s.Out[0], "pipe:") || s.Out[1] != os.DevNull || s.NullInput {
+		t.Errorf("its streams are %+v, want two pipes and /dev/null", s)
 	}
 	for sig, want := range map[unix.Signal]Disposition{unix.SIGHUP: Caught, unix.SIGUSR1: Ignored, unix.SIGUSR2: Default} {
 		if got := proc.Disposition(pid, sig); got != want && !signal.Ignored(sig) {
@@ -59,7 +63,7 @@ func TestUsages(t *testing.T) {
 		{PID: 2, Parent: 1, Group: 2, Memory: 1, CPU: 1},
 		{PID: 3, Parent: 2, Group: 3, Memory: 2, CPU: 1}, // called setsid
 		{PID: 4, Parent: 1, Group: 2, Memory: 4},         // an orphan
-		{PID: 5, Parent: 1, Group: 5, Memory: 8},         // a stray
+		{PID: 5, Parent: 1, Group: 5, Memory: 8},         // in no run
 	}, []int{0, 2})
 	if want := (map[int]Usage{2: {7, 2}}); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -72,7 +76,7 @@ func TestOnlyTheChildHasTheMark(t *testing.T) {
 	if !mounted() || before.Max < uint64(2*firstMark) {
 		t.Skip("needs /proc, and no hard limit on file locks")
 	}
-	var proc, reader Proc
+	var proc Proc
 	cat := exec.Command("cat")
 	stdin, _ := cat.StdinPipe()
 	pid, err := proc.Spawn(true, func() (int, error) {
@@ -86,7 +90,7 @@ func TestOnlyTheChildHasTheMark(t *testing.T) {
 	}
 	defer cat.Wait()
 	defer stdin.Close()
-	if given, shown := proc.Mark(pid), reader.Mark(pid); given != shown || given == 0 {
+	if given, shown := proc.Lineage(pid).Mark, readLineage(pid).Mark; given != shown || given == 0 {
 		t.Errorf("gave the mark %v, and /proc shows %v", given, shown)
 	}
 	if unix.Getrlimit(unix.RLIMIT_LOCKS, &after); after != before {

@@ -12,10 +12,11 @@ import (
 
 // Each step is an action, and after a colon the signals that it sends.
 func TestWhoGetsASignal(t *testing.T) {
-	const auto, group, masters = procfile.Auto, procfile.Group, procfile.Leader
+	auto, job := Rules{Target: procfile.Auto}, Rules{Target: procfile.Auto, Job: true}
+	group, masters := Rules{Target: procfile.Group}, Rules{Target: procfile.Leader}
 	for _, c := range []struct {
 		name             string
-		target           procfile.SignalTarget
+		rules            Rules
 		processes, steps string
 	}{
 		{"a pool waits for its master", auto, "tend>celery; celery>pool; pool>job",
@@ -24,25 +25,45 @@ func TestWhoGetsASignal(t *testing.T) {
 			"stop TERM: TERM sh, TERM entry, TERM celery; end sh; end entry; end pool; end celery; over"},
 		{"a shell on a terminal is last", auto, "tend>sh terminal; sh>app",
 			"stop TERM: TERM app; poll; start sh>next; end app: TERM sh; end sh: TERM next"},
-		{"a pipeline", auto, "tend>sh; sh>source; sh>app", "stop TERM: TERM sh, TERM source, TERM app"},
-		{"a filter is last", auto, "tend>sh; sh>app; app>pool; sh>tee",
-			"stop TERM: TERM sh, TERM app; end sh; end app: TERM pool; end pool: TERM tee"},
-		{"a filter empties its buffer", auto, "tend>sh; sh>app; sh>sed busy; sh>tee",
-			"stop TERM: TERM sh, TERM app; end sh; end app; poll; end sed: TERM tee"},
-		{"a loop that reads is a filter", auto, "tend>sh; sh>app; sh>loop script forked; sh>background script forked; background>sleep old",
-			"stop TERM: TERM sh, TERM app, TERM background, TERM sleep; end sleep; end app: TERM loop"},
-		{"also while it runs a quick command", auto, "tend>sh; sh>app; sh>loop script forked; loop>date", "stop TERM: TERM sh, TERM app, TERM date; end date; end app: TERM loop"},
-		{"but not with a trap", auto, "tend>sh; sh>loop script forked catches=TERM; sh>app", "stop TERM: TERM sh, TERM loop, TERM app"},
-		{"nor for ever", auto, "tend>sh; sh>loop script forked; sh>app; sh>tee", "stop TERM: TERM sh, TERM app; escalate: TERM loop"},
-		{"a filter alone", auto, "tend>sh; sh>grep busy", "stop TERM: TERM sh, TERM grep"},
+		{"siblings", auto, "tend>sh; sh>one; sh>two", "stop TERM: TERM sh, TERM one, TERM two"},
+		{"a reader is left to end with its input", auto, "tend>sh; sh>app out=a catches=TERM; app>pool; sh>tee in=a out=b; sh>sed in=b",
+			"stop TERM: TERM sh, TERM app; end sh; end app: TERM pool; end pool; end tee; escalate: TERM sed"},
+		{"and so are its commands", auto, "tend>sh; sh>app out=a catches=TERM; sh>loop script forked in=a; loop>sleep in=a",
+			"stop TERM: TERM sh, TERM app; end app; end sleep; start loop>date in=a; escalate: TERM loop, TERM date"},
+		{"also when time is short, while the master writes", auto, "tend>sh; sh>app out=a catches=TERM; sh>tee in=a",
+			"stop TERM: TERM sh, TERM app; escalate; end app: TERM tee"},
+		{"also below the writer", auto, "tend>app out=a catches=TERM; app>tee in=a", "stop TERM: TERM app; end app; escalate: TERM tee"},
+		{"also behind a launcher", auto, "tend>sh; sh>flock out=a; flock>app out=a catches=TERM; sh>tee in=a",
+			"stop TERM: TERM sh, TERM flock; end flock: TERM app"},
+		{"also behind hidden streams", auto, "tend>sh; sh>app hidden catches=TERM; sh>tee in=a", "stop TERM: TERM sh, TERM app"},
+		{"a reader is before a writer that just dies", auto, "tend>sh; sh>dump out=a; sh>sed in=a out=b; sh>sub script in=b; sub>gzip in=b",
+			"stop TERM: TERM sh, TERM sub, TERM gzip, TERM sed, TERM dump"},
+		{"and in a job before any", job, "tend>sh; sh>dump script out=a catches=TERM; sh>gzip in=a", "stop TERM: TERM sh, TERM gzip, TERM dump"},
+		{"but for a trap's own logger", job, "tend>sh out=a catches=TERM; sh>tee in=a; sh>app out=a", "stop TERM: TERM sh, TERM app"},
+		{"a master that reads from its child", auto, "tend>app in=a; app>source out=a catches=TERM", "stop TERM: TERM app"},
+		{"a ring of pipes", auto, "tend>sh; sh>nc in=a out=b; sh>app in=b out=a catches=TERM", "stop TERM: TERM sh; escalate: TERM nc, TERM app"},
+		{"a shell on a terminal waits for readers", auto, "tend>sh terminal; sh>app out=a catches=TERM; sh>tee in=a",
+			"stop TERM: TERM app; end app; end tee: TERM sh"},
+		{"a trap's jobs are its own", auto, "tend>sh catches=TERM; sh>db &; sh>app ignores=QUIT; app>pool",
+			"stop TERM: TERM sh; end app; escalate; end sh: TERM db, TERM pool"},
+		{"but not the command that it waits for", auto, "tend>sh catches=TERM; sh>db &; sh>inner script ignores=QUIT; inner>sleep",
+			"stop TERM: TERM sh, TERM inner, TERM sleep; end inner; end sleep; end sh: TERM db"},
+		{"what is older than a job is one", auto, "tend>sh catches=TERM; sh>node; sh>loop script ignores=INT", "stop TERM: TERM sh"},
+		{"a job under set -m", auto, "tend>sh catches=TERM; sh>app setpgid", "stop TERM: TERM sh"},
+		{"a job with hidden streams", auto, "tend>sh catches=TERM; sh>app hidden", "stop TERM: TERM sh"},
+		{"a trap in a job", auto, "tend>sh; sh>loop script & catches=TERM; loop>sleep &", "stop TERM: TERM sh, TERM loop, TERM sleep"},
+		{"a shell's INT is no trap", auto, "tend>sh catches=INT; sh>app &", "stop INT: INT sh, INT app"},
+		{"su is passed over", auto, "tend>su catches=TERM awaits=HUP; su>app setsid catches=HUP", "forward HUP: HUP app; stop TERM: TERM app; escalate; end app"},
+		{"unless it has no command yet", auto, "tend>runuser", "stop TERM: TERM runuser"},
 		{"a wrapper that dies", auto, "tend>npm; npm>sh; sh>node; node>job",
 			"stop TERM: TERM npm; end npm: TERM sh, TERM node"},
 		{"a wrapper that dies under a shell that waits", auto, "tend>sh catches=TERM; sh>flock; flock>app",
 			"stop TERM: TERM sh, TERM flock; end flock: TERM app"},
 		{"an orphan waits for the master that was above it", auto, "tend>worker; worker>sh; sh>job setsid",
 			"stop TERM: TERM worker; end sh; end worker: TERM job"},
-		{"an orphan in the group has no master", auto, "tend>app; tend>helper; helper>job; tend>other setsid",
-			"stop TERM: TERM app, TERM helper"},
+		{"an orphan in the group waits for all masters", auto, "tend>sh; sh>a; sh>b; tend>helper; helper>job; tend>other setsid",
+			"stop TERM: TERM sh, TERM a, TERM b; end sh; end a; end b: TERM helper"},
+		{"one that has left the group gets TERM", auto, "tend>app; tend>helper setsid ps=d.1", "stop INT: INT app; end app; adopt: TERM helper; escalate"},
 		{"an orphan made while a master drains", auto, "tend>app",
 			"stop TERM: TERM app; start tend>helper; end app: TERM helper"},
 		{"what a trap starts may finish", auto, "tend>sh catches=TERM; sh>sleep",
@@ -68,10 +89,14 @@ func TestWhoGetsASignal(t *testing.T) {
 
 		{"known daemons", auto, "tend>sh; sh>nginx catches=QUIT; sh>php-fpm8.2 catches=QUIT; sh>apache2 catches=WINCH; sh>haproxy catches=USR1; sh>postgres catches=INT; sh>app",
 			"choose QUIT: TERM sh, QUIT nginx, QUIT php-fpm8.2, WINCH apache2, USR1 haproxy, INT postgres, TERM app; end nginx; end haproxy; escalate: TERM php-fpm8.2, TERM apache2, TERM postgres; escalate"},
-		{"php-fpm's workers are first, and not those that replace them", auto, "tend>php-fpm catches=QUIT; php-fpm>a forked; php-fpm>b forked; php-fpm>helper",
+		{"php-fpm's workers are first, and not those that replace them", auto, "tend>php-fpm catches=QUIT; php-fpm>a forked catches=QUIT; php-fpm>b forked catches=QUIT; php-fpm>helper",
 			"choose QUIT: QUIT a, QUIT b; end a; start php-fpm>c forked; end b: QUIT php-fpm"},
-		{"a worker of php-fpm's that takes too long", auto, "tend>php-fpm catches=QUIT; php-fpm>a forked", "choose QUIT: QUIT a; escalate: TERM a, TERM php-fpm"},
-		{"php-fpm with a QUIT that is set", auto, "tend>php-fpm; php-fpm>a forked", "stop QUIT: QUIT a; escalate: QUIT php-fpm"},
+		{"a worker of php-fpm's that takes too long", auto, "tend>php-fpm catches=QUIT; php-fpm>a forked catches=QUIT", "choose QUIT: QUIT a; escalate: TERM a, QUIT php-fpm"},
+		{"uWSGI's workers have a signal of their own, and its router none", auto, "tend>uwsgi catches=INT; uwsgi>a forked catches=HUP; uwsgi>router forked ignores=HUP",
+			"choose INT: HUP a; end a: INT uwsgi"},
+		{"uWSGI never gets the TERM that would reload it", auto, "tend>uwsgi catches=INT; uwsgi>a forked catches=HUP", "choose INT: HUP a; escalate: TERM a, INT uwsgi"},
+		{"a script that has a daemon's name", auto, "tend>postgres script catches=INT catches=TERM", "choose TERM: TERM postgres"},
+		{"php-fpm with a QUIT that is set", auto, "tend>php-fpm; php-fpm>a forked catches=QUIT", "stop QUIT: QUIT a; escalate: QUIT php-fpm"},
 		{"a namesake", auto, "tend>httpd", "choose TERM: TERM httpd; escalate"},
 		{"a stop signal that is set", auto, "tend>nginx catches=QUIT", "stop TERM: TERM nginx"},
 
@@ -98,7 +123,7 @@ func TestWhoGetsASignal(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			f := newFake(t, strings.Split(c.processes, "; ")...)
-			tree := New(f, leader, c.target)
+			tree := New(f, leader, c.rules)
 			for step := range strings.SplitSeq(c.steps, "; ") {
 				t.Log(step)
 				action, want, _ := strings.Cut(step, ": ")
@@ -116,15 +141,17 @@ func act(f *fake, tree *Tree, action string) (err error) {
 	sig, _ := linux.ParseSignal(arg)
 	switch verb {
 	case "stop":
-		_, err = tree.Stop(sig, false)
+		err = tree.Stop(sig)
 	case "rest":
-		_, err = tree.StopRest(sig, false)
+		tree.Finish(sig, false)
 	case "choose":
-		if sent, _ := tree.Stop(unix.SIGTERM, true); sent != sig {
+		if sent := tree.Finish(unix.SIGTERM, true); sent != sig {
 			f.Errorf("reported %v, want %v", sent, sig)
 		}
 	case "escalate":
-		_, err = tree.Escalate()
+		tree.Escalate()
+	case "adopt":
+		tree.AdoptOrphans(Origin{Tag: "d.1"})
 	case "forward":
 		return tree.Forward(sig)
 	case "kill":
@@ -151,8 +178,8 @@ func act(f *fake, tree *Tree, action string) (err error) {
 
 func TestARefusalIsReported(t *testing.T) {
 	f := newFake(t, "tend>sh", "sh>app protected")
-	tree := New(f, leader, procfile.Auto)
-	_, stopErr := tree.Stop(unix.SIGTERM, false)
+	tree := New(f, leader, Rules{})
+	stopErr := tree.Stop(unix.SIGTERM)
 	if killErr := tree.Kill(); stopErr != unix.EPERM || killErr != unix.EPERM {
 		t.Errorf("Stop gave %v and Kill %v, want EPERM", stopErr, killErr)
 	}
@@ -160,8 +187,8 @@ func TestARefusalIsReported(t *testing.T) {
 
 func TestHolding(t *testing.T) {
 	f := newFake(t, "tend>sh", "sh>app", "app>pool")
-	tree := New(f, leader, procfile.Auto)
-	tree.Stop(unix.SIGTERM, false)
+	tree := New(f, leader, Rules{})
+	tree.Stop(unix.SIGTERM)
 	if master, ok := tree.Holding(); !ok || master.Name != "app" {
 		t.Errorf("got %v, %v, want app", master, ok)
 	}
@@ -177,7 +204,7 @@ func TestAStopReadsNoOtherRun(t *testing.T) {
 	for range 1000 {
 		f.start("tend>other setsid")
 	}
-	New(f, leader, procfile.Auto).Stop(unix.SIGTERM, true)
+	New(f, leader, Rules{}).Finish(unix.SIGTERM, true)
 	if f.reads > 5 {
 		t.Errorf("read %d processes, want 5 at most", f.reads)
 	}
@@ -185,7 +212,7 @@ func TestAStopReadsNoOtherRun(t *testing.T) {
 
 func TestSuspended(t *testing.T) {
 	f := newFake(t, "tend>sh", "sh>app", "app>pool stopped")
-	tree := New(f, leader, procfile.Auto)
+	tree := New(f, leader, Rules{})
 	if p, ok := tree.Suspended(); ok {
 		t.Errorf("got %v, want none", p)
 	}

@@ -71,7 +71,7 @@ func (s *supervisor) signalByName(args []string) error {
 			others = append(others, in.String())
 		case proctree.IsStop(sig) || sig == in.live.StopSignal:
 			r.interrupted = true
-			_, refused = r.tree.Stop(sig, false)
+			refused = r.tree.Stop(sig)
 		default:
 			refused = r.tree.Forward(sig)
 		}

@@ -43,6 +43,7 @@ type run struct {
 	stageAtExit stage
 	outOfMemory bool
 	leftBehind  *proctree.Process
+	adopted     bool // its orphans have been looked for
 }
 
 func (r *run) exited() bool { return !r.exitedAt.IsZero() }
@@ -53,7 +54,8 @@ func (r *run) survey() { r.isShell = r.tree.Survey() }
 // begin follows a spawn.
 func (r *run) begin(s *supervisor) {
 	in := r.instance
-	r.tree, r.startedAt = proctree.New(s.Kernel, r.pid, in.live.SignalTarget), s.now
+	r.startedAt = s.now
+	r.tree = proctree.New(s.Kernel, r.pid, proctree.Rules{Target: in.live.SignalTarget, Job: !in.role.traits().service})
 	s.setRun(in, r)
 	r.awaitReadiness(s)
 	in.role.started(s, r)
@@ -70,9 +72,6 @@ func (r *run) leaderChanged(s *supervisor, status unix.WaitStatus) {
 	r.tree.LeaderEnded()
 	r.readiness.stop()
 	r.health.stop()
-	if r.instance.role.traits().service && r.stage == active {
-		r.findLeftBehind(s)
-	}
 	s.wake(r.instance)
 }
 
@@ -89,6 +88,9 @@ func (r *run) advance(s *supervisor) {
 	if r.exited() || s.reached(r.pollAt) {
 		// sh -c dies at once, while the real daemon still drains.
 		waitsForAll := in.role.traits().service || r.stage >= signalled || r.interrupted
+		if waitsForAll && r.exited() && !r.adopted {
+			r.adoptOrphans(s)
+		}
 		if !waitsForAll || !r.tree.Poll() {
 			r.end(s)
 			return
@@ -138,7 +140,7 @@ func (r *run) failed() bool {
 func (r *run) describeEnd(s *supervisor) string {
 	text, sig := exit.Describe(r.status), r.status.Signal()
 	switch {
-	case r.stageAtExit == unkillable:
+	case r.stage == abandoned:
 		return "could not be stopped"
 	case r.stageAtExit >= signalled && (sig == r.signal || sig == r.instance.live.StopSignal):
 		text = "was stopped by " + linux.SignalName(sig)
@@ -169,11 +171,15 @@ func (r *run) leaderSuspended(s *supervisor, status unix.WaitStatus) {
 	}
 }
 
-// findLeftBehind follows a leader that ended by itself. What it has put in the
-// background on its way out is noted, and else its orphans end with its run.
-func (r *run) findLeftBehind(s *supervisor) {
-	origin := proctree.Origin{Command: r.instance.live.Command.Source, Age: s.now.Sub(r.spawnedAt), Variable: "PS", Value: r.instance.tag}
-	if r.status == 0 && s.now.Sub(r.startedAt) < backgroundWindow {
+// adoptOrphans has a run's orphans end with it, unless it is a daemon that has put
+// itself in the background. That is only noted.
+//
+// It comes after the whole reap, so that runs that have ended together share one listing.
+func (r *run) adoptOrphans(s *supervisor) {
+	r.adopted = true
+	origin := proctree.Origin{Command: r.instance.live.Command.Source, Tag: r.instance.tag, Age: s.now.Sub(r.spawnedAt)}
+	unasked := r.stageAtExit == active && !r.interrupted
+	if unasked && r.status == 0 && r.exitedAt.Sub(r.startedAt) < backgroundWindow {
 		// One that forks away does so at every start, so after a run that did not, nothing is presumed.
 		if left, found := r.tree.LeftBehind(origin, r.mayForkAway); found {
 			r.leftBehind = &left

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"time"
 
@@ -20,19 +21,18 @@ const (
 	signalled        // it has had that
 	overdue          // ¾ T has passed
 	killed           // stop-timeout has passed
-	unkillable       // tend may not signal it
+	unkillable       // tend may not signal it, or it has survived KILL
+	abandoned        // and tend is exiting
 )
-
-// hintDelay is how long a stop waits on a master before it hints at signal-target.
-const hintDelay = 5 * time.Second
 
 // A stop is the part of a run that ends it.
 type stop struct {
-	stage  stage
-	signal syscall.Signal // that it was sent
+	stage      stage
+	signal     syscall.Signal // that it was sent
+	unkillable error          // why it is in that stage
 
 	// The ends of the stages.
-	signalAt, overdueAt, killAt, abandonAt time.Time
+	signalAt, overdueAt, killAt, goneBy time.Time
 
 	signalledAt, pollAt, hintAt time.Time
 }
@@ -46,7 +46,7 @@ func (st *stop) stopDeadline() time.Time {
 	case overdue:
 		return earliest(st.pollAt, st.hintAt, st.killAt)
 	case killed:
-		return earliest(st.pollAt, st.abandonAt)
+		return earliest(st.pollAt, st.goneBy)
 	}
 	return st.pollAt
 }
@@ -55,7 +55,7 @@ func (st *stop) stopDeadline() time.Time {
 func (r *run) beginStop(s *supervisor, delay time.Duration) {
 	timeout := r.instance.live.StopTimeout
 	r.signalAt = earliest(r.signalAt, s.after(delay))
-	r.overdueAt = earliest(r.overdueAt, s.after(timeout.Grace/4*3))
+	r.overdueAt = earliest(r.overdueAt, s.after(timeout.Late()))
 	r.killAt = earliest(r.killAt, s.after(timeout.Kill))
 	r.readiness.stop()
 	r.health.stop()
@@ -88,8 +88,14 @@ func (r *run) advanceStop(s *supervisor) {
 		s.warn("%s has not stopped in time; killing it", in.tag)
 		r.kill(s)
 	}
-	// What outlives KILL is a zombie with a living parent, or hangs in the kernel.
-	if r.stage == killed && s.reached(r.abandonAt) || r.stage == unkillable && s.shutdown != nil {
+	if r.stage == killed && s.reached(r.goneBy) {
+		if r.exited() && r.tree.Names() == nil { // only a zombie, whose parent is outside the run
+			r.end(s)
+			return
+		}
+		r.giveUp(s, fmt.Errorf("%s has survived KILL, and is still running; it may be stuck on a dead mount", in.tag))
+	}
+	if r.stage == unkillable && s.shutdown != nil {
 		r.abandon(s)
 	}
 }
@@ -99,19 +105,18 @@ func (r *run) sendStopSignal(s *supervisor) {
 	if in.entry.holders > 0 && in.want != up && !in.role.traits().job && !r.exited() && r.failure == "" {
 		s.warn("%s has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout", in.tag)
 	}
-	r.signal, _ = r.tree.StopRest(spec.StopSignal, !spec.StopSignalSet) // a refusal shows below, or at the kill
+	r.signal = r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // a refusal shows below, or at the kill
 	if r.signal != spec.StopSignal {
 		s.notice("%s is being stopped with %s, its graceful signal", in.tag, linux.SignalName(r.signal))
 	}
 	// One that has had to wait for its signal still gets some time to act on it.
 	r.overdueAt = latest(r.overdueAt, s.after(spec.StopTimeout.Grace/8))
-	r.hintAt = s.after(min(spec.StopTimeout.Grace/2, hintDelay))
+	r.hintAt = s.after(spec.StopTimeout.Hint())
 	r.signalledAt, r.expireAt = s.now, never
 	r.pollAt = r.nextPoll(s)
 	s.setStage(r, signalled)
 	if err := in.checkSignallable(s.Kernel); err != nil {
-		s.warn("%v", err)
-		s.setStage(r, unkillable)
+		r.giveUp(s, err)
 	}
 }
 
@@ -119,7 +124,7 @@ func (r *run) sendStopSignal(s *supervisor) {
 func (r *run) escalate(s *supervisor) {
 	in := r.instance
 	in.stdio.FinishLine()
-	if sent, _ := r.tree.Escalate(); sent { // a refusal shows at the kill
+	if r.tree.Escalate() {
 		s.warn("%s has not stopped on %s; sending %s", in.tag, linux.SignalName(r.signal), linux.SignalName(in.live.StopSignal))
 	}
 	s.setStage(r, overdue)
@@ -127,33 +132,39 @@ func (r *run) escalate(s *supervisor) {
 
 // kill takes all of a run, whatever its signal-target is.
 func (r *run) kill(s *supervisor) {
-	r.abandonAt = earliest(r.abandonAt, s.after(proctree.KillTimeout))
+	r.goneBy = earliest(r.goneBy, s.after(proctree.KillTimeout))
 	r.pollAt, r.expireAt = s.after(proctree.PollInterval), never
 	s.setStage(r, killed)
 	if s.shutdown != nil {
 		s.shutdown.hadToKill = true
 	}
 	if err := r.tree.Kill(); err != nil {
-		s.warn("%v", refusal(r.instance, err))
-		s.setStage(r, unkillable)
+		r.giveUp(s, refusal(r.instance, err))
 	}
 }
 
-// abandon ends a run of which something is left.
+// giveUp leaves a run that tend cannot end. Its instance starts no other until it
+// has ended by itself.
+func (r *run) giveUp(s *supervisor, why error) {
+	r.unkillable = why
+	s.warn("%v", why)
+	s.setStage(r, unkillable)
+}
+
+// abandon forgets such a run, as tend's own stop cannot wait for it.
 func (r *run) abandon(s *supervisor) {
-	if r.stage == unkillable {
-		s.shutdown.hadToKill = true // tend's exit will
-		s.shutdown.abandoned = append(s.shutdown.abandoned, r.tree)
-	}
+	s.shutdown.hadToKill = true // tend's exit will
+	s.shutdown.abandoned = append(s.shutdown.abandoned, r.tree)
+	s.setStage(r, abandoned)
 	r.end(s)
 }
 
 // checkSignallable returns an error if the instance has a run that tend cannot end.
 func (in *instance) checkSignallable(k Kernel) error {
-	if r := in.run; r != nil && (r.stage == unkillable || !r.exited() && k.Kill(r.pid, 0) == unix.EPERM) {
+	if r := in.run; r != nil && !r.exited() && k.Kill(r.pid, 0) == unix.EPERM {
 		return refusal(in, unix.EPERM)
 	}
-	return nil
+	return in.stuckRun()
 }
 
 func refusal(in *instance, err error) error {
@@ -173,27 +184,27 @@ func (r *run) nextPoll(s *supervisor) time.Time {
 // job gets half of T to finish. Anything else waits only while it is held, and
 // not at all for a restart.
 func (in *instance) signalDelay() time.Duration {
-	switch grace := in.live.StopTimeout.Grace; {
+	switch timeout := in.live.StopTimeout; {
 	case in.role.traits().job:
-		return grace / 2
+		return timeout.Grace / 2
 	case in.want != up:
-		return grace / 4 * 3
+		return timeout.Late()
 	}
 	return 0
 }
 
 // stuckRun returns an error if the instance has a run whose end is not to be waited for.
 func (in *instance) stuckRun() error {
-	if in.run != nil && in.run.stage == unkillable {
-		return refusal(in, unix.EPERM)
+	if in.run == nil {
+		return nil
 	}
-	return nil
+	return in.run.unkillable
 }
 
 // stopDetail says why a run is stopping, where that is not plain.
 func (r *run) stopDetail() string {
-	if r.stage == unkillable {
-		return "cannot be signalled; tend needs the capability KILL"
+	if r.unkillable != nil {
+		return strings.TrimPrefix(r.unkillable.Error(), r.instance.tag+" ")
 	}
 	return r.failure
 }

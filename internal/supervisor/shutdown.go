@@ -49,7 +49,7 @@ type shutdown struct {
 	remindAt  time.Time
 	sweepAt   time.Time
 	swept     bool // in this phase
-	strays    *proctree.Strays
+	orphans   *proctree.Sweeper
 	abandoned []*proctree.Tree
 }
 
@@ -57,7 +57,7 @@ func (s *supervisor) over() bool { return s.shutdown != nil && s.shutdown.phase 
 
 func (d *shutdown) exitStatus() int {
 	switch {
-	case d.requested && (d.hadToKill || d.strays.Killed):
+	case d.requested && (d.hadToKill || d.orphans.Killed):
 		return exit.Signal + int(unix.SIGKILL)
 	case d.requested && d.cutShort:
 		return exit.Signal + int(unix.SIGTERM)
@@ -102,7 +102,7 @@ func (s *supervisor) finish() {
 // windDown cancels the changes, and dismisses every instance.
 func (s *supervisor) windDown(status int, why string) {
 	d := &shutdown{slot: s.newSlot(), status: status, remindAt: s.after(firstReminder)}
-	// A stray may come from any run, so it gets the longest time.
+	// An orphan may come from any run, so it gets the longest time.
 	timeout := s.Plan.StopTimeout
 	for in := range s.instances {
 		if in.busy() {
@@ -110,8 +110,8 @@ func (s *supervisor) windDown(status int, why string) {
 		}
 		d.cutShort = d.cutShort || in.isUnfinishedOnce()
 	}
-	d.timeout, d.sweepAt = timeout.Kill, s.after(timeout.Grace/4*3)
-	d.strays = proctree.NewStrays(s.Kernel, s.now.Add(timeout.Kill))
+	d.timeout, d.sweepAt = timeout.Kill, s.after(timeout.Late())
+	d.orphans = proctree.NewSweeper(s.Kernel, s.now.Add(timeout.Kill))
 	s.shutdown = d
 	for _, t := range slices.Clone(s.tasks.tasks) {
 		if t.isChange {
@@ -131,7 +131,7 @@ func (s *supervisor) killEverything(why string) {
 	s.requestStop(why)
 	s.warn("killing everything: %s", why)
 	d := s.shutdown
-	d.hurried, d.giveUpAt, d.sweepAt, d.strays.KillAt = true, s.now, s.now, earliest(d.strays.KillAt, s.now)
+	d.hurried, d.giveUpAt, d.sweepAt, d.orphans.KillAt = true, s.now, s.now, earliest(d.orphans.KillAt, s.now)
 	for in := range s.instances {
 		s.dismiss(in, down)
 		if in.run != nil {
@@ -178,7 +178,7 @@ func (s *supervisor) enter(next phase) {
 	case flushing, flushingLast:
 		for in := range s.instances {
 			if in.stdio != nil {
-				in.stdio.FinishLine() // strays may have written since its last run ended
+				in.stdio.FinishLine() // orphans may have written since its last run ended
 			}
 		}
 		s.background(func() event {

@@ -7,7 +7,7 @@ import (
 	"tend/internal/proctree"
 )
 
-// endProcesses waits for the entries, and sweeps up the strays.
+// endProcesses waits for the entries, and sweeps up the orphans.
 func (s *supervisor) endProcesses() {
 	d := s.shutdown
 	if s.totals.busy == 0 && d.phase == endingEntries {
@@ -20,8 +20,8 @@ func (s *supervisor) endProcesses() {
 	}
 	if s.reached(d.sweepAt) {
 		if over := s.sweep(); over && d.phase == sweeping {
-			if d.strays.Err != nil {
-				s.warn("cannot kill %s: %v; tend needs the capability KILL", phrase.List(d.strays.Names()), d.strays.Err)
+			if d.orphans.Err != nil {
+				s.warn("cannot kill %s: %v; tend needs the capability KILL", phrase.List(d.orphans.Names()), d.orphans.Err)
 			}
 			s.enter(flushing)
 			return
@@ -34,27 +34,27 @@ func (s *supervisor) endProcesses() {
 				busy = append(busy, in.tag)
 			}
 		}
-		s.remind(append(busy, d.strays.Names()...))
+		s.remind(append(busy, d.orphans.Names()...))
 	}
 }
 
-// sweep signals the strays as is due, and reports whether none is left to wait
+// sweep signals the orphans as is due, and reports whether none is left to wait
 // for. Those that the first sweep of a phase finds get time to act on their TERM.
 func (s *supervisor) sweep() (over bool) {
 	d := s.shutdown
-	killAt, known := d.strays.KillAt, d.strays.Names()
+	killAt, known := d.orphans.KillAt, d.orphans.Names()
 	if !d.swept && !d.hurried {
-		d.strays.KillAt = latest(killAt, s.after(proctree.StrayTimeout))
+		d.orphans.KillAt = latest(killAt, s.after(proctree.OrphanTimeout))
 	}
-	over = d.strays.Sweep(s.now, s.inRun())
-	if len(known) > 0 && slices.Equal(known, d.strays.Names()) {
-		d.strays.KillAt = killAt
+	over = d.orphans.Sweep(s.now, s.inRun())
+	if len(known) > 0 && slices.Equal(known, d.orphans.Names()) {
+		d.orphans.KillAt = killAt
 	}
 	d.swept, d.sweepAt = true, s.after(proctree.PollInterval)
 	return over
 }
 
-// inRun returns what picks the children of tend's that are no strays, or nil if there are none.
+// inRun returns what picks the children of tend's that are no orphans, or nil if there are none.
 func (s *supervisor) inRun() func(proctree.Child) bool {
 	trees, groups := slices.Clone(s.shutdown.abandoned), map[int]*proctree.Tree{}
 	for _, in := range s.instancesAndLogger() {

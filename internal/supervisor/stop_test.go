@@ -13,8 +13,8 @@ func TestStopIsOrdered(t *testing.T) {
 	w.run(sec)
 	w.signal(unix.SIGTERM)
 	w.run(time.Minute)
-	w.expect("TERM", "1s TERM web.1, 1s TERM web.1, 1s TERM other.1, 3s TERM db.1, 3s TERM stray")
-	w.expectExit(0, "3s")
+	w.expect("TERM", "1s TERM web.1, 1s TERM other.1, 2s TERM web.1, 4s TERM db.1, 4s TERM stray")
+	w.expectExit(0, "4s")
 }
 
 func TestStopDeadlines(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 // quietWait is how long tend waits for leftovers before it names them.
 const quietWait = time.Second
 
-// stopLeftovers stops what the program left behind: the rest of its run, and strays.
+// stopLeftovers stops what the program left behind: the rest of its run, and orphans.
 func (w *wrapper) stopLeftovers() {
 	if w.childless {
 		return
@@ -22,32 +22,32 @@ func (w *wrapper) stopLeftovers() {
 	endedAt := time.Now()
 	// A wrapper shell dies of the stop signal at once, and the real program is a leftover.
 	draining := w.stopSignal != 0 && exit.Status(*w.ended) == exit.Signal+int(w.stopSignal)
-	strays := proctree.NewStrays(w.kernel, endedAt.Add(w.timeout.Kill))
-	left := func() string { return phrase.List(append(w.tree.Names(), strays.Names()...)) }
-	w.tree.StopRest(unix.SIGTERM, false) // a refusal shows again at the kill
+	orphans := proctree.NewSweeper(w.kernel, endedAt.Add(w.timeout.Kill))
+	left := func() string { return phrase.List(append(w.tree.Names(), orphans.Names()...)) }
+	w.tree.Finish(unix.SIGTERM, false)
 
 	var refusal error
 	for logged := false; !w.childless; w.waitForPoll() {
 		now := time.Now()
-		strays.KillAt = w.killTime(strays.KillAt, endedAt, draining)
-		if !now.Before(strays.KillAt) {
+		orphans.KillAt = w.killTime(orphans.KillAt, endedAt, draining)
+		if !now.Before(orphans.KillAt) {
 			refusal = w.tree.Kill()
 		}
-		if !w.tree.Poll() {
-			if strays.Sweep(now, nil) {
+		if !w.poll(cmp.Or(w.stopAt, endedAt)) {
+			if orphans.Sweep(now, nil) {
 				break
 			}
 		} else if !draining || w.hurried || now.After(w.lateInStop()) { // until then it may need them
-			if strays.Sweep(now, w.tree.Has) && now.Sub(strays.KillAt) >= proctree.KillTimeout {
+			if orphans.Sweep(now, w.tree.Has) && now.Sub(orphans.KillAt) >= proctree.KillTimeout {
 				break
 			}
 		}
-		if !logged && now.Sub(endedAt) > quietWait && now.Before(strays.KillAt) && left() != "" {
+		if !logged && now.Sub(endedAt) > quietWait && now.Before(orphans.KillAt) && left() != "" {
 			logged = true
 			w.log(true, "waiting for %s", left())
 		}
 	}
-	refusal = cmp.Or(refusal, strays.Err)
+	refusal = cmp.Or(refusal, orphans.Err)
 	w.log(refusal != nil && !w.childless, "cannot kill %s: %v; tend needs the capability KILL", left(), refusal)
 }
 
@@ -58,7 +58,7 @@ func (w *wrapper) killTime(planned, endedAt time.Time, draining bool) time.Time 
 	if w.hurried {
 		due = time.Now()
 	} else if !w.stopAt.IsZero() && !draining {
-		due = endedAt.Add(max(w.lateInStop().Sub(endedAt), proctree.StrayTimeout))
+		due = endedAt.Add(max(w.lateInStop().Sub(endedAt), proctree.OrphanTimeout))
 	}
 	if due.Before(planned) {
 		return due
@@ -67,7 +67,7 @@ func (w *wrapper) killTime(planned, endedAt time.Time, draining bool) time.Time 
 }
 
 // lateInStop is three quarters of the way through the time that a stop has.
-func (w *wrapper) lateInStop() time.Time { return w.stopAt.Add(w.timeout.Grace / 4 * 3) }
+func (w *wrapper) lateInStop() time.Time { return w.stopAt.Add(w.timeout.Late()) }
 
 func (w *wrapper) waitForPoll() {
 	for timer := time.After(proctree.PollInterval); !w.childless && !w.wait(timer); {

@@ -5,13 +5,11 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"tend/internal/procfile"
 )
 
 var killAt = time.Unix(100, 0)
 
-func (f *fake) sweep(s *Strays, sinceKill time.Duration, inRun func(Child) bool, wantOver bool, wantSent string) {
+func (f *fake) sweep(s *Sweeper, sinceKill time.Duration, inRun func(Child) bool, wantOver bool, wantSent string) {
 	f.Helper()
 	if over := s.Sweep(killAt.Add(sinceKill), inRun); over != wantOver {
 		f.Fatalf("over is %v, want %v", over, wantOver)
@@ -20,13 +18,13 @@ func (f *fake) sweep(s *Strays, sinceKill time.Duration, inRun func(Child) bool,
 }
 
 func TestSweepSparesRuns(t *testing.T) {
-	f := newFake(t, "tend>app", "app>backend setsid", "tend>stray setsid forked", "stray>helper")
-	s, inRun := NewStrays(f, killAt), New(f, leader, procfile.Auto).Has
-	f.sweep(s, -time.Second, inRun, false, "TERM stray")
+	f := newFake(t, "tend>app", "app>backend setsid", "tend>orphan setsid forked", "orphan>helper")
+	s, inRun := NewSweeper(f, killAt), New(f, leader, Rules{}).Has
+	f.sweep(s, -time.Second, inRun, false, "TERM orphan")
 	f.sweep(s, -time.Second, inRun, false, "")
-	f.named("stray").Forked = false
-	f.sweep(s, -time.Second, inRun, false, "TERM stray")
-	f.end("stray")
+	f.named("orphan").Forked = false
+	f.sweep(s, -time.Second, inRun, false, "TERM orphan")
+	f.end("orphan")
 	f.sweep(s, -time.Second, inRun, false, "TERM helper")
 	f.end("helper")
 	f.sweep(s, 0, inRun, true, "")
@@ -36,10 +34,10 @@ func TestSweepSparesRuns(t *testing.T) {
 }
 
 func TestSweepIsBounded(t *testing.T) {
-	f := newFake(t, "tend>stray setsid", "stray>root protected")
-	s := NewStrays(f, killAt)
-	f.sweep(s, 0, nil, false, "KILL stray")
-	f.end("stray")
+	f := newFake(t, "tend>orphan setsid", "orphan>root protected")
+	s := NewSweeper(f, killAt)
+	f.sweep(s, 0, nil, false, "KILL orphan")
+	f.end("orphan")
 	f.sweep(s, KillTimeout, nil, true, "")
 	if !s.Killed || s.Err != unix.EPERM {
 		t.Errorf("Killed is %v and Err %v, want true and EPERM", s.Killed, s.Err)
@@ -47,11 +45,11 @@ func TestSweepIsBounded(t *testing.T) {
 }
 
 func TestSweepWithNoProc(t *testing.T) {
-	f := newFake(t, "tend>stray setsid")
+	f := newFake(t, "tend>orphan setsid")
 	f.noProc = true
-	s := NewStrays(f, killAt)
+	s := NewSweeper(f, killAt)
 	f.sweep(s, -time.Second, func(Child) bool { return false }, true, "")
-	f.sweep(s, -time.Second, nil, false, "TERM stray, CONT stray")
+	f.sweep(s, -time.Second, nil, false, "TERM orphan, CONT orphan")
 	f.sweep(s, -time.Second, nil, false, "")
-	f.sweep(s, 0, nil, false, "KILL stray")
+	f.sweep(s, 0, nil, false, "KILL orphan")
 }
