@@ -20,6 +20,9 @@ func (e NotTried) Error() string { return string(e) }
 
 const errNameServer NotTried = "the name server does not answer"
 
+// promptAnswer is less than the shortest time that a probe has for a try.
+const promptAnswer = 50 * time.Millisecond
+
 // A lookup finds the addresses of one host, for all who ask meanwhile.
 //
 // Package net's resolver makes ordinary calls before and after it asks a name
@@ -48,18 +51,18 @@ var (
 )
 
 // lookUp returns a host's addresses, at least one. The lookup outlives ctx, until
-// the timeouts of resolv.conf. So that a slow answer is not lost, a caller who
-// has spent half of its time in waiting makes do with the earlier one.
+// the timeouts of resolv.conf. So that a slow answer is not lost, the next caller
+// makes do with it, if its own does not come promptly.
 func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	l := joinLookup(host)
-	var halfTime <-chan time.Time
-	if deadline, ok := ctx.Deadline(); ok && l.earlier != nil {
-		halfTime = time.After(time.Until(deadline) / 2)
+	var slow <-chan time.Time
+	if l.earlier != nil {
+		slow = time.After(promptAnswer)
 	}
 	select {
 	case <-l.done:
 		return l.ips, Cause(l.err)
-	case <-halfTime:
+	case <-slow:
 		return l.earlier, nil
 	case <-ctx.Done():
 		return nil, errNameServer
