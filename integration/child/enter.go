@@ -1,7 +1,9 @@
 package main
 
 import (
+	"runtime"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -9,6 +11,7 @@ import (
 func init() {
 	modes["enter"] = enter
 	modes["limit"] = limit
+	modes["no-pdeathsig"] = refusePdeathsig
 }
 
 // enter sets up the new namespaces that it was started in, and executes its
@@ -37,4 +40,27 @@ func limit(args []string) {
 	size := uint64(number(args[0])) << 20
 	check(unix.Setrlimit(unix.RLIMIT_DATA, &unix.Rlimit{Cur: size, Max: size}))
 	execute(args[1:])
+}
+
+// refusePdeathsig executes its arguments under a seccomp filter that fails
+// PR_SET_PDEATHSIG with EPERM, as that of AWS Lambda does.
+func refusePdeathsig(argv []string) {
+	const (
+		load, ifEqual, give = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, unix.BPF_RET | unix.BPF_K
+		call, firstArgument = 0, 16 // offsets in seccomp_data, on a little-endian CPU
+	)
+	filter := []unix.SockFilter{
+		{Code: load, K: call},
+		{Code: ifEqual, K: unix.SYS_PRCTL, Jf: 3},
+		{Code: load, K: firstArgument},
+		{Code: ifEqual, K: unix.PR_SET_PDEATHSIG, Jf: 1},
+		{Code: give, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: give, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	runtime.LockOSThread() // the filter is this thread's
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		check(errno)
+	}
+	execute(argv)
 }
