@@ -49,15 +49,20 @@ func (t *ticker) Fired(now time.Time) {
 	}
 }
 
-// WentBack moves the coming tick as near as it may come without a repeat.
+// correction is the step back beyond which the old time was simply wrong.
+const correction = 3 * time.Hour
+
+// WentBack follows a step back as Debian's cron does. After a correction, every
+// schedule goes by the new time. One with a wildcard minute or hour does so after
+// a step of a minute or more. Otherwise no tick is repeated.
 func (t *ticker) WentBack(now time.Time, by time.Duration) {
-	switch next := t.after(now); {
-	case t.schedule.Every > 0:
+	if by > correction || t.schedule.RealTime && by >= time.Minute {
+		t.firedAt = time.Time{}
+	}
+	if t.schedule.Every > 0 {
 		t.next = t.next.Add(-by)
-	case t.firedAt.After(now):
-		// It has fired in the time that is to be repeated, so its tick stands.
-	case !next.IsZero() && next.Before(t.next):
-		t.next = next
+	} else if !t.firedAt.After(now) {
+		t.next = t.after(now)
 	}
 }
 

@@ -49,10 +49,32 @@ func TestOverdueJobRunsOnce(t *testing.T) {
 }
 
 func TestStepBackRepeatsNothingAndSkipsNothing(t *testing.T) {
-	for schedule, want := range map[string]string{"1 * * * *": "30s 1h5m30s", "58 23 * * *": "2m30s", "@every 50m": "50m0s"} {
+	for schedule, want := range map[string]string{"1 0,1 * * *": "30s 1h5m30s", "58 23 * * *": "2m30s", "@every 50m": "50m0s"} {
 		t.Run(schedule, func(t *testing.T) {
 			if got := ticksOf(t, schedule, 90*time.Second, -5*time.Minute, time.Hour+5*time.Minute); got != want {
 				t.Errorf("got ticks at %s, want %s", got, want)
+			}
+		})
+	}
+}
+
+func TestACorrectedClockIsFollowed(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	for name, c := range map[string]struct {
+		schedule            string
+		before, step, after time.Duration
+		want                string
+	}{
+		"a wildcard minute, at once":  {"* * * * *", time.Minute, -year, 2 * time.Minute, "30s 1m30s 2m30s"},
+		"a wildcard hour, at once":    {"1 * * * *", time.Minute, -5 * time.Minute, 6 * time.Minute, "30s 5m30s"},
+		"but not twice in one minute": {"* * * * *", 31 * time.Second, -2 * time.Second, 70 * time.Second, "30s 1m32s"},
+		"a fixed time, over 3 hours":  {"1 0 * * *", time.Minute, -3*time.Hour - time.Second, 4 * time.Hour, "30s 3h0m31s"},
+		"but not at 3 hours":          {"1 0 * * *", time.Minute, -3 * time.Hour, 4 * time.Hour, "30s"},
+		"an interval is kept":         {"@every 2m", 3 * time.Minute, -year, 2 * time.Minute, "2m0s 4m0s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := ticksOf(t, c.schedule, c.before, c.step, c.after); got != c.want {
+				t.Errorf("got ticks at %s, want %s", got, c.want)
 			}
 		})
 	}

@@ -29,7 +29,7 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 	now := after.Unix()
 	offset, end := z.offset(now), now+horizon
 	passed := now + offset
-	if change, ok := z.change(now-oneDay, now); ok && !s.realTime {
+	if change, ok := z.change(now-oneDay, now); ok && !s.RealTime {
 		passed = max(passed, change-1+z.offset(change-1))
 	}
 	reading, ok := s.readingAfter(passed, end)
@@ -49,7 +49,7 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 			continue
 		}
 		now, offset = change, z.offset(change)
-		if s.realTime {
+		if s.RealTime {
 			reading, ok = s.readingAfter(now+offset-1, end)
 		} else {
 			reading = max(reading, now+offset)

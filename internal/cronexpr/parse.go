@@ -20,6 +20,9 @@ const minInterval = 100 * time.Millisecond
 type Schedule struct {
 	Reboot bool          // @reboot: once, at the start
 	Every  time.Duration // @every: at this interval, whatever the calendar says
+	// RealTime is set if the minute or hour starts with *. Such a schedule follows
+	// whatever the clock shows, and does not make up for a change of it.
+	RealTime bool
 
 	minutes, hours, days, months, weekdays set
 
@@ -28,7 +31,6 @@ type Schedule struct {
 	nthWeekdays          [5]set // 1#2 is in nthWeekdays[1]
 
 	bothDays bool // a day field starts with *, so both must match
-	realTime bool // the minute or hour starts with *, so changes of offset are not made up for
 }
 
 // A set holds numbers from 0 to 63.
@@ -76,7 +78,7 @@ func Parse(expr string) (Schedule, error) {
 		}
 	}
 	s := Schedule{
-		realTime: fields[0][0] == '*' || fields[1][0] == '*',
+		RealTime: fields[0][0] == '*' || fields[1][0] == '*',
 		bothDays: fields[2][0] == '*' || fields[4][0] == '*',
 	}
 	for i, add := range []func(item string) error{
