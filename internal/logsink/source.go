@@ -94,6 +94,9 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 	src.FinishLine(tail) // what leftover processes wrote is not this run's
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
+	if src.terminal != nil && !src.suspended { // or else finish does it
+		src.terminal.Continue()
+	}
 	src.notBefore = math.MaxUint64
 	return uintptr(src.w), nil
 }
