@@ -48,8 +48,8 @@ func (p *PTY) open() (err error) {
 	return err
 }
 
-// Reset undoes what an earlier program may have done to the terminal, and leaves
-// it suspended. gVisor lacks the calls whose errors are dropped, for programs too.
+// Reset undoes what an earlier program may have done to the terminal, apart from
+// its flow. gVisor lacks the calls whose errors are dropped, for programs too.
 func (p *PTY) Reset() error {
 	var discipline int32
 	if raw.Ioctl(p.Slave, unix.TIOCGETD, &discipline); discipline != 0 { // to set it would interrupt any read
@@ -57,7 +57,6 @@ func (p *PTY) Reset() error {
 	}
 	raw.IoctlNumber(p.Slave, unix.TIOCNXCL, 0)           // or /dev/stdout could not be opened
 	raw.IoctlNumber(p.Slave, unix.TCFLSH, unix.TCIFLUSH) // input that a program has faked
-	p.Suspend()                                          // so that Continue also undoes a Ctrl-S
 	return cmp.Or(raw.Ioctl(p.Slave, unix.TCSETS, &p.settings), raw.Ioctl(p.Slave, unix.TIOCSWINSZ, &logWindow))
 }
 

@@ -95,6 +95,7 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
 	if src.terminal != nil && !src.suspended { // or else finish does it
+		src.terminal.Suspend() // so that Continue also undoes a Ctrl-S
 		src.terminal.Continue()
 	}
 	src.notBefore = math.MaxUint64
