@@ -51,3 +51,40 @@ func TestDockerNeedsNoEntrypointScript(t *testing.T) {
 	app.dockerStop()
 	db.dockerStop()
 }
+
+// A one-off command in a second container starts no second PostgreSQL on the
+// files of the first, and does not take them for its own PUID.
+func TestDockerRunLeavesALiveDatabaseAlone(t *testing.T) {
+	t.Parallel()
+	files := newFolder(t, `env = PATH=/usr/lib/postgresql/15/bin:$PATH
+env = PGDATA=/data/pg
+env = PGHOST=/data/run
+user = ${PUID:-nobody}
+mkdir = /data/pg:0700 /data/run
+release: initdb --no-sync
+  creates = /data/pg/PG_VERSION
+db: postgres -k /data/run -h ''
+  ready = exec pg_isready -q
+web: child signals
+  after = db
+`)
+	os.Chmod(files.dir, 0o755)
+	live := files.inDebian([]string{"-e", "PUID=postgres"}, nil).start()
+	live.await("listening")
+	expectRun(t, live.inside("tend", "run", "psql", "-c", "create table visits as select 42 as n"), 0, "SELECT 1")
+	before := must(os.ReadFile(files.dir + "/pg/postmaster.pid"))
+
+	oneOff := files.sibling().inDebian(nil, []string{"run", "--as", "web", "psql", "-U", "postgres", "-tc", "select n from visits"}).start()
+	oneOff.expectExit(0)
+	oneOff.expectCount(1, `^tend: not starting db; .*--after db$`)
+	oneOff.expectCount(1, `mkdir /data/pg: it belongs to uid \d+, and stays so`)
+	oneOff.expectCount(1, `^ +42$`)
+	oneOff.expectCount(0, `db\.1`)
+
+	if after := must(os.ReadFile(files.dir + "/pg/postmaster.pid")); string(after) != string(before) {
+		t.Errorf("postmaster.pid holds %q, want the live server's %q", after, before)
+	}
+	expectRun(t, live.inside("tend", "run", "psql", "-c", "checkpoint", "-c", "select n from visits"), 0, "42")
+	live.dockerStop()
+	live.expectCount(0, "PANIC|FATAL: +(could|data)")
+}

@@ -87,7 +87,5 @@ func (s *setup) checkCommand(command *procfile.Command, find func(l *Launch) err
 
 // isWithin reports whether a path is folder or is below it, going by their names alone.
 func isWithin(path, folder string) bool {
-	path, _ = filepath.Abs(path)
-	folder, _ = filepath.Abs(folder)
-	return strings.HasPrefix(path+"/", folder+"/")
+	return strings.HasPrefix(absolute(path)+"/", absolute(folder)+"/")
 }

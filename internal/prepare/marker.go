@@ -2,7 +2,9 @@ package prepare
 
 import (
 	"fmt"
+	"unique"
 
+	"tend/internal/procfile"
 	"tend/internal/shellwords"
 
 	"golang.org/x/sys/unix"
@@ -14,34 +16,36 @@ type Marker struct {
 	Found bool   // it was there when the start was prepared, which is therefore skipped
 
 	path  string
-	owner *owner
+	setup *setup
 }
 
 // findMarker looks for the entry's marker. One that may be there, but cannot be
 // seen, is an error: to run a first boot again could destroy what that made.
 func (s *setup) findMarker(written shellwords.Value) (m *Marker, err error) {
-	m = &Marker{Shown: written.String(), owner: s.account.owner}
+	m = &Marker{Shown: written.String(), setup: s}
 	if m.path, err = s.expandPath(written); err == nil {
-		m.Found, err = m.exists()
+		err = s.account.try(m.look)
 	}
 	return m, err
 }
 
-func (m *Marker) exists() (bool, error) {
+func (m *Marker) look(uint32) error {
 	err := unix.Lstat(m.path, new(unix.Stat_t))
-	if err == unix.ENOENT {
-		return false, nil
+	if m.Found = err == nil; err == unix.ENOENT {
+		return nil
 	}
-	return err == nil, err
+	return err
 }
 
 // Make makes the marker as an empty file, unless the run has made it. It follows
 // a run that has exited 0, and may block.
-func (m *Marker) Make() error {
-	found, err := m.exists()
-	if !found && err == nil {
-		err = file{path: m.path, mode: 0o644}.write(m.owner)
-	}
+func (m Marker) Make() error {
+	err := m.setup.account.try(func(self uint32) error {
+		if err := m.look(self); err != nil || m.Found {
+			return err
+		}
+		return m.setup.write(file{path: m.path, content: unique.Make(""), mode: procfile.Mode{Bits: 0o644}}, new(Launch))
+	})
 	if err != nil {
 		return fmt.Errorf("creates %s: %w", m.Shown, err)
 	}

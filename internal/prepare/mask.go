@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"tend/internal/phrase"
+	"tend/internal/shellwords"
 )
 
 const (
@@ -17,16 +18,16 @@ const (
 	// would blot out parts of ordinary words, and so give the secret away.
 	shortest = 4
 
-	// A Masker forgets the secrets that were added longest ago, past either bound.
-	maxSecrets     = 1024
+	// A Masker forgets the secrets that were added longest ago. Small ones and
+	// large ones each have this room, so that no large one pushes a small one out.
 	maxSecretBytes = 2 << 20
+	smallSecret    = 2 << 10 // and the least room that one counts for
 )
 
 // A Masker hides secrets in text. The zero value knows of none. It is not safe
 // for concurrent use.
 type Masker struct {
-	secrets []secret // the one added last is last
-	size    int
+	secrets []secret // the one added last is first
 }
 
 type secret struct {
@@ -39,18 +40,20 @@ type secret struct {
 // Add makes the Masker hide these values, as well as those that it knows.
 func (m *Masker) Add(secrets ...string) {
 	for _, value := range secrets {
+		var s secret
 		if i := slices.IndexFunc(m.secrets, func(s secret) bool { return s.value == value }); i >= 0 {
-			known := m.secrets[i]
-			m.secrets = append(slices.Delete(m.secrets, i, i+1), known)
-			continue
+			s = m.secrets[i]
+			m.secrets = slices.Delete(m.secrets, i, i+1)
+		} else {
+			s = newSecret(value)
 		}
-		s := newSecret(value)
-		m.secrets = append(m.secrets, s)
-		m.size += s.size
-		for len(m.secrets) > maxSecrets || m.size > maxSecretBytes && len(m.secrets) > 1 {
-			m.size -= m.secrets[0].size
-			m.secrets = slices.Delete(m.secrets, 0, 1)
-		}
+		taken := map[bool]int{} // by whether they are large
+		m.secrets = slices.DeleteFunc(slices.Insert(m.secrets, 0, s), func(s secret) bool {
+			large := s.size > smallSecret
+			before := taken[large]
+			taken[large] += max(s.size, smallSecret)
+			return before > 0 && taken[large] > maxSecretBytes
+		})
 	}
 }
 
@@ -63,6 +66,7 @@ func newSecret(value string) secret {
 		}
 	}
 	add(strings.TrimSpace(value))
+	s.forms = append(s.forms, shellwords.PercentEncode(value), shellwords.EscapeJSON(value))
 	for line := range strings.Lines(value) {
 		if line = strings.TrimSpace(line); len(line) >= shortest { // a lone brace is no secret
 			add(line)

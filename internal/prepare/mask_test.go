@@ -30,6 +30,8 @@ func TestMask(t *testing.T) {
 		{"the same start", []string{"hunter2"}, "hunters are out", "hunters are out"},
 		{"overlapping", []string{"abcdef", "defghi"}, "<abcdefghi>", "<***>"},
 		{"one within another", []string{"pass", "a password!"}, "<a password!>", "<***>"},
+		{"in a URL", []string{"a/b c+d"}, "pg://u:a%2Fb%20c%2Bd@db", "pg://u:***@db"},
+		{"in JSON", []string{"a<b\x01c"}, `{"a\u003cb\u0001c"}`, `{"***"}`},
 		{"short", []string{"ed"}, "exited: pin=ed, éed", "exited: pin=***, éed"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -47,12 +49,16 @@ func TestMaskerIsBoundedAndKeepsWhatIsInUse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var m Masker
 			var last string
-			for i := range 2 * maxSecrets {
+			for i := range 2 * maxSecretBytes / smallSecret {
 				last = fmt.Sprint(i, "-rotated", strings.Repeat("x", padding))
 				m.Add("steady", last)
 			}
-			if len(m.secrets) > maxSecrets || m.size > maxSecretBytes {
-				t.Errorf("holds %d secrets in %d bytes, want at most %d in %d", len(m.secrets), m.size, maxSecrets, maxSecretBytes)
+			size := 0
+			for _, s := range m.secrets {
+				size += s.size
+			}
+			if len(m.secrets) > 1024 || size > maxSecretBytes {
+				t.Errorf("holds %d secrets in %d bytes, want at most 1024 in %d", len(m.secrets), size, maxSecretBytes)
 			}
 			if got := m.Mask("steady " + last); got != "*** ***" {
 				t.Errorf("got %.40q, want both masked", got)
@@ -67,5 +73,16 @@ func TestWordsAreMaskedOnlyInOutput(t *testing.T) {
 	const text = "'started' and 'status' are unknown"
 	if own, output := m.Mask(text), m.MaskOutput(text); own != text || output != "'***' and '***' are unknown" {
 		t.Errorf("Mask gave %q and MaskOutput %q, want the words hidden by the second alone", own, output)
+	}
+}
+
+func TestLargeSecretsPushNoSmallOneOut(t *testing.T) {
+	var m Masker
+	m.Add("hunter2")
+	for i := range 100 {
+		m.Add(fmt.Sprint(i, strings.Repeat("x/", 50<<10)))
+	}
+	if got := m.Mask("hunter2"); got != masked {
+		t.Errorf("got %q, want it masked", got)
 	}
 }

@@ -94,11 +94,12 @@ func expectContent(t *testing.T, path, want string) {
 }
 
 func TestModesAreExactWhateverTheUmask(t *testing.T) {
-	inFolder(t, "mkdir -m 711 old; echo text > in; chmod 4775 in")
+	inFolder(t, "mkdir -m 711 old kept; mkdir -m 2750 group; echo text > in; chmod 4775 in")
 	defer syscall.Umask(syscall.Umask(0o077))
-	mustStart(t, "mkdir = a/b/c a/b:0710 old:0700 twice\n mkdir = twice:3770\n template = in a/out")
+	mustStart(t, "mkdir = a/b/c a/b:0710 old:0700 kept group:0705 twice\n mkdir = twice:3770\n template = in a/out")
 	for path, want := range map[string]string{
-		"a": "drwxr-xr-x", "a/b": "drwx--x---", "a/b/c": "drwxr-xr-x", "old": "drwx--x--x", "twice": "dgtrwxrwx---", "a/out": "-rwxrwxr-x",
+		"a": "drwxr-xr-x", "a/b": "drwx--x---", "a/b/c": "drwxr-xr-x", "old": "drwx------", "kept": "drwx--x--x", "group": "dgrwx------",
+		"twice": "dgtrwxrwx---", "a/out": "-rwxrwxr-x",
 	} {
 		expectFile(t, path, want)
 	}
@@ -134,12 +135,14 @@ func TestFileThatHoldsASecretIsPrivate(t *testing.T) {
 	for _, c := range []struct{ name, source, want, mode string }{
 		{"directly", "${PW}", "${X} #1", "-rw-------"},
 		{"through a variable", "${URL}", "pg://${X} #1@db", "-rw-------"},
+		{"encoded", "${LINK}", "pg://u:%24%7BX%7D%20%231@db", "-rw-------"},
+		{"bare", "$PW", "${X} #1", "-rw-------"},
 		{"only whether it is set", "${PW:+yes}", "yes", "-rw-r--r--"},
 		{"not used", "$PW $${PW}", "$PW ${PW}", "-rw-r--r--"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inFolder(t, "echo '${X} #1' > pw; printf %s '"+c.source+"' > in")
-			mustStart(t, "secret = PW\n env = URL=pg://$PW@db\n template = in out", "PW_FILE=pw")
+			mustStart(t, "secret = PW\n env = URL=pg://$PW@db\n env = LINK=pg://u:$PW@db\n template = in out", "PW_FILE=pw")
 			expectContent(t, "out", c.want)
 			expectFile(t, "out", c.mode)
 		})
@@ -301,5 +304,53 @@ func TestMarker(t *testing.T) {
 	expectContent(t, "own", "own\n")
 	if _, err := start(t, settings, "DONE=own/x"); fmt.Sprint(err) != "creates $DONE: not a directory" {
 		t.Errorf("got %v, want a path that cannot be seen to be an error", err)
+	}
+}
+
+func TestResultIsNeverMoreOpenThanWhatItReplaces(t *testing.T) {
+	for _, c := range []struct{ name, old, settings, want string }{
+		{"private", "chmod 600 out", "template = plain out", "-rw------- 0:0"},
+		{"for a group", "chmod 640 out; chown 7:8 out", "template = plain out", "-rw-r----- 0:8"},
+		{"wider", "chmod 777 out", "template = plain out", "-rw-r--r-- 0:0"},
+		{"with a user", "chmod 600 out", "user = 5:5\n template = plain out", "-rw------- 5:5"},
+		{"with a secret", "chown 7:8 out", "template = secret out", "-rw------- 0:0"},
+		{"group access", "chmod 600 out", "user = 0:33\n template = secret out:0640", "-rw-r----- 0:33"},
+		{"but no more", "", "template = secret out:0644", "-rw-r----- 0:0"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			needRoot(t)
+			inFolder(t, "echo new > plain; echo '${PW}' > secret; echo old > out; "+c.old)
+			for range 2 {
+				mustStart(t, "secret = PW\n "+c.settings, "PW=hunter2")
+				expectFile(t, "out", c.want)
+			}
+		})
+	}
+}
+
+func TestOneNoticeForEachTemplate(t *testing.T) {
+	inFolder(t, `echo '$A $A $B $C ${log-level} $host' > in; echo '${A} $host' > plain`)
+	got := mustStart(t, "template = in out\n template = plain out2", "A=1", "B=2").Warnings
+	if want := []string{"template in: filled in $A, $B (write ${$}NAME for the text $NAME), and left $C, ${log-level} as text"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestMissingFileSuggestsAfter(t *testing.T) {
+	inFolder(t, "")
+	for _, setting := range []string{"env-file = late", "secret = PW=late", "template = late out"} {
+		if _, err := start(t, setting); !strings.HasSuffix(fmt.Sprint(err), "after = file:late") {
+			t.Errorf("%s: got %v, want it to suggest after", setting, err)
+		}
+	}
+}
+
+func BenchmarkStartOfAJob(b *testing.B) {
+	b.Chdir(b.TempDir())
+	os.WriteFile("Procfile", []byte("job: /bin/true $TEND_JOB_ID\n tube = t"), 0o600)
+	plan, _ := (&procfile.Loader{Procfiles: []string{"Procfile"}, Environ: os.Environ()}).Load()
+	b.ReportAllocs()
+	for b.Loop() {
+		Start(plan, plan.Entries[0], 1, "TEND_JOB_ID=1", "TEND_JOB_TUBE=t", "TEND_JOB_TRIES=1")
 	}
 }

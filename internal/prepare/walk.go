@@ -14,7 +14,13 @@ import (
 // maxLinks is how many symbolic links Linux follows in one path.
 const maxLinks = 40
 
-var errPlanted = errors.New("the path has a symbolic link that another user could have planted; name the real path")
+// The guard has one rule: root does nothing for another user through a name that
+// they could have linked or moved there. It makes and hands over nothing through
+// such a link, and neither reads nor hands over what is private to root.
+var (
+	errPlanted = errors.New("the path has a symbolic link that another user could have planted; name the real path")
+	errMoved   = errors.New("it is private, and another user could have moved it there; give it to the owner of its folder, or keep it in a folder of root's")
+)
 
 // A walk resolves a path one name at a time, by descriptors, so that nothing
 // can be swapped between a check and its use. It follows every symbolic link
@@ -26,10 +32,11 @@ type walk struct {
 	path string      // of dir, with no link in it
 	rest []string    // the names that are left; none if the path is dir
 
-	exposed  bool     // another user can rename dir, or a folder above it
-	private  bool     // some user cannot enter dir, or a folder above it
-	planters []uint32 // of the planted links that it followed: the owner, or for root's link that of its folder
-	links    int
+	exposed    bool     // another user can rename dir, or a folder above it
+	private    bool     // some user cannot enter dir, or a folder above it
+	belowMoved bool     // that is a folder of root's which another user can rename
+	planters   []uint32 // of the planted links that it followed: the owner, or for root's link that of its folder
+	links      int
 }
 
 // startWalk returns a walk that is yet to advance along path. It must be closed.
@@ -63,7 +70,7 @@ func (w *walk) redirect(path string) error {
 		return err
 	}
 	w.close()
-	w.dir, w.stat, w.path, w.exposed, w.private = root, stat, "/", false, false
+	w.dir, w.stat, w.path, w.exposed, w.private, w.belowMoved = root, stat, "/", false, false, false
 	return nil
 }
 
@@ -114,7 +121,9 @@ func (w *walk) enter(fd int, stat unix.Stat_t) {
 	// In a sticky folder only an owner can rename a name.
 	protected := w.stat.Uid == 0 && w.stat.Mode&unix.S_ISVTX != 0 && !shared(&stat)
 	w.exposed = w.exposed || shared(&w.stat) && !protected
-	w.private = w.private || stat.Mode&0o011 != 0o011
+	if stat.Mode&0o011 != 0o011 {
+		w.private, w.belowMoved = true, w.belowMoved || w.exposed && stat.Uid == 0 && !isMount(fd)
+	}
 	w.close()
 	w.dir, w.stat, w.path = fd, stat, filepath.Join(w.path, w.rest[0])
 	w.rest = w.rest[1:]
@@ -152,15 +161,21 @@ func (w *walk) planted(link *unix.Stat_t) bool {
 // dir. None can on a read-only mount, such as Kubernetes makes for a secret:
 // that has mode 1777, and each file in it is a link.
 func (w *walk) othersCanWrite() bool {
-	return (w.exposed || shared(&w.stat)) && !w.readOnly()
+	return (w.exposed || shared(&w.stat)) && !isReadOnly(w.dir)
 }
 
-func (w *walk) readOnly() bool {
+func isReadOnly(fd int) bool {
 	var mount unix.Statfs_t
-	return unix.Fstatfs(w.dir, &mount) == nil && mount.Flags&unix.ST_RDONLY != 0
+	return unix.Fstatfs(fd, &mount) == nil && mount.Flags&unix.ST_RDONLY != 0
 }
 
-// shared reports whether a folder is open to the writes of a user other than
+// isMount reports whether an open file or folder is a mount, which nobody can move.
+func isMount(fd int) bool {
+	var stat unix.Statx_t
+	return unix.Statx(fd, "", unix.AT_EMPTY_PATH, 0, &stat) == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
+// shared reports whether a file or folder is open to the writes of a user other than
 // root. Root's own group does not count: COPY often leaves /etc with mode 0775.
 func shared(dir *unix.Stat_t) bool {
 	return dir.Uid != 0 || dir.Mode&unix.S_IWOTH != 0 || dir.Mode&unix.S_IWGRP != 0 && dir.Gid != 0
@@ -184,4 +199,10 @@ func openAt(dir int, name string, flags int) (fd int, stat unix.Stat_t, err erro
 		return -1, stat, err
 	}
 	return fd, stat, nil
+}
+
+// openFile is openAt for reading or writing.
+func openFile(dir int, name string, flags int) (*os.File, unix.Stat_t, error) {
+	fd, stat, err := openAt(dir, name, flags)
+	return os.NewFile(uintptr(fd), name), stat, err // which is nil for -1
 }

@@ -2,6 +2,7 @@ package prepare
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -67,7 +68,7 @@ ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own
 		"home/given":  "own\n",
 		"home/public": "public\n",
 		"home/closed": errPlanted.Error(),
-		"home/hard":   errHardLink.Error(),
+		"home/hard":   errMoved.Error(),
 		"var/loop":    "too many levels of symbolic links",
 		"fifo":        "not a regular file",
 		"/dev/zero":   "not a regular file",
@@ -77,7 +78,7 @@ ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own
 		"none/x":      "no such file or directory",
 	} {
 		t.Run(path, func(t *testing.T) {
-			got, _, err := readFile(path, 100)
+			got, _, _, err := readFile(path, 100)
 			if err != nil {
 				got = []byte(err.Error())
 			}
@@ -117,6 +118,7 @@ func TestDestThatIsALink(t *testing.T) {
 func TestFolderGivenAwayIsNoLongerTrusted(t *testing.T) {
 	needRoot(t)
 	inFolder(t, layout)
+	mustStart(t, "user = 2000\n mkdir = var")
 	if _, err := start(t, "user = 2000\n mkdir = var var/run"); !errors.Is(err, errPlanted) {
 		t.Errorf("got error %v, want %v", err, errPlanted)
 	}
@@ -145,4 +147,57 @@ func TestWalksLeaveNoDescriptorOpen(t *testing.T) {
 	if before, after := all(), all(); after != before {
 		t.Errorf("%d descriptors are open, want %d", after, before)
 	}
+}
+
+func TestWhatAUserHasMovedIsNotTheirs(t *testing.T) {
+	const moved = `mkdir home; mkdir -m 700 home/keys; echo A=1 | tee home/keys/key home/key home/db > home/public
+chmod 600 home/key home/db; chown 999 home/db; chown 1000 home; mkdir home/open; mkdir -m 700 home/empty; touch home/open/x`
+	for setting, want := range map[string]error{
+		"mkdir = home/keys": errMoved, "mkdir = home/keys:0777": errMoved, "chown = home/keys": errMoved,
+		"template = home/key out": errMoved, "env-file = home/key": errMoved, "secret = A=home/key": errMoved,
+		"secret = A=home/db": errMoved, "secret = A=home/keys/key": errMoved,
+		"secret = A=home/public": nil, "mkdir = home/open home/empty home/new:0700 home/new/deep:0700": nil,
+	} {
+		t.Run(setting, func(t *testing.T) {
+			needRoot(t)
+			inFolder(t, moved)
+			if _, err := start(t, "user = 1000\n "+setting); !errors.Is(err, want) {
+				t.Errorf("got error %v, want %v", err, want)
+			}
+			expectFile(t, "home/keys", "drwx------ 0:0")
+			expectFile(t, "out", "missing")
+		})
+	}
+}
+
+func TestFreshVolumeOfRootsIsHandedOver(t *testing.T) {
+	needRoot(t)
+	inFolder(t, "mkdir data; mkdir -m 700 data/cache; touch data/cache/seed")
+	for _, user := range []string{"1000", "1000", "2000"} {
+		mustStart(t, "user = $PUID\n mkdir = data data/cache data/new", "PUID="+user)
+		expectFile(t, "data/cache", "drwx------ "+user+":"+user)
+		expectFile(t, "data/new", "drwxr-xr-x "+user+":"+user)
+	}
+}
+
+func TestUntrustedFileDecidesNoUserOrPath(t *testing.T) {
+	for how, refused := range map[string]bool{
+		"chown 1000 conf/vars": true, "chmod 666 conf/vars": true, "chown 1000 conf": true, "chgrp 7 conf/vars; chmod 664 conf/vars": true, "chmod 664 conf/vars": false,
+	} {
+		for _, setting := range []string{
+			"user = ${V:-1000}", "mkdir = $V", "user = 5\n chown = $V", "env = D=./$V\n mkdir = $D", "template = $V.in out", "template = 0.in $V", "env-file = $V.in",
+			"secret = X", "env = Y_FILE=$V.in\n secret = Y", "secret = Y=$V.in", "once = true\n creates = $V", "dir = $V", "secret = S=conf/vars\n mkdir = $S",
+		} {
+			t.Run(how+" "+setting, func(t *testing.T) {
+				needRoot(t)
+				inFolder(t, "mkdir conf; printf 'V=0\nX_FILE=0.in' > conf/vars; echo A=1 > 0.in; "+how)
+				_, err := start(t, "env-file = conf/vars\n "+setting)
+				if named := strings.Contains(fmt.Sprint(err), "comes from conf/vars, which a user other than root can write"); named != refused || !refused && err != nil {
+					t.Errorf("got error %v, want it refused: %v", err, refused)
+				}
+			})
+		}
+	}
+	inFolder(t, "echo V=1 > vars; chown 1000 vars; echo '${V}' > in")
+	mustStart(t, "env-file = vars\n user = 1000\n template = in out\n dir = $V\n env = W=$V\n env = V=2\n mkdir = $V")
 }

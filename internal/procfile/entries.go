@@ -58,7 +58,7 @@ func (b *builder) draft(at place, h header, command shellwords.Command, defaults
 	if h.glued {
 		b.note(fmt.Sprintf("%s: read %sx%s as %[2]s[x%[3]s]; if it is one name, write %[2]sx%[3]s[x1]", at.where, h.name, h.count))
 	}
-	b.drafts = append(b.drafts, d)
+	b.drafts, b.plan.Declared = append(b.drafts, d), append(b.plan.Declared, d.Entry)
 	b.byName[d.Name] = d
 }
 
@@ -68,7 +68,7 @@ func (b *builder) unknownEntry(at place, name string) {
 		return
 	}
 	written := value{source: cmp.Or(at.text, name)}
-	b.problem(at, "no entry is named %s%s", written.shown(name), phrase.Hint(name, namesOf(b.entries())))
+	b.problem(at, "no entry is named %s%s", written.shown(name), phrase.Hint(name, namesOf(b.plan.Declared)))
 }
 
 // setCounts takes each count from the header, then from -c.

@@ -8,9 +8,14 @@ import (
 // An Env is an environment: NAME=value pairs, sorted by name, each name once.
 type Env []string
 
+func nameOf(pair string) string {
+	name, _, _ := strings.Cut(pair, "=")
+	return name
+}
+
 func (env Env) find(name string) (int, bool) {
 	return slices.BinarySearchFunc(env, name, func(pair, name string) int {
-		return strings.Compare(pair[:strings.IndexByte(pair, '=')], name)
+		return strings.Compare(nameOf(pair), name)
 	})
 }
 
@@ -47,4 +52,9 @@ func (env *Env) unset(name string) {
 	if i, found := env.find(name); found {
 		*env = slices.Delete(*env, i, i+1)
 	}
+}
+
+// Without returns the variables of env that others do not have with the same value.
+func (env Env) Without(others []string) Env {
+	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return slices.Contains(others, pair) })
 }

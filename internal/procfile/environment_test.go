@@ -40,7 +40,7 @@ func environmentOf(plan *Plan, e *Entry, n int, hooks Hooks) (Env, []string, err
 func dotenv(text string) (Env, Problems) {
 	env := &Environment{Env: Env{"SET=yes"}}
 	file, problems := parseEnvFile(".env", text)
-	env.apply(file.lines)
+	env.apply(file.lines, "")
 	for _, err := range env.Errors {
 		problems = append(problems, Problem{Message: err.Error()})
 	}
@@ -104,6 +104,7 @@ func TestSecrets(t *testing.T) {
 	const content = "SECRET $A \"b\" 'c' #d\r\n${e}\n"
 	write(t, "pw", content+"\n")
 	write(t, "crlf", "SECRET\r\n")
+	write(t, "bom", "\ufeffSECRET\r\n")
 	write(t, "nul", "SECRET\x00")
 	write(t, "big", strings.Repeat("SECRET", 1<<15))
 	write(t, "x.env", "PW_FILE=pw")
@@ -118,6 +119,7 @@ func TestSecrets(t *testing.T) {
 		"named file":                        {"secret = PW\n secret = PW=${D:-.}/pw", "PW=other PW_FILE=nul", content, ""},
 		"set directly":                      {"secret = PW", "PW=direct", "direct", ""},
 		"empty is unset":                    {"secret = PW", "PW= PW_FILE=crlf", "SECRET", ""},
+		"byte order mark":                   {"secret = PW=bom", "", "SECRET", ""},
 		"with a default":                    {"secret = PW\n env = PW=${PW:-dev}", "PW_FILE=pw", content, ""},
 		"both":                              {"secret = PW", "PW=SECRET PW_FILE=pw", "", "secret PW: both $PW and $PW_FILE are set"},
 		"both by an env line":               {"secret = PW\n env = PW=x", "PW_FILE=pw", "", "both $PW and $PW_FILE"},
@@ -147,11 +149,11 @@ func TestSecrets(t *testing.T) {
 func TestSecretHooks(t *testing.T) {
 	t.Chdir(t.TempDir())
 	plan := mustLoad(t, "web: w\n secret = A=absent\n secret = B C\n secret = D=d", Loader{Environ: []string{"C=direct"}})
-	_, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{Read: func(path string, _ int) ([]byte, error) {
+	_, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{Read: func(path string, _ int) ([]byte, bool, error) {
 		if path == "absent" {
-			return nil, fs.ErrNotExist
+			return nil, false, fs.ErrNotExist
 		}
-		return []byte("read\n"), nil
+		return []byte("read\n"), false, nil
 	}})
 	expect(t, secrets, "[direct read]")
 	if !errors.Is(err, ErrSecret) {
@@ -288,4 +290,19 @@ func TestAPortSettingIsNoDifferenceBetweenLayers(t *testing.T) {
 	write(t, ".env", "PORT=3000")
 	write(t, ".env.local", "PORT=3000")
 	expect(t, mustLoad(t, "port = 8080\nweb: w", Loader{}).Env.Get("PORT"), "8080")
+}
+
+func TestPasswordOfAURL(t *testing.T) {
+	t.Chdir(t.TempDir())
+	plan := mustLoad(t, "web: w\n secret = S\n env = A=pg://u:$S@db\n env = B=pg://u:$V@db\n env = C=pg://u:${S|raw}@db", Loader{Environ: []string{"S=p%40/", "V=p%40"}})
+	env := plan.Environment(plan.Entries[0], 1, Hooks{})
+	expect(t, env.Env[:3], "[A=pg://u:p%2540%2F@db B=pg://u:p%40@db C=pg://u:p%40/@db]")
+}
+
+func TestATerminalHasNoPager(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for environ, want := range map[string]string{"A=1": "cat; ", "PAGER=less": "less; less"} {
+		plan := mustLoad(t, "a: a\n tty = true\nb: b", Loader{Environ: []string{environ}})
+		expect(t, each(plan, func(e *Entry) any { return plan.Environment(e, 1, Hooks{}).Get("PAGER") }), want)
+	}
 }

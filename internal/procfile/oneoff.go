@@ -9,27 +9,33 @@ import (
 	"tend/internal/shellwords"
 )
 
-// OneOff returns the plan of tend run. Its last entry is the command, set up as
-// the entry named as is, or else by the file's defaults. The others are what
-// that names in after, and what they name. An argv of one word that names an
-// entry stands for that entry's command.
-func (p *Plan) OneOff(as string, argv []string) (*Plan, error) {
-	if len(argv) == 0 || argv[0] == "" {
-		return nil, errors.New("the command is missing")
+// A Run is what tend run asks for.
+type Run struct {
+	As      string   // the entry to set the command up as; if empty, the file's defaults
+	Argv    []string // one word that names an entry stands for that entry's command
+	After   []string // the entries to start first; or "none", to wait for nothing at all
+	Changes Env      // the variables that the caller has set differently from the running container
+}
+
+// OneOff returns the plan of tend run. Its last entry is the command, and the
+// others are those of run.After. leftOut are the entries that any of them is
+// after, and that will not be started.
+func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
+	if len(run.Argv) == 0 || run.Argv[0] == "" {
+		return nil, nil, errors.New("the command is missing")
 	}
 	var named *Entry
-	if len(argv) == 1 {
-		named = p.find(argv[0])
+	if len(run.Argv) == 1 {
+		named, _ = p.find(run.Argv[0])
 	}
-	model, err := named, error(nil)
-	if as != "" {
-		if model = p.find(as); model == nil {
-			return nil, fmt.Errorf("no entry is named %q%s", as, phrase.Hint(as, namesOf(p.Entries)))
-		}
+	model := named
+	if run.As != "" {
+		model, err = p.find(run.As)
 	} else if model == nil {
-		if model, err = p.defaultEntry(); err != nil {
-			return nil, err
-		}
+		model, err = p.defaultEntry()
+	}
+	if err != nil {
+		return nil, nil, err
 	}
 
 	e := newEntry(model.Name, model.StopTimeout)
@@ -37,7 +43,7 @@ func (p *Plan) OneOff(as string, argv []string) (*Plan, error) {
 	e.Umask, e.Port, e.needsPort = model.Umask, model.Port, model.PortOf(1) != 0
 	e.After, e.AfterProbes, e.afterRelease, e.ReadyTimeout = model.After, model.AfterProbes, model.afterRelease, model.ReadyTimeout
 	e.Kind, e.Critical, e.Restart, e.LogFormat, e.Foreground = Once, true, Never, Inherit, true
-	e.Command = Command{Command: shellwords.Exact(argv)}
+	e.Command = Command{Command: shellwords.Exact(run.Argv)}
 	if named != nil {
 		e.Command, e.Timeout = named.Command, named.Timeout
 		e.StopSignal, e.StopSignalSet, e.SignalTarget = named.StopSignal, named.StopSignalSet, named.SignalTarget
@@ -45,16 +51,63 @@ func (p *Plan) OneOff(as string, argv []string) (*Plan, error) {
 	if named != model { // this command is not the one that writes them
 		e.optionalEnvFiles = nil
 	}
+	if slices.Equal(run.After, []string{"none"}) {
+		run.After, e.After, e.AfterProbes, e.afterRelease = nil, nil, nil, false
+	}
+	for _, name := range run.After {
+		if _, err := p.find(name); err != nil {
+			return nil, nil, err
+		} else if name == e.Name {
+			return nil, nil, fmt.Errorf("the command takes the place of %s, and so cannot be after it", name)
+		}
+	}
 	plan := *p
-	plan.Entries, plan.Logger = p.withPrerequisites(e), nil
-	return &plan, nil
+	plan.Base, plan.Logger = p, nil
+	plan.change(run.Changes)
+	return &plan, plan.startOnly(run.After, e), nil
 }
 
-func (p *Plan) find(name string) *Entry {
-	if i := slices.IndexFunc(p.Entries, func(e *Entry) bool { return e.Name == name }); i >= 0 {
-		return p.Entries[i]
+func (p *Plan) find(name string) (*Entry, error) {
+	names := namesOf(p.Entries)
+	if i := slices.Index(names, name); i >= 0 {
+		return p.Entries[i], nil
 	}
-	return nil
+	return nil, fmt.Errorf("no entry is named %q%s", name, phrase.Hint(name, names))
+}
+
+// change makes the caller's variables win, also in what the .env files make of them.
+// It leaves out those that only say who and where the caller is.
+func (p *Plan) change(changes Env) {
+	for _, pair := range changes {
+		name := nameOf(pair)
+		_, had := p.own.Lookup(name)
+		if (had || !isLoginVariable(name)) && !slices.Contains([]string{"PWD", "PS", "TEND_ENTRY", "TEND_INSTANCE"}, name) {
+			p.changes.Set(pair)
+		}
+	}
+	env := Environment{fixed: slices.Clone(p.own)}
+	env.fixed.Set(p.changes...)
+	env.Set(env.fixed...)
+	env.apply(p.dotenv, "")
+	p.Env = slices.Clone(p.Env)
+	p.Env.Set(env.Without(p.own)...)
+}
+
+// startOnly leaves in the plan copies of the named entries, each after the one
+// before, and then last. It returns the others that any of these is after.
+func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
+	entries := slices.DeleteFunc(p.InOrder(), func(e *Entry) bool { return !slices.Contains(names, e.Name) })
+	p.Entries = nil
+	for _, e := range append(entries, last) {
+		e = new(*e)
+		if e.afterRelease {
+			e.After = e.After[:len(e.After)-1]
+		}
+		leftOut = append(leftOut, e.After...)
+		e.After, e.Count = namesOf(p.Entries), max(e.Count, 1)
+		p.Entries = append(p.Entries, e)
+	}
+	return slices.DeleteFunc(unique(leftOut), func(name string) bool { return slices.Contains(names, name) })
 }
 
 // shapesOneOff reports whether a default matters to a command of tend run.
@@ -71,7 +124,7 @@ func (p *Plan) defaultEntry() (*Entry, error) {
 	b := (&Loader{}).newBuilder(p)
 	d := &draft{Entry: new(p.defaults.early), defaults: b.newDefaults(p.defaults, nil)}
 	d.Name, d.Where, d.Kind = "run", "the command line", Once
-	for p.find(d.Name) != nil {
+	for slices.Contains(namesOf(p.Entries), d.Name) {
 		d.Name += "_"
 	}
 	b.inherit(d, b.lookupFor(d))
@@ -79,30 +132,4 @@ func (p *Plan) defaultEntry() (*Entry, error) {
 		return nil, b.problems
 	}
 	return d.Entry, nil
-}
-
-// withPrerequisites returns copies of the entries that last names in after,
-// directly or through others, and then last.
-func (p *Plan) withPrerequisites(last *Entry) []*Entry {
-	var entries []*Entry
-	for _, e := range p.Entries {
-		if e.Name != last.Name {
-			entries = append(entries, new(*e))
-		}
-	}
-	entries = append(entries, last)
-	for _, e := range entries {
-		if e.afterRelease {
-			e.After = e.After[:len(e.After)-1]
-		}
-	}
-	needed := setOf(closure(entries, []string{last.Name}, nil))
-	entries = slices.DeleteFunc(entries, func(e *Entry) bool { return !needed[e.Name] })
-	for _, e := range entries {
-		e.After = slices.DeleteFunc(slices.Clone(e.After), func(name string) bool { return !needed[name] })
-		if e.afterRelease = e.afterRelease && needed["release"]; e.afterRelease {
-			e.After = append(e.After, "release")
-		}
-	}
-	return entries
 }

@@ -28,19 +28,21 @@ run: x
 `
 	plan := mustLoad(t, text, Loader{})
 	before := each(plan, func(e *Entry) any { return *e })
-	for name, c := range map[string]struct{ as, argv, entries, command string }{
-		"the file's defaults": {"", "rake db:migrate", "db[]; run_[db]", "rake db:migrate as app with file , limited false"},
-		"as an entry":         {"web", "sh", "db[]; cache[db]; web[cache]", "sh as www with web 5000, limited false"},
-		"an entry's command":  {"", "seed", "db[]; release[db]; cache[db release]; seed[release cache]", "s && t as app with file , limited true"},
-		"release":             {"", "release", "db[]; release[db]", "r as app with file , limited true"},
-		"a name and more":     {"", "web -v", "db[]; run_[db]", "web -v as app with file , limited false"},
+	for name, c := range map[string]struct{ as, argv, after, entries, command string }{
+		"the file's defaults": {"", "rake db:migrate", "", "run_[] less [db]", "rake db:migrate as app with file , limited false"},
+		"as an entry":         {"web", "sh", "", "web[] less [cache]", "sh as www with web 5000, limited false"},
+		"only what is named":  {"web", "sh", "cache", "cache[]; web[cache] less [db]", "sh as www with web 5000, limited false"},
+		"none":                {"web", "sh", "none", "web[] less []", "sh as www with web 5000, limited false"},
+		"an entry's command":  {"", "seed", "cache release db", "db[]; release[db]; cache[db release]; seed[db release cache] less []", "s && t as app with file , limited true"},
+		"release":             {"", "release", "", "release[] less [db]", "r as app with file , limited true"},
+		"a name and more":     {"", "web -v", "db", "db[]; run_[db] less []", "web -v as app with file , limited false"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			oneOff, err := plan.OneOff(c.as, strings.Fields(c.argv))
+			oneOff, leftOut, err := plan.OneOff(Run{As: c.as, Argv: strings.Fields(c.argv), After: strings.Fields(c.after)})
 			if err != nil {
 				t.Fatal(err)
 			}
-			expect(t, each(oneOff, func(e *Entry) any { return fmt.Sprint(e.Name, e.After) }), c.entries)
+			expect(t, fmt.Sprint(each(oneOff, func(e *Entry) any { return fmt.Sprint(e.Name, e.After) }), " less ", leftOut), c.entries)
 			e := oneOff.Entries[len(oneOff.Entries)-1]
 			env := oneOff.Environment(e, 1, Hooks{})
 			expect(t, fmt.Sprintf("%s as %s with %s %s, limited %v", e.Command.Source, e.User, env.Get("WHO"), env.Get("PORT"), e.Timeout != Forever), c.command)
@@ -48,8 +50,13 @@ run: x
 		})
 	}
 	expect(t, each(plan, func(e *Entry) any { return *e }), before)
-	_, err := plan.OneOff("wbe", []string{"sh"})
-	expectError(t, err, `did you mean "web"?`)
+	for want, run := range map[string]Run{
+		`did you mean "web"?`: {As: "wbe"}, `did you mean "db"?`: {After: []string{"bd"}}, "cannot be after it": {As: "web", After: []string{"web"}},
+	} {
+		run.Argv = []string{"sh"}
+		_, _, err := plan.OneOff(run)
+		expectError(t, err, want)
+	}
 }
 
 func TestOneOffAmongSeveralFiles(t *testing.T) {
@@ -57,12 +64,12 @@ func TestOneOffAmongSeveralFiles(t *testing.T) {
 	write(t, "d/0", "user = all")
 	write(t, "d/1", "restart = never\na: a")
 	write(t, "d/2", "b: b")
-	oneOff, err := mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff("", []string{"sh"})
+	oneOff, _, err := mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff(Run{Argv: []string{"sh"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	expect(t, oneOff.Entries[0].User, "all")
 	write(t, "d/2", "user = other\nb: b")
-	_, err = mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff("", []string{"sh"})
+	_, _, err = mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff(Run{Argv: []string{"sh"}})
 	expectError(t, err, "--as ENTRY")
 }

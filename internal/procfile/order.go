@@ -5,13 +5,6 @@ import (
 	"strings"
 )
 
-func (b *builder) entries() (entries []*Entry) {
-	for _, d := range b.drafts {
-		entries = append(entries, d.Entry)
-	}
-	return entries
-}
-
 func namesOf(entries []*Entry) (names []string) {
 	for _, e := range entries {
 		names = append(names, e.Name)
@@ -23,7 +16,7 @@ func namesOf(entries []*Entry) (names []string) {
 // own, unless that default waits for the entry. It checks that every after
 // names an entry, and that none is circular.
 func (b *builder) checkAfter() {
-	entries := b.entries()
+	entries := b.plan.Declared
 	awaited := map[string]map[string]bool{} // what each default waits for, by its afterKey
 	for _, d := range b.drafts {
 		names := d.After
@@ -62,7 +55,7 @@ func (b *builder) excuseEnvFiles() {
 			writers = append(writers, d.Name)
 		}
 	}
-	for _, e := range closure(b.entries(), writers, nil) {
+	for _, e := range closure(b.plan.Declared, writers, nil) {
 		e.optionalEnvFiles = b.byName[e.Name].defaults.early.envFiles
 	}
 }
@@ -75,7 +68,7 @@ func (b *builder) selectEntries() {
 			b.unknownEntry(b.newPlace("", ""), name)
 		}
 	}
-	selected := setOf(closure(b.entries(), b.Names, nil))
+	selected := setOf(closure(b.plan.Declared, b.Names, nil))
 	instances := 0
 	for _, d := range b.drafts {
 		if len(b.Names) > 0 && !selected[d.Name] {

@@ -69,7 +69,11 @@ func (v *value) exitCodes(into map[string]int) {
 
 // jobActions returns earlier, which it leaves as it is, with these pairs on top.
 func (v *value) jobActions(earlier map[string]beanstalk.Action, names map[string]int) map[string]beanstalk.Action {
-	into := maps.Clone(earlier)
+	into := map[string]beanstalk.Action{}
+	if v.clears() {
+		return into
+	}
+	maps.Copy(into, earlier)
 	v.pairs("2:release", func(word, action string) string {
 		end := strings.ToLower(word)
 		if code, ok := names[end]; ok {

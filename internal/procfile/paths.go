@@ -2,22 +2,28 @@ package procfile
 
 import (
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+
+	"tend/internal/shellwords"
 )
 
-// folders reads the PATH[:MODE] words of mkdir.
-func (v *value) folders() (folders []Folder) {
-	words := v.words(",")
+// addFolders reads the paths of mkdir or chown.
+func (v *value) addFolders(action FolderAction) {
+	e, words := v.entry, v.words(",")
+	if v.clears() {
+		e.Folders = slices.DeleteFunc(slices.Clone(e.Folders), func(f Folder) bool { return f.Action == action })
+		return
+	}
 	if len(words) == 0 {
 		v.fail("name at least one folder")
 	}
 	for _, word := range words {
-		path, mode, hasMode := word.Cut(":")
-		folder := Folder{Path: path, Mode: 0o755}
-		if hasMode {
-			folder.Mode = v.fileMode(mode.String())
+		if _, _, found := word.Cut(":"); found && action == Chown {
+			v.fail("name only folders; they are given to the entry's user")
 		}
+		path, mode := v.pathAndMode(word)
 		if text := path.String(); text == "" {
 			v.fail("a path is missing; write PATH or PATH:0700")
 		} else if text[0] == '-' || text[0] == '~' || strings.ContainsAny(text, "*{") {
@@ -25,17 +31,18 @@ func (v *value) folders() (folders []Folder) {
 		} else if len(text) >= 3 && strings.Trim(text, "01234567") == "" {
 			v.fail("write a mode as PATH:%s, or ./%[1]s for a folder of that name", text)
 		}
-		folders = append(folders, folder)
+		e.Folders = extend(v, e.Folders, Folder{Action: action, Path: path, Mode: mode})
 	}
-	return folders
 }
 
-func (v *value) fileMode(text string) uint32 {
-	bits, err := strconv.ParseUint(text, 8, 12)
-	if err != nil || len(text) < 3 {
+// pathAndMode reads PATH or PATH:MODE.
+func (v *value) pathAndMode(word shellwords.Value) (shellwords.Value, Mode) {
+	path, mode, written := word.Cut(":")
+	bits, err := strconv.ParseUint(mode.String(), 8, 12)
+	if written && (err != nil || len(mode.String()) < 3) {
 		v.fail("what follows a colon is an octal mode, as in /data:0700")
 	}
-	return uint32(bits)
+	return path, Mode{uint32(bits), written}
 }
 
 func (v *value) umask() *int {
@@ -49,14 +56,18 @@ func (v *value) umask() *int {
 	return new(int(bits))
 }
 
-func (v *value) template() Template {
+func (v *value) template() (t Template) {
 	words := v.words(",")
-	if len(words) != 2 || words[0].String() == "" || words[1].String() == "" {
-		v.fail("write SOURCE DEST, with quotes around a path that holds a blank or a comma")
-		return Template{}
+	if len(words) == 2 {
+		t.Source = words[0]
+		t.Dest, t.Mode = v.pathAndMode(words[1])
 	}
-	if source := words[0].String(); !words[0].HasVariables() && filepath.Clean(source) == filepath.Clean(words[1].String()) {
+	switch source, dest := t.Source.String(), t.Dest.String(); {
+	case v.clears():
+	case source == "" || dest == "":
+		v.fail("write SOURCE DEST or SOURCE DEST:0640, with quotes around a path that holds a blank or a comma")
+	case !t.Source.HasVariables() && filepath.Clean(source) == filepath.Clean(dest):
 		v.fail("DEST is SOURCE, which the first start would overwrite; give it another name")
 	}
-	return Template{words[0], words[1]}
+	return t
 }

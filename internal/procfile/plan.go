@@ -29,6 +29,9 @@ type Plan struct {
 	Notes    []string // what was read in a way that its author may not expect
 	Env      Env      // the .env files under tend's own environment
 
+	Declared []*Entry // all in the files, also those that are not to run
+	Base     *Plan    // for the plan of tend run, the one that it was made from
+
 	Name          string
 	Socket        string // a path, "none", or empty for the abstract socket alone
 	Logger        *Entry
@@ -43,6 +46,9 @@ type Plan struct {
 	Syslog        bool // serve /dev/log
 
 	exitCodes map[string]int
+	own       Env              // tend's own environment
+	dotenv    []variable       // the lines of the .env files
+	changes   Env              // what the caller of tend run has set, which nothing replaces
 	uses      map[string][]use // as an Environment has them, for the .env files
 	defaults  *defaults        // of a one-off command; nil if the files disagree
 }
@@ -64,6 +70,7 @@ type Entry struct {
 	Creates   *shellwords.Value // while this path exists, a once entry counts as done
 	Port      int               // of the first instance; 0 if tend has no say in it
 	Listen    *Address
+	ListenAs  shellwords.Value // as written
 	LogFormat LogFormat
 	TTY       bool // never together with Inherit
 	Folders   []Folder
@@ -140,16 +147,34 @@ func (c *Command) Arguments(lookup shellwords.Lookup) (argv, assigned []string, 
 	return c.Expand(lookup)
 }
 
-// A Folder is one path of a mkdir setting.
+// A Folder is one path of a mkdir or chown setting.
 type Folder struct {
-	Path shellwords.Value
-	Mode uint32 // of a new one, as chmod takes it
+	Action FolderAction
+	Path   shellwords.Value
+	Mode   Mode
 	// Borrowed says that the entry is root's, and leaves the folder to another's user.
 	Borrowed bool
 }
 
+// A FolderAction is the key of the setting that names a folder.
+type FolderAction string
+
+const (
+	Mkdir FolderAction = "mkdir"
+	Chown FolderAction = "chown"
+)
+
+// A Mode is what may follow a path and a colon.
+type Mode struct {
+	Bits    uint32 // as chmod takes them
+	Written bool
+}
+
 // A Template is a file to fill in at each start, and where the result goes.
-type Template struct{ Source, Dest shellwords.Value }
+type Template struct {
+	Source, Dest shellwords.Value
+	Mode         Mode
+}
 
 // A Kind says what starts an entry's runs and what follows their end.
 type Kind string

@@ -27,7 +27,7 @@ var (
 // Settings declares every setting, once. The defaults are in newEntry and Load.
 var Settings = []Setting{
 	{Key: "env", Arg: "NAME=value", Help: "set a variable; repeats", fits: anyKind, repeats: true, early: true,
-		set: func(v *value) { v.check(v.entry.env.add(v.variable(), v.plan.Env)) }},
+		set: func(v *value) { v.addVariable() }},
 	{Key: "env-file", Arg: "PATH", Help: "read variables at each start; repeats", fits: anyKind, repeats: true, early: true,
 		set: func(v *value) { v.entry.envFiles = extend(v, v.entry.envFiles, v.deferred()) }},
 	{Key: "secret", Arg: "NAME[=PATH]", Help: "read a variable from PATH or $NAME_FILE, and mask it; repeats", fits: anyKind, repeats: true, early: true,
@@ -43,15 +43,21 @@ var Settings = []Setting{
 	{Key: "umask", Arg: "MASK", Help: "permissions that its new files do not get, such as 027", fits: anyKind,
 		set: func(v *value) { v.entry.Umask = v.umask() }},
 	{Key: "mkdir", Arg: "PATH[:MODE]…", Help: "make folders for its user at each start; repeats", fits: anyKind, repeats: true,
-		set: func(v *value) { v.entry.Folders = extend(v, v.entry.Folders, v.folders()...) }},
-	{Key: "template", Arg: "SOURCE DEST", Help: "fill in a file's ${VARIABLES} at each start; repeats", fits: anyKind, repeats: true,
+		set: func(v *value) { v.addFolders(Mkdir) }},
+	{Key: "chown", Arg: "PATH…", Help: "give folders and all in them to its user, before its first start; repeats", fits: anyKind, repeats: true,
+		set: func(v *value) { v.addFolders(Chown) }},
+	{Key: "template", Arg: "SOURCE DEST[:MODE]", Help: "fill in a file's ${VARIABLES} at each start; repeats", fits: anyKind, repeats: true,
 		set: func(v *value) { v.entry.Templates = extend(v, v.entry.Templates, v.template()) }},
 	{Key: "once", Help: "run to the end; a failure stops everything", fits: []Kind{Daemon, Once},
 		set: func(v *value) { v.boolean() }}, // see kindOf
 	{Key: "creates", Arg: "PATH", Help: "skip it while PATH exists, which it does after a success", fits: []Kind{Once},
 		set: func(v *value) { v.entry.Creates = v.deferred() }},
 	{Key: "after", Arg: "NAME|PROBE…", Help: "entries and outside services that must be ready first", fits: anyKind,
-		set: func(v *value) { v.entry.After, v.entry.AfterProbes = v.prerequisites() }},
+		set: func(v *value) {
+			if v.entry.After, v.entry.AfterProbes = v.prerequisites(); v.clears() {
+				v.entry.After = nil
+			}
+		}},
 	{Key: "critical", Help: "when it ends for good, stop everything", fits: []Kind{Daemon, Once},
 		set: func(v *value) { v.entry.Critical = v.boolean() }},
 	{Key: "restart", Arg: "always|on-failure|never", Help: "when to start it again (always)", fits: daemons,
@@ -63,7 +69,7 @@ var Settings = []Setting{
 	{Key: "max-restarts", Arg: "N", Help: "give up after N restarts in a row, so N+1 runs", fits: daemons,
 		set: func(v *value) { v.entry.MaxRestarts = v.limit(0) }},
 	{Key: "listen", Arg: "ADDRESS", Help: "hold a socket and pass it to every instance", fits: daemons,
-		set: func(v *value) { v.entry.Listen = v.listenAddress() }},
+		set: func(v *value) { v.entry.Listen, v.entry.ListenAs = v.listenAddress(), v.parse(v.source) }},
 	{Key: "ready", Arg: "PROBE", Help: "when it counts as started", fits: daemons,
 		set: func(v *value) { v.entry.Ready = v.probe() }},
 	{Key: "ready-timeout", Arg: "DURATION", Help: "longest wait to be ready, or for a probe in after", fits: anyKind,

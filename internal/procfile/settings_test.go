@@ -1,6 +1,7 @@
 package procfile
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"runtime"
@@ -26,7 +27,7 @@ func TestSettingsOfAnEntry(t *testing.T) {
 	folders := func(e *Entry) any {
 		var list []string
 		for _, f := range e.Folders {
-			list = append(list, fmt.Sprintf("%s %o", expand(f.Path), f.Mode))
+			list = append(list, fmt.Sprintf("%s %o", expand(f.Path), cmp.Or(f.Mode.Bits, 0o755)))
 		}
 		return strings.Join(list, ", ")
 	}
@@ -168,4 +169,20 @@ func TestFoldersThatMayNotClashAreAccepted(t *testing.T) {
 	t.Chdir(t.TempDir())
 	mustLoad(t, "mkdir = $HOME/.cache\na: a\n user = postgres\nb: b\n user = postfix", Loader{Environ: []string{"HOME=/root"}})
 	mustLoad(t, "mkdir = /data\na: a\n user = www-data\nb: b\n user = 33\nc: c\n user = 33:4", Loader{})
+}
+
+func TestNoneClearsWhatAnEntryInherits(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const defaults = "env = A=1\nenv-file = e\nsecret = S\nmkdir = /m\nchown = /c\ntemplate = in out\nafter = db file:/f\non-exit = 1:delete\ndb: d\njob: j\n tube = t\n"
+	describe := func(settings string) string {
+		e := mustLoad(t, defaults+settings, Loader{}).Entries[1]
+		return fmt.Sprint(len(e.env.all()), len(e.envFiles), len(e.secrets), len(e.Folders), len(e.Templates), len(e.After)+len(e.AfterProbes), len(e.OnExit))
+	}
+	for settings, want := range map[string]string{
+		"": "1 1 1 2 1 2 1", " env = none": "0 1 1 2 1 2 1", " env-file = None # why": "1 0 1 2 1 2 1", " secret = none": "1 1 0 2 1 2 1",
+		" mkdir = none": "1 1 1 1 1 2 1", " chown = none": "1 1 1 1 1 2 1", " template = none": "1 1 1 2 0 2 1", " after = none": "1 1 1 2 1 0 1",
+		" on-exit = none": "1 1 1 2 1 2 0", " env = none\n env = B=2\n secret = none\n secret = A B": "1 1 2 2 1 2 1", " mkdir = ./none": "1 1 1 3 1 2 1",
+	} {
+		t.Run(settings, func(t *testing.T) { expect(t, describe(settings), want) })
+	}
 }

@@ -55,7 +55,7 @@ func (b *builder) shareFolders() {
 			for _, f := range d.Folders {
 				path := b.pathOf(d, f.Path)
 				if first, ok := claims[path]; ok && usersDiffer(first.user, user) {
-					b.problem(d.place, "%s %s: %s and %s have different users, and each start would take it from the other; list it under one of them", "mkdir", f.Path, first.entry, d.Name)
+					b.problem(d.place, "%s %s: %s and %s have different users, and each start would take it from the other; list it under one of them", f.Action, f.Path, first.entry, d.Name)
 				} else if path != "" {
 					claims[path] = claim{d.Name, user}
 				}
@@ -84,7 +84,7 @@ func (b *builder) checkCreates() {
 			made[b.pathOf(d, t.Dest)] = true
 		}
 		for _, f := range d.Folders {
-			for path := b.pathOf(d, f.Path); path != "" && !made[path]; path = filepath.Dir(path) {
+			for path := b.pathOf(d, f.Path); f.Action == Mkdir && path != "" && !made[path]; path = filepath.Dir(path) {
 				made[path] = true
 			}
 		}

@@ -104,8 +104,17 @@ func (v *value) words(separators string) (words []shellwords.Value) {
 // maxItems bounds each list that an entry adds to its defaults, but for env.
 const maxItems = 256
 
+// clears reports whether a list is the word none, which removes what it would add to.
+func (v *value) clears() bool {
+	word, _, _ := strings.Cut(v.source, " #")
+	return strings.EqualFold(strings.TrimSpace(word), "none")
+}
+
 // extend returns list, which other entries may share, with more added.
 func extend[T any](v *value, list []T, more ...T) []T {
+	if v.clears() {
+		return nil
+	}
 	if len(list)+len(more) > maxItems {
 		v.fail("over the limit of %d for one entry", maxItems)
 		return list
@@ -210,7 +219,11 @@ func (v *value) socket() string {
 	return address.Addr
 }
 
-func (v *value) variable() variable {
+func (v *value) addVariable() {
+	if v.clears() {
+		*v.entry.env = variables{} // which is the layer of this entry, or of these defaults
+		return
+	}
 	name, text, ok := strings.Cut(v.source, "=")
 	name = strings.TrimSpace(name)
 	if !ok || !isName(name) {
@@ -222,7 +235,7 @@ func (v *value) variable() variable {
 			v.fail("this may be one variable or several; give each its own line, or quote the value")
 		}
 	}
-	return variable{name: name, value: parsed}
+	v.check(v.entry.env.add(variable{name: name, value: parsed}, v.plan.Env))
 }
 
 func (v *value) signal(word string) syscall.Signal {

@@ -63,8 +63,8 @@ func (v variable) prefix() string {
 }
 
 // expand returns what the variable is to be set to.
-func (v variable) expand(lookup shellwords.Lookup, used *budget) (string, error) {
-	text, err := v.value.Expand(lookup)
+func (v variable) expand(lookup shellwords.Lookup, secrets []string, used *budget) (string, error) {
+	text, err := v.value.ExpandWith(lookup, secrets)
 	if err != nil {
 		return "", err
 	}
@@ -148,7 +148,7 @@ func (vs *variables) over(base shellwords.Lookup) shellwords.Lookup {
 			}
 			i := vs.indexes[name][earlier-1]
 			if _, done := values[i]; !done && int(used) <= maxEnvSize() {
-				text, err := vs.lines[i].expand(before(i), &used)
+				text, err := vs.lines[i].expand(before(i), nil, &used)
 				if err != nil {
 					text = ""
 				}

@@ -170,10 +170,11 @@ func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
 		return lookup(name)
 	}
 	for _, w := range c.assignments {
-		pair, err := w.join(seeAssigned)
-		if err = cmp.Or(err, x.grow(len(pair))); err != nil {
+		y := expansion{lookup: seeAssigned, limit: maxExpansion}
+		if err := cmp.Or(y.word(w), x.grow(y.size)); err != nil {
 			return nil, nil, err
 		}
+		pair := string(y.field)
 		name, value, _ := strings.Cut(pair, "=")
 		assigned, values[name] = append(assigned, pair), value
 	}

@@ -173,7 +173,7 @@ func (s *scanner) substitution(quoted bool) part {
 		s.checkSubstitution(s.skipCommands())
 	case s.accept("${"):
 		s.enclosed("${", "}", func() {
-			if !s.parameter(&p) {
+			if !s.parameter(&p, false) {
 				s.needsShell("this form of ${…}")
 				s.checkParameter(p)
 			}
@@ -200,9 +200,10 @@ func (s *scanner) substitution(quoted bool) part {
 }
 
 // parameter reads the name and operator that follow ${, and reports whether
-// they are a form that this package expands.
-func (s *scanner) parameter(p *part) bool {
+// they are a form that this package expands. A command has no |raw, as sh has none.
+func (s *scanner) parameter(p *part, mayBeRaw bool) bool {
 	p.name = s.take(nameLength(s.rest))
+	p.raw = mayBeRaw && s.accept("|raw")
 	p.colon = s.accept(":")
 	if startsWithAny(s.rest, "-+?") {
 		p.op = s.take(1)[0]

@@ -98,31 +98,6 @@ func TestBashisms(t *testing.T) {
 	}
 }
 
-func TestFill(t *testing.T) {
-	for text, want := range map[string]string{
-		"listen ${A};\r\n": "listen one;\r\n", `$host $A $$ \${A} $(a) "${SYNTAX}"`: `$host $A $$ \one $(a) "a;b "c" $A \"`, "$${A} $": "${A} $",
-		"${NONE:-a $b 'c'}${EMPTY:-${A}}${EMPTY}": "a $b 'c'one", "${A:+on}${NONE:+off}${A:-${NONE}}": "onone", "\xff\x00": "\xff\x00",
-		`${A:-{}},${NONE:-{"a":{"b":${A}}}}`: `one,{"a":{"b":one}}`,
-	} {
-		t.Run(want, func(t *testing.T) {
-			if got, err := Fill(text, lookup); got != want || err != nil {
-				t.Errorf("got %q (%v), want %q", got, err, want)
-			}
-		})
-	}
-	for want, text := range map[string]string{
-		"line 3: $NONE is not set;": "a\n${LINES}\nb ${NONE}", "line 1: $EMPTY is not set: give it": "${EMPTY:?give it}", "line 2: ${ does not start": "\n${a.b}",
-		"line 1: ${ is never closed": "port ${A:-80\nserver {\n}\n}",
-		"line 2: ${ is never closed": "\n${A:-x\n\n", "more than 4 MiB": strings.Repeat("${SPACED}", MaxFilled/10), "too deeply": strings.Repeat("${A:-", 1000),
-	} {
-		t.Run(want, func(t *testing.T) {
-			if _, err := Fill(text, lookup); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want %q", err, want)
-			}
-		})
-	}
-}
-
 func TestBadCommands(t *testing.T) {
 	for line, want := range map[string]string{
 		"": "missing", "# x": "missing", "[]": "missing", "a 'b": "' is never closed", `a "b`: `" is never closed`,

@@ -1,74 +1,140 @@
 package shellwords
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	"tend/internal/phrase"
 )
 
 // MaxFilled is the most that Fill returns.
 const MaxFilled = 4 << 20
 
-// A LineError is an error at one line of a template.
-type LineError struct {
-	Line int
-	Err  error
+// A Template is one filling in of a file's variables.
+type Template struct {
+	Lookup  Lookup
+	Secrets []string
+	Format  string // the destination's extension, such as ".json"
+
+	// Fill sets these.
+	HasSecret bool
+	Bare      []string // what was filled in though it had no braces
+	Left      []string // what may have been meant as a variable, and is still text
+
+	scanner
+	braced map[string]bool // the names that follow a ${
 }
 
-func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
-
-// Fill returns a template with ${V}, ${V:-x}, ${V:+x} and ${V:?x} filled in.
-// $${ gives ${, and all else is text, a bare $V too. A variable that is unset
-// and has no default is an error. Every error is a *LineError.
-func Fill(text string, lookup Lookup) (string, error) {
-	s := scanner{rest: text}
-	x := expansion{lookup: lookup, limit: MaxFilled}
-	for s.rest != "" {
-		done := len(text) - len(s.rest)
-		p := s.templatePart("")
-		err := s.err
-		if err == nil {
-			err = x.part(p)
-		}
-		if err == nil && x.unset != "" {
-			err = fmt.Errorf("$%s is %w; set it, or write ${%[1]s:-default}, or $${%[1]s} to keep it as text", x.unset, ErrUnset)
+// Fill returns text with its variables filled in, each encoded for its place.
+// One that is unset and has no default is an error. Every error starts with the
+// number of its line.
+func (t *Template) Fill(text string) (string, error) {
+	t.braced = map[string]bool{}
+	for _, rest := range strings.Split(text, "${")[1:] {
+		t.braced[rest[:nameLength(rest)]] = true
+	}
+	var out strings.Builder
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		filled, err := t.fillLine(line)
+		if out.WriteString(filled); out.Len() > MaxFilled {
+			err = fmt.Errorf("its variables expand to more than %d MiB", MaxFilled>>20)
 		}
 		if err != nil {
-			return "", &LineError{1 + strings.Count(text[:done], "\n"), err}
+			return "", fmt.Errorf("%d: %w", number, err)
 		}
 	}
-	return string(x.field), nil
+	return out.String(), nil
 }
 
-// templatePart reads one variable, or text up to the next one or a byte of end.
-func (s *scanner) templatePart(end string) (p part) {
+// fillLine takes one line at a time, or a forgotten } would swallow the text up to the next.
+func (t *Template) fillLine(line string) (string, error) {
+	x := expansion{lookup: t.Lookup, limit: MaxFilled, hold: true}
+	for t.rest = line; t.rest != ""; {
+		p := t.part("")
+		if err := cmp.Or(t.err, x.part(p)); err != nil {
+			return "", err
+		}
+	}
+	if x.unset != "" {
+		return "", fmt.Errorf("$%s is %w; set it, or write ${%[1]s:-default}, or $${%[1]s} to keep it as text", x.unset, ErrUnset)
+	}
+	for _, v := range x.held {
+		for _, secret := range t.Secrets { // which a variable may be built from, as a database URL is
+			t.HasSecret = t.HasSecret || holdsAny(v.text, []string{secret, PercentEncode(secret)})
+		}
+	}
+	return x.encode(t.Secrets, &quoting{format: t.Format})
+}
+
+// part reads one variable, or text up to the next one or a byte of end.
+func (t *Template) part(end string) (p part) {
 	switch {
-	case s.accept("$${"):
+	case t.accept("$${"):
 		p.text = "${"
-	case s.accept("${"):
-		s.enclosed("${", "}", func() {
-			if !s.parameter(&p) {
-				s.fail(errors.New("${ does not start a variable; write $${ to keep it as text"))
+	case t.accept("${$}"):
+		p.text = "$"
+	case t.accept("$$"):
+		p.text = "$$"
+	case strings.HasPrefix(t.rest, "${"):
+		return t.bracedPart()
+	case t.rest[0] == '$':
+		p.text = t.take(1 + nameLength(t.rest[1:]))
+		if name := p.text[1:]; isUpper(name) {
+			if _, set := t.Lookup(name); set && !t.braced[name] {
+				note(&t.Bare, p.text)
+				return part{name: name}
 			}
-			p.arg = s.templateArgument()
-		})
+			note(&t.Left, p.text)
+		}
 	default:
-		p.text = s.takeUntil(end + "$")
+		p.text = t.takeUntil(end + "$")
 	}
 	return p
 }
 
-// templateArgument reads the x of ${V:-x}, in which braces pair up. It ends with
-// its line, or a forgotten } would swallow the text up to the next.
-func (s *scanner) templateArgument() (w word) {
-	for open := 0; s.rest != "" && s.rest[0] != '\n' && (s.rest[0] != '}' || open > 0); {
-		switch s.rest[0] {
+// bracedPart reads what starts with ${. That belongs to the file, as nginx's
+// ${host} does, unless its name is upper-case or set, or it has :-, :+ or :?.
+func (t *Template) bracedPart() (p part) {
+	start := t.rest
+	t.take(len("${"))
+	wellFormed := t.parameter(&p, true)
+	_, set := t.Lookup(p.name)
+	switch {
+	case wellFormed && (set || isUpper(p.name) || p.colon || p.raw):
+		t.enclosed("${", "}", func() { p.arg = t.argument() })
+	case isUpper(p.name) && !strings.HasPrefix(t.rest, "."): // as JavaScript's ${JSON.stringify(a)} has
+		t.fail(errors.New("${ does not start a variable; write $${ to keep it as text"))
+	default:
+		shown, _, _ := strings.Cut(phrase.OneLine(start[:min(len(start), 32)]), "}")
+		note(&t.Left, shown+"}")
+		t.rest = start
+		return part{text: t.take(1)}
+	}
+	return p
+}
+
+// argument reads the x of ${V:-x}, in which braces pair up.
+func (t *Template) argument() (w word) {
+	for open := 0; t.rest != "" && (t.rest[0] != '}' || open > 0); {
+		switch t.rest[0] {
 		case '{':
 			open++
 		case '}':
 			open--
 		}
-		w = append(w, s.templatePart("{}\n"))
+		w = append(w, t.part("{}"))
 	}
 	return w
+}
+
+// note adds to a list for a notice, which needs no more than a few.
+func note(list *[]string, item string) {
+	if len(*list) < 100 && !slices.Contains(*list, item) {
+		*list = append(*list, item)
+	}
 }

@@ -22,8 +22,21 @@ const (
 // Literal returns the value that is text and nothing else.
 func Literal(text string) Value { return Value{word{{text: text}}} }
 
-// Expand returns the value with its variables filled in.
-func (v Value) Expand(lookup Lookup) (string, error) { return v.w.join(lookup) }
+// Variable returns the value that is $name.
+func Variable(name string) Value { return Value{word{{name: name}}} }
+
+// Expand returns the value with its variables filled in. One that stands as the
+// password of a URL is percent-encoded, unless it is valid there as it is.
+func (v Value) Expand(lookup Lookup) (string, error) { return v.ExpandWith(lookup, nil) }
+
+// ExpandWith is Expand that always encodes a password which holds one of the secrets.
+func (v Value) ExpandWith(lookup Lookup, secrets []string) (string, error) {
+	x := expansion{lookup: lookup, limit: maxExpansion, hold: true}
+	if err := x.word(v.w); err != nil {
+		return "", err
+	}
+	return x.encode(secrets, nil)
+}
 
 // ExpandStrictly is Expand, but refuses a variable that is unset or empty and
 // has no default, which would turn $DATA/etc into /etc.
@@ -180,7 +193,7 @@ func (s *scanner) text(end string, escapes bool, dollars Dollars) (w word) {
 			p.text = "$$"
 		case s.accept("${"):
 			s.enclosed("${", "}", func() {
-				if !s.parameter(&p) {
+				if !s.parameter(&p, true) {
 					s.fail(errors.New("${ does not start a variable; put the value in single quotes to keep it as text"))
 				}
 				p.arg = s.text("}", escapes, dollars)
@@ -188,7 +201,7 @@ func (s *scanner) text(end string, escapes bool, dollars Dollars) (w word) {
 		case s.rest[0] == '$' && nameLength(s.rest[1:]) > 0:
 			text := s.take(1 + nameLength(s.rest[1:]))
 			p = part{name: text[1:], ifSet: dollars == EnvFile}
-			if p.ifSet && (text != strings.ToUpper(text) || text == strings.ToLower(text)) {
+			if p.ifSet && !isUpper(text) {
 				p = part{text: text}
 			}
 		case strings.HasPrefix(s.rest, "$(") && !(escapes && dollars == EnvFile && len(w) > 0 && isOneWord(s.rest)):

@@ -32,6 +32,7 @@ type part struct {
 	op     byte   // '-', '+' or '?' in ${name-arg} and its like
 	colon  bool   // op treats an empty variable as unset
 	arg    word
+	raw    bool // is written ${name|raw}, and never encoded
 	ifSet  bool // stays the text $name unless the variable is set
 }
 
@@ -45,6 +46,11 @@ type expansion struct {
 	size   int
 	limit  int    // on size
 	unset  string // the first variable met that was unset and had no default
+
+	// With hold set, field gets a placeholder for each value, so that it shows
+	// where the values stand and is all the author's own text.
+	hold bool
+	held []heldValue
 }
 
 func (x *expansion) word(w word) error {
@@ -74,6 +80,10 @@ func (x *expansion) part(p part) error {
 			return fmt.Errorf("$%s is %w: %s", p.name, ErrUnset, advice)
 		}
 		return fmt.Errorf("$%s is %w", p.name, ErrUnset)
+	case x.hold && value != "":
+		x.held = append(x.held, heldValue{p.name, value, p.raw, len(x.field)})
+		x.field = append(x.field, placeholder)
+		return x.grow(len(value))
 	}
 	return x.text(value, p.quoted)
 }
@@ -110,13 +120,6 @@ func (x *expansion) endField() {
 		x.fields = append(x.fields, string(x.field))
 	}
 	x.field, x.begun = x.field[:0], false
-}
-
-// join expands w to one string, with no field splitting.
-func (w word) join(lookup Lookup) (string, error) {
-	x := expansion{lookup: lookup, limit: maxExpansion}
-	err := x.word(w)
-	return string(x.field), err
 }
 
 // size returns the length of what w expands to, or more than maxExpansion.
@@ -171,3 +174,6 @@ func nameLength(s string) int {
 }
 
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+
+// isUpper reports whether a name has letters, and all of them are capitals.
+func isUpper(name string) bool { return name == strings.ToUpper(name) && name != strings.ToLower(name) }

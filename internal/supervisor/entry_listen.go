@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"tend/internal/prepare"
 	"tend/internal/procfile"
 	"tend/internal/raw"
 	"tend/internal/sock"
@@ -30,7 +31,7 @@ func openListeners(plan *procfile.Plan, held map[procfile.Address]int) (map[proc
 		if held[key] != 0 || opened[key] != 0 {
 			continue
 		}
-		fd, err := openListener(e)
+		fd, err := openListener(plan, e)
 		if err != nil {
 			closeListeners(opened)
 			return nil, err
@@ -40,9 +41,18 @@ func openListeners(plan *procfile.Plan, held map[procfile.Address]int) (map[proc
 	return opened, nil
 }
 
-func openListener(e *procfile.Entry) (fd int, err error) {
-	if fd, err = sock.Listen(*e.Listen); err != nil {
-		return 0, fmt.Errorf("%s: %s cannot listen on %s: %w", e.Where, e.Name, e.Listen.Shown, sock.Cause(err))
+func openListener(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
+	bind := func() (err error) {
+		fd, err = sock.Listen(*e.Listen)
+		return err
+	}
+	if e.Listen.Network == "unix" && e.Listen.Addr[0] != '@' {
+		err = prepare.Listen(plan, e, bind)
+	} else {
+		err = bind()
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%s: %s cannot listen on %s: %w", e.Where, e.Name, e.Listen.Shown, err)
 	}
 	return fd, nil
 }
@@ -56,16 +66,17 @@ func closeListeners(listeners map[procfile.Address]int) {
 // openFirstListeners opens those of the boot, unless a stop comes first. Each is
 // a call of its entry's, so one that is stuck holds up only that entry's starts.
 func (s *supervisor) openFirstListeners() (stopped bool, err error) {
+	plan := s.Plan
 	check := time.NewTicker(fileCheckInterval)
 	defer check.Stop()
-	for _, e := range s.Plan.Entries {
+	for _, e := range plan.Entries {
 		if e.Listen == nil || s.listeners[listenerKey(e)] != 0 {
 			continue
 		}
 		files := s.filesOf(e.Name)
 		s.listeners[listenerKey(e)] = opening
 		files.push(s, fileCall{ctx: context.Background(), work: func() event {
-			fd, failure := openListener(e)
+			fd, failure := openListener(plan, e)
 			return func() {
 				switch {
 				case failure == nil:
