@@ -25,7 +25,7 @@ func status(t *control.Remote, names []string) (*control.Report, error) {
 			leaders = append(leaders, in.PID)
 		}
 	}
-	processes, _ := proctree.List() // with no /proc, the figures stay 0
+	processes := proctree.List() // with no /proc, the figures stay 0
 	usages := proctree.Usages(processes, leaders)
 	for i, in := range r.Instances {
 		r.Instances[i].Memory, r.Instances[i].CPU = usages[in.PID].Memory, usages[in.PID].CPU.Seconds()

@@ -17,6 +17,7 @@ type fake struct {
 	*testing.T
 	procs   map[int]*fakeProcess
 	lastPID int
+	spawned int // the one child of tend's that is no orphan, if any
 	noProc  bool
 	sent    []string
 	reads   int
@@ -37,7 +38,7 @@ var marks = map[string]Mark{"own": 1, "other": 2}
 
 // newFake starts processes as start does. The first is the leader.
 func newFake(t *testing.T, processes ...string) *fake {
-	f := &fake{T: t, lastPID: 1, procs: map[int]*fakeProcess{1: {Process: Process{PID: 1, Group: 1, Name: "tend"}}}}
+	f := &fake{T: t, lastPID: 1, spawned: leader, procs: map[int]*fakeProcess{1: {Process: Process{PID: 1, Group: 1, Name: "tend"}}}}
 	for _, text := range processes {
 		f.start(text)
 	}
@@ -159,24 +160,29 @@ func (f *fake) Kill(pid int, sig syscall.Signal) error {
 func (f *fake) Process(pid int) (Process, error) {
 	f.reads++
 	if f.noProc {
-		return Process{}, ErrNoProc
+		return Process{}, unix.ENOSYS
 	} else if f.procs[pid] == nil {
 		return Process{}, unix.ESRCH
 	}
 	return f.procs[pid].Process, nil
 }
 
-func (f *fake) Children(parent Process) (children []Child) {
+func (f *fake) Children(parent Process) (children []int) {
 	for _, p := range f.sorted() {
 		if p.Parent == parent.PID {
-			children = append(children, Child{p.PID, p.Group})
+			children = append(children, p.PID)
 		}
 	}
 	return children
 }
 
-func (f *fake) Orphans(bool) []Child {
-	return slices.DeleteFunc(f.Children(Process{PID: 1}), func(child Child) bool { return child.PID == leader || f.noProc })
+func (f *fake) Orphans(bool) (orphans []Orphan) {
+	for _, pid := range f.Children(Process{PID: 1}) {
+		if pid != f.spawned && !f.noProc {
+			orphans = append(orphans, Orphan{pid, f.procs[pid].Group})
+		}
+	}
+	return orphans
 }
 
 func (f *fake) Lineage(pid int) Lineage { return f.procs[pid].Lineage }

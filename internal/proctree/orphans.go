@@ -1,8 +1,6 @@
 package proctree
 
 import (
-	"bytes"
-	"strconv"
 	"strings"
 	"time"
 
@@ -31,7 +29,7 @@ type Lineage struct {
 type Mark uint32
 
 // Marks are far above any limit that someone would set, and fit 31 bits.
-const firstMark Mark = 1 << 30
+const firstMark = 1 << 30
 
 // Spawn calls fork, which starts a child of tend's, and keeps that apart from
 // the orphans until Reaped. If marked, the child has a new mark, unless the
@@ -82,9 +80,7 @@ func readLineage(pid int) (l Lineage) {
 		l.Tag = strings.Clone(tag)
 		return err
 	})
-	limits, _ := raw.ReadFile(file(pid, "limits"), make([]byte, 2048))
-	soft, _, _ := bytes.Cut(raw.Field(limits, "Max file locks"), []byte(" "))
-	if n, err := strconv.ParseUint(string(soft), 10, 31); err == nil && Mark(n) >= firstMark {
+	if n := raw.ReadNumber(file(pid, "limits"), "Max file locks"); n/firstMark == 1 {
 		l.Mark = Mark(n)
 	}
 	return l
@@ -102,9 +98,9 @@ func (run Origin) mayHaveMade(p Process) bool {
 }
 
 // LeftBehind returns a living process that the run has put in the background,
-// if possible the one that its command names. With presume, that may be a new
+// or nil. If possible it is the one that its command names. With presume, that may be a new
 // orphan that shows nothing of its origin, as behind su or under gVisor.
-func (t *Tree) LeftBehind(run Origin, presume bool) (left Process, ok bool) {
+func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
 	tend, _ := t.sys.Process(t.sys.Self()) // with no /proc there are no orphans either
 	for _, orphan := range t.sys.Orphans(true) {
 		l := t.sys.Lineage(orphan.PID)
@@ -118,17 +114,17 @@ func (t *Tree) LeftBehind(run Origin, presume bool) (left Process, ok bool) {
 			continue
 		}
 		own := certain || run.mayHaveMade(p) && (l.Tag != "" || p.Session != tend.Session)
-		if own && (!ok || strings.Contains(run.Command, p.Name)) {
-			left, ok = p, true
+		if own && (left == nil || strings.Contains(run.Command, p.Name)) {
+			left = &p
 		}
 	}
-	return left, ok
+	return left
 }
 
 // AdoptOrphans makes members of the orphans that are proved to be the run's, by
 // their group, or by their tag and their age.
 func (t *Tree) AdoptOrphans(run Origin) {
-	t.adopt(t.sys.Orphans(true), func(orphan Child) bool {
+	t.adopt(true, func(orphan Orphan) bool {
 		if orphan.Group == t.leader {
 			return true
 		} else if t.sys.Lineage(orphan.PID).Tag != run.Tag {

@@ -26,8 +26,8 @@ func TestARunIsBlamedForItsOwn(t *testing.T) {
 			f.start(c.orphan).Age = c.age
 			f.end("d")
 			tree.LeaderEnded()
-			if left, found := tree.LeftBehind(Origin{Age: time.Second, Tag: "d.1"}, c.presume); found != c.want {
-				t.Errorf("found %v (%v), want %v", found, left, c.want)
+			if left := tree.LeftBehind(Origin{Age: time.Second, Tag: "d.1"}, c.presume); (left != nil) != c.want {
+				t.Errorf("found %v, want one: %v", left, c.want)
 			}
 		})
 	}

@@ -15,7 +15,7 @@ import (
 
 func TestParseStat(t *testing.T) {
 	const stat = "7 (a) b\n(c) Z 1 5 6 0 -1 4194368 11 12 9 9 1 2 3 4 20 0 2 0 300 999 10 0\n"
-	want := Process{PID: 7, Parent: 1, Group: 5, Session: 6, Name: "a) b (c", Started: 300, Threads: 2, Forked: true, Faults: 11, ChildFaults: 12,
+	want := Process{PID: 7, Parent: 1, Group: 5, Session: 6, Name: "a) b (c", Started: 300, Threads: 2, Forked: true,
 		Age: 2 * time.Second, CPU: 100 * time.Millisecond, Memory: 10 * int64(os.Getpagesize())}
 	if got, err := parseStat([]byte(stat), 5*time.Second); got != want || err != nil {
 		t.Errorf("got %#v, %v, want %#v", got, err, want)
@@ -39,7 +39,7 @@ func TestProcShowsAChild(t *testing.T) {
 	defer func() { listsChildren = kernelLists }()
 	for _, lists := range []bool{kernelLists(), false} {
 		listsChildren = func() bool { return lists }
-		if got, want := new(Proc).Children(Process{PID: self}), []Child{{pid, unix.Getpgrp()}}; !slices.Equal(got, want) {
+		if got, want := new(Proc).Children(Process{PID: self}), []int{pid}; !slices.Equal(got, want) {
 			t.Errorf("with children files %v: children are %v, want %v", lists, got, want)
 		}
 	}

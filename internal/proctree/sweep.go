@@ -25,19 +25,22 @@ func NewSweeper(sys System, killAt time.Time) *Sweeper {
 }
 
 // Sweep signals the orphans as is due, and reports whether there is nothing more
-// to wait for. inRun picks the children of tend's that are spared, with their
-// descendants. It is nil when no run is left.
+// to wait for. It spares those of the runs that are left.
 //
 // With no /proc the end of the orphans cannot be seen here, but wait4 shows it.
-func (s *Sweeper) Sweep(now time.Time, inRun func(Child) bool) (over bool) {
-	s.update()
-	tend, err := s.sys.Process(s.sys.Self())
-	adopted := 0
-	if err == nil {
-		adopted = s.adopt(s.sys.Children(tend), func(child Child) bool { return inRun == nil || !inRun(child) })
+func (s *Sweeper) Sweep(now time.Time, runs ...*Tree) (over bool) {
+	spared := map[int]bool{} // processes and groups
+	for _, t := range runs {
+		spared[t.leader] = spared[t.leader] || !t.groupEnded
+		for pid := range t.byPID {
+			spared[pid] = true
+		}
 	}
+	s.update()
+	adopted := s.adopt(true, func(orphan Orphan) bool { return !spared[orphan.PID] && !spared[orphan.Group] })
 	// With no /proc, PID 1 can still signal all other processes together.
-	blind := err != nil && inRun == nil && s.sys.Self() == 1
+	_, err := s.sys.Process(1)
+	blind := err != nil && len(runs) == 0 && s.sys.Self() == 1
 	switch due := !now.Before(s.KillAt); {
 	case blind && due:
 		s.kill(-1, unix.SIGKILL)

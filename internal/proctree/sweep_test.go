@@ -9,9 +9,9 @@ import (
 
 var killAt = time.Unix(100, 0)
 
-func (f *fake) sweep(s *Sweeper, sinceKill time.Duration, inRun func(Child) bool, wantOver bool, wantSent string) {
+func (f *fake) sweep(s *Sweeper, sinceKill time.Duration, runs []*Tree, wantOver bool, wantSent string) {
 	f.Helper()
-	if over := s.Sweep(killAt.Add(sinceKill), inRun); over != wantOver {
+	if over := s.Sweep(killAt.Add(sinceKill), runs...); over != wantOver {
 		f.Fatalf("over is %v, want %v", over, wantOver)
 	}
 	f.expect(wantSent)
@@ -19,15 +19,15 @@ func (f *fake) sweep(s *Sweeper, sinceKill time.Duration, inRun func(Child) bool
 
 func TestSweepSparesRuns(t *testing.T) {
 	f := newFake(t, "tend>app", "app>backend setsid", "tend>orphan setsid forked", "orphan>helper")
-	s, inRun := NewSweeper(f, killAt), New(f, leader, Rules{}).Has
-	f.sweep(s, -time.Second, inRun, false, "TERM orphan")
-	f.sweep(s, -time.Second, inRun, false, "")
+	s, runs := NewSweeper(f, killAt), []*Tree{New(f, leader, Rules{})}
+	f.sweep(s, -time.Second, runs, false, "TERM orphan")
+	f.sweep(s, -time.Second, runs, false, "")
 	f.named("orphan").Forked = false
-	f.sweep(s, -time.Second, inRun, false, "TERM orphan")
+	f.sweep(s, -time.Second, runs, false, "TERM orphan")
 	f.end("orphan")
-	f.sweep(s, -time.Second, inRun, false, "TERM helper")
+	f.sweep(s, -time.Second, runs, false, "TERM helper")
 	f.end("helper")
-	f.sweep(s, 0, inRun, true, "")
+	f.sweep(s, 0, runs, true, "")
 	if s.Killed {
 		t.Error("Killed is true, want false")
 	}
@@ -35,6 +35,7 @@ func TestSweepSparesRuns(t *testing.T) {
 
 func TestSweepIsBounded(t *testing.T) {
 	f := newFake(t, "tend>orphan setsid", "orphan>root protected")
+	f.spawned = 0
 	s := NewSweeper(f, killAt)
 	f.sweep(s, 0, nil, false, "KILL orphan")
 	f.end("orphan")
@@ -48,7 +49,7 @@ func TestSweepWithNoProc(t *testing.T) {
 	f := newFake(t, "tend>orphan setsid")
 	f.noProc = true
 	s := NewSweeper(f, killAt)
-	f.sweep(s, -time.Second, func(Child) bool { return false }, true, "")
+	f.sweep(s, -time.Second, []*Tree{New(f, leader, Rules{})}, true, "")
 	f.sweep(s, -time.Second, nil, false, "TERM orphan, CONT orphan")
 	f.sweep(s, -time.Second, nil, false, "")
 	f.sweep(s, 0, nil, false, "KILL orphan")

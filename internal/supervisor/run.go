@@ -181,10 +181,9 @@ func (r *run) adoptOrphans(s *supervisor) {
 	unasked := r.stageAtExit == active && !r.interrupted
 	if unasked && r.status == 0 && r.exitedAt.Sub(r.startedAt) < backgroundWindow {
 		// One that forks away does so at every start, so after a run that did not, nothing is presumed.
-		if left, found := r.tree.LeftBehind(origin, r.mayForkAway); found {
-			r.leftBehind = &left
-			return
-		}
+		r.leftBehind = r.tree.LeftBehind(origin, r.mayForkAway)
 	}
-	r.tree.AdoptOrphans(origin)
+	if r.leftBehind == nil {
+		r.tree.AdoptOrphans(origin)
+	}
 }

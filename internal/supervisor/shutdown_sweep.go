@@ -46,7 +46,7 @@ func (s *supervisor) sweep() (over bool) {
 	if !d.swept && !d.hurried {
 		d.orphans.KillAt = latest(killAt, s.after(proctree.OrphanTimeout))
 	}
-	over = d.orphans.Sweep(s.now, s.inRun())
+	over = d.orphans.Sweep(s.now, s.inRun()...)
 	if len(known) > 0 && slices.Equal(known, d.orphans.Names()) {
 		d.orphans.KillAt = killAt
 	}
@@ -54,19 +54,13 @@ func (s *supervisor) sweep() (over bool) {
 	return over
 }
 
-// inRun returns what picks the children of tend's that are no orphans, or nil if there are none.
-func (s *supervisor) inRun() func(proctree.Child) bool {
-	trees, groups := slices.Clone(s.shutdown.abandoned), map[int]*proctree.Tree{}
+// inRun returns the runs that are left.
+func (s *supervisor) inRun() []*proctree.Tree {
+	trees := slices.Clone(s.shutdown.abandoned)
 	for _, in := range s.instancesAndLogger() {
-		if r := in.run; r != nil {
-			trees, groups[r.pid] = append(trees, r.tree), r.tree
+		if in.run != nil {
+			trees = append(trees, in.run.tree)
 		}
 	}
-	if len(trees) == 0 {
-		return nil
-	}
-	return func(child proctree.Child) bool {
-		has := func(t *proctree.Tree) bool { return t != nil && t.Has(child) }
-		return has(groups[child.Group]) || slices.ContainsFunc(trees, has)
-	}
+	return trees
 }

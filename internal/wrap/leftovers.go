@@ -34,11 +34,11 @@ func (w *wrapper) stopLeftovers() {
 			refusal = w.tree.Kill()
 		}
 		if !w.poll(cmp.Or(w.stopAt, endedAt)) {
-			if orphans.Sweep(now, nil) {
+			if orphans.Sweep(now) {
 				break
 			}
 		} else if !draining || w.hurried || now.After(w.lateInStop()) { // until then it may need them
-			if orphans.Sweep(now, w.tree.Has) && now.Sub(orphans.KillAt) >= proctree.KillTimeout {
+			if orphans.Sweep(now, w.tree) && now.Sub(orphans.KillAt) >= proctree.KillTimeout {
 				break
 			}
 		}
