@@ -24,7 +24,8 @@ func (s *supervisor) signalled(sig syscall.Signal) {
 	case sig == unix.SIGHUP && s.Terminal != linux.NoTerminal && !s.Terminal.Works():
 		s.requestStop("the terminal is gone")
 	case action == procfile.Kill, action == procfile.Stop && sig == unix.SIGINT && again:
-		s.killEverything("got " + name)
+		s.requestStop("got " + name)
+		s.shutdown.killEverything(s, "got "+name)
 	case action == procfile.Stop:
 		s.requestStop("got " + name)
 	case action == procfile.Reload && s.foreground == nil:

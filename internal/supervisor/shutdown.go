@@ -48,7 +48,6 @@ type shutdown struct {
 	phaseAt   time.Time     // when the phase began
 	remindAt  time.Time
 	sweepAt   time.Time
-	swept     bool // in this phase
 	orphans   *proctree.Sweeper
 	abandoned []*proctree.Tree
 }
@@ -111,7 +110,7 @@ func (s *supervisor) windDown(status int, why string) {
 		d.cutShort = d.cutShort || in.isUnfinishedOnce()
 	}
 	d.timeout, d.sweepAt = timeout.Kill, s.after(timeout.Late())
-	d.orphans = proctree.NewSweeper(s.Kernel, s.now.Add(timeout.Kill))
+	d.orphans = proctree.NewSweeper(s.Kernel, s.now.Add(max(timeout.Kill, timeout.Late()+proctree.OrphanTimeout)))
 	s.shutdown = d
 	for _, t := range slices.Clone(s.tasks.tasks) {
 		if t.isChange {
@@ -126,11 +125,9 @@ func (s *supervisor) windDown(status int, why string) {
 	s.wake(d)
 }
 
-// killEverything is a stop with no time given to anything.
-func (s *supervisor) killEverything(why string) {
-	s.requestStop(why)
+// killEverything makes the stop one with no time given to anything.
+func (d *shutdown) killEverything(s *supervisor, why string) {
 	s.warn("killing everything: %s", why)
-	d := s.shutdown
 	d.hurried, d.giveUpAt, d.sweepAt, d.orphans.KillAt = true, s.now, s.now, earliest(d.orphans.KillAt, s.now)
 	for in := range s.instances {
 		s.dismiss(in, down)
@@ -158,18 +155,56 @@ func (d *shutdown) outputDeadline() time.Time { return latest(d.giveUpAt, d.phas
 func (d *shutdown) advance(s *supervisor) {
 	switch d.phase {
 	case endingEntries, sweeping:
-		s.endProcesses()
+		d.endProcesses(s)
 	case flushing, flushingLast:
 		if s.reached(d.outputDeadline()) {
-			s.enter(d.phase + 1)
+			d.enter(s, d.phase+1)
 		}
 	case endingLogger:
-		s.endLogger()
+		d.endLogger(s)
 	}
 }
 
-func (s *supervisor) enter(next phase) {
-	d := s.shutdown
+// endProcesses waits for the entries, and sweeps up the orphans.
+func (d *shutdown) endProcesses(s *supervisor) {
+	if s.totals.busy == 0 && d.phase == endingEntries {
+		d.phase, d.sweepAt = sweeping, s.now
+		if d.orphans.Names() == nil && !d.hurried { // those that it finds now get time to act on their TERM
+			d.orphans.KillAt = latest(d.orphans.KillAt, s.after(proctree.OrphanTimeout))
+		}
+		s.reap()
+	}
+	swept := s.reached(d.sweepAt) && d.sweep(s)
+	if d.phase == sweeping && (swept || s.childless) {
+		if d.orphans.Err != nil && !s.childless {
+			s.warn("cannot kill %s: %v; tend needs the capability KILL", phrase.List(d.orphans.Names()), d.orphans.Err)
+		}
+		d.enter(s, flushing)
+	} else if s.reached(d.remindAt) {
+		var busy []string
+		for in := range s.instances {
+			if in.busy() {
+				busy = append(busy, in.tag)
+			}
+		}
+		d.remind(s, append(busy, d.orphans.Names()...)...)
+	}
+}
+
+// sweep signals the orphans as is due, and reports whether none is left to wait for.
+func (d *shutdown) sweep(s *supervisor) (over bool) {
+	d.sweepAt = s.after(proctree.PollInterval)
+	runs := slices.Clone(d.abandoned)
+	for _, in := range s.instancesAndLogger() {
+		if in.run != nil {
+			runs = append(runs, in.run.tree)
+		}
+	}
+	return d.orphans.Sweep(s.now, runs...)
+}
+
+// enter begins one of the phases that see to the output.
+func (d *shutdown) enter(s *supervisor, next phase) {
 	if next == endingLogger && s.logger == nil {
 		next = over
 	}
@@ -183,7 +218,11 @@ func (s *supervisor) enter(next phase) {
 		}
 		s.background(func() event {
 			s.Output.Flush()
-			return func() { s.flushed(next) }
+			return func() {
+				if d.phase == next { // or its time has run out
+					d.enter(s, next+1)
+				}
+			}
 		})
 	case endingLogger:
 		logger := s.logger.instances[0]
@@ -197,29 +236,21 @@ func (s *supervisor) enter(next phase) {
 	s.wake(d)
 }
 
-// flushed takes the news that all queued output has been written.
-func (s *supervisor) flushed(in phase) {
-	if s.shutdown.phase == in {
-		s.enter(in + 1)
-	}
-}
-
 // endLogger waits for the logger, which has had its EOF.
-func (s *supervisor) endLogger() {
-	d, r := s.shutdown, s.logger.instances[0].run
-	switch {
+func (d *shutdown) endLogger(s *supervisor) {
+	switch r := s.logger.instances[0].run; {
 	case r == nil:
-		s.enter(flushingLast)
+		d.enter(s, flushingLast)
 	case s.reached(d.outputDeadline()):
 		s.warn("the logger has not stopped in time; killing it")
 		r.kill(s)
 		d.phaseAt = s.now
 	case s.reached(d.remindAt):
-		s.remind([]string{"the logger"})
+		d.remind(s, "the logger")
 	}
 }
 
-func (s *supervisor) remind(names []string) {
+func (d *shutdown) remind(s *supervisor, names ...string) {
 	s.warn("waiting for %s", phrase.List(names))
-	s.shutdown.remindAt = s.after(nextReminder)
+	d.remindAt = s.after(nextReminder)
 }

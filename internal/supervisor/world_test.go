@@ -176,7 +176,7 @@ func (w *world) run(d time.Duration) {
 	end := w.mono.Add(d)
 	for turns := 0; !w.s.over(); turns++ {
 		if d := w.s.shutdown; d != nil && !w.stalled && (d.phase == flushing || d.phase == flushingLast) {
-			w.send(func() { w.s.flushed(d.phase) })
+			w.send(func() { d.enter(w.s, d.phase+1) })
 			continue
 		}
 		next := w.nextWakeUp()

@@ -29,45 +29,33 @@ func (w *wrapper) stopLeftovers() {
 	var refusal error
 	for logged := false; !w.childless; w.waitForPoll() {
 		now := time.Now()
-		orphans.KillAt = w.killTime(orphans.KillAt, endedAt, draining)
-		if !now.Before(orphans.KillAt) {
+		late := !w.stopAt.IsZero() && now.Sub(w.stopAt) >= w.timeout.Late()
+		// The platform's own KILL would turn the status of a program that ended by itself into 137.
+		timeIsUp := late && !draining && now.Sub(endedAt) >= proctree.OrphanTimeout
+		if (w.hurried || timeIsUp) && now.Before(orphans.KillAt) {
+			orphans.KillAt = now
+		}
+		killing := !now.Before(orphans.KillAt)
+		if killing {
 			refusal = w.tree.Kill()
 		}
 		if !w.poll(cmp.Or(w.stopAt, endedAt)) {
 			if orphans.Sweep(now) {
 				break
 			}
-		} else if !draining || w.hurried || now.After(w.lateInStop()) { // until then it may need them
+		} else if !draining || killing || late { // until then it may need them
 			if orphans.Sweep(now, w.tree) && now.Sub(orphans.KillAt) >= proctree.KillTimeout {
 				break
 			}
 		}
-		if !logged && now.Sub(endedAt) > quietWait && now.Before(orphans.KillAt) && left() != "" {
-			logged = true
-			w.log(true, "waiting for %s", left())
+		if !logged && now.Sub(endedAt) > quietWait && !killing {
+			logged = left() != ""
+			w.log(logged, "waiting for %s", left())
 		}
 	}
 	refusal = cmp.Or(refusal, orphans.Err)
 	w.log(refusal != nil && !w.childless, "cannot kill %s: %v; tend needs the capability KILL", left(), refusal)
 }
-
-// killTime brings the kill forward as signals demand. The platform's own KILL
-// would turn the status of a program that ended by itself into 137.
-func (w *wrapper) killTime(planned, endedAt time.Time, draining bool) time.Time {
-	due := planned
-	if w.hurried {
-		due = time.Now()
-	} else if !w.stopAt.IsZero() && !draining {
-		due = endedAt.Add(max(w.lateInStop().Sub(endedAt), proctree.OrphanTimeout))
-	}
-	if due.Before(planned) {
-		return due
-	}
-	return planned
-}
-
-// lateInStop is three quarters of the way through the time that a stop has.
-func (w *wrapper) lateInStop() time.Time { return w.stopAt.Add(w.timeout.Late()) }
 
 func (w *wrapper) waitForPoll() {
 	for timer := time.After(proctree.PollInterval); !w.childless && !w.wait(timer); {
