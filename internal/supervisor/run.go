@@ -88,7 +88,7 @@ func (r *run) advance(s *supervisor) {
 	if r.exited() || s.reached(r.pollAt) {
 		// sh -c dies at once, while the real daemon still drains.
 		waitsForAll := in.role.traits().service || r.stage >= signalled || r.interrupted
-		if waitsForAll && r.exited() && !r.adopted {
+		if waitsForAll && r.exited() && !r.adopted && !s.childless {
 			r.adoptOrphans(s)
 		}
 		if !waitsForAll || !r.tree.Poll() {
