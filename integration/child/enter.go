@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"os/exec"
 	"runtime"
 	"syscall"
 	"unsafe"
@@ -11,6 +13,7 @@ import (
 func init() {
 	modes["enter"] = enter
 	modes["limit"] = limit
+	modes["rootless"] = rootless
 	modes["no-pdeathsig"] = refusePdeathsig
 }
 
@@ -21,6 +24,12 @@ func enter(argv []string) {
 	check(syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""))
 	check(syscall.Mount("proc", "/proc", "proc", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, ""))
 	check(syscall.Mount("shm", "/dev/shm", "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "")) // or a killed tend's files would stay on the host
+	// tend adds no row to a file that is a mount. So these stay as they are, even where the tests run in a container.
+	for _, file := range []string{"/etc/passwd", "/etc/group"} {
+		if err := syscall.Mount(file, file, "", syscall.MS_BIND, ""); err != syscall.ENOENT {
+			check(err)
+		}
+	}
 	raiseLoopback()
 	execute(argv)
 }
@@ -63,4 +72,17 @@ func refusePdeathsig(argv []string) {
 		check(errno)
 	}
 	execute(argv)
+}
+
+// rootless takes GID ARGV…. It runs ARGV as root of a user namespace with 65,537
+// ids, and leaves it the outer group GID, as podman --group-add keep-groups does.
+func rootless(args []string) {
+	check(syscall.Setgroups([]int{number(args[0])}))
+	ids := []syscall.SysProcIDMap{{Size: 1}, {ContainerID: 1, HostID: 100000, Size: 65536}}
+	cmd := exec.Command(args[1], args[2:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER, UidMappings: ids, GidMappings: ids, GidMappingsEnableSetgroups: true}
+	check(cmd.Start())
+	cmd.Wait()
+	os.Exit(cmd.ProcessState.ExitCode())
 }

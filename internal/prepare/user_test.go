@@ -16,7 +16,7 @@ func TestGroups(t *testing.T) {
 		"1000:1001": "1000:1001 [1001]",
 	} {
 		t.Run(spec, func(t *testing.T) {
-			a, err := findAccount(spec, users, groups, inherited)
+			a, err := findAccount(spec, "/", users, groups, inherited)
 			if err != nil {
 				t.Fatal(err)
 			}
