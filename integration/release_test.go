@@ -47,6 +47,36 @@ func TestReleaseFromACloneIsReproducibleAndRuns(t *testing.T) {
 	b.expectOrder(`release.1 +\| hello`)
 }
 
+// No image can be pulled, so one with this machine's Go and git stands in for golang.
+func TestDockerfileGivesTheBytesOfARelease(t *testing.T) {
+	needDocker(t)
+	root := newRoot(t, "git")
+	if exec.Command("git", "rev-parse", "HEAD").Run() != nil {
+		skipWithout(t, "a git checkout")
+	}
+	standIn, built, clone := image+"-golang", image+"-built", t.TempDir()
+	defer exec.Command("docker", "rmi", "-f", standIn, built).Run()
+	const importScript = `
+		mkdir -p $0/usr/local $0/go/pkg/mod/cache/download/golang.org/x
+		cp -a $(go env GOROOT) $0/usr/local/go
+		cp -r $(go env GOMODCACHE)/cache/download/golang.org/x/sys $0/go/pkg/mod/cache/download/golang.org/x
+		tar -cC $0 . | docker import -c 'ENV PATH=/usr/local/go/bin:/usr/bin:/bin GOPATH=/go GOPROXY=off' - $1`
+	expectRun(t, exec.Command("sh", "-ec", importScript, root, standIn), 0, "")
+	expectRun(t, exec.Command("git", "clone", "-q", "file://"+must(os.Getwd())+"/..", clone), 0, "")
+	want := must(os.ReadFile(release(t, clone, runtime.GOARCH) + "/tend-linux-" + runtime.GOARCH))
+
+	build := exec.Command("docker", "build", "--network", "none", "--force-rm", "--build-arg", "GO_IMAGE="+standIn, "-t", built, clone)
+	if out, status := output(t, build, 3*commandTimeout); status != 0 { // it compiles the standard library too
+		t.Fatal(out)
+	}
+	b := newFolder(t, "").inImage(built, nil, []string{"version"}).start()
+	b.expectExit(0)
+	expectRun(t, exec.Command("docker", "cp", b.container+":/tend", b.dir), 0, "")
+	if got := b.read("tend"); got != string(want) {
+		t.Errorf("got %d bytes that say %q, want the %d of scripts/release", len(got), b.out.String(), len(want))
+	}
+}
+
 func TestArm64UnderEmulation(t *testing.T) {
 	need(t, "qemu-aarch64-static")
 	b := boot(t, "d: child signals\nj[@every 100ms]: echo tick", "qemu-aarch64-static", release(t, "..", "arm64")+"/tend-linux-arm64", "-f", "Procfile")
