@@ -31,7 +31,7 @@ var platforms = []struct {
 	{"ECS_CONTAINER_METADATA_URI_V4", defaultKill},
 	{"ECS_CONTAINER_METADATA_URI", defaultKill},
 	{"DYNO", defaultKill}, // Heroku
-	{"RENDER_SERVICE_ID", defaultKill},
+	{"RENDER_INSTANCE_ID", defaultKill},
 	{"FLY_MACHINE_ID", 5 * time.Second},
 	{"NOMAD_ALLOC_ID", 5 * time.Second},
 }

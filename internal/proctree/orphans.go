@@ -122,12 +122,14 @@ func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
 }
 
 // AdoptOrphans makes members of the orphans that are proved to be the run's, by
-// their group, or by their tag and their age.
+// their group, or by their tag and their age. The mark of an earlier run speaks against that.
 func (t *Tree) AdoptOrphans(run Origin) {
 	t.adopt(true, func(orphan Orphan) bool {
 		if orphan.Group == t.leader {
 			return true
-		} else if t.sys.Lineage(orphan.PID).Tag != run.Tag {
+		}
+		l := t.sys.Lineage(orphan.PID)
+		if l.Tag != run.Tag || l.Mark != 0 && l.Mark != t.mark {
 			return false
 		}
 		p, err := t.sys.Process(orphan.PID)

@@ -34,7 +34,8 @@ func TestARunIsBlamedForItsOwn(t *testing.T) {
 }
 
 func TestOnlyProvedOrphansAreAdopted(t *testing.T) {
-	f := newFake(t, "tend>d", "d>own setsid ps=d.1", "own>pool", "tend>other setsid ps=other.1", "tend>su setsid mark=own", "tend>unknown setsid")
+	f := newFake(t, "tend>d", "d>own setsid ps=d.1", "own>pool", "tend>other setsid ps=other.1", "tend>su setsid mark=own", "tend>unknown setsid",
+		"tend>earlier setsid ps=d.1 mark=other")
 	tree := New(f, leader, Rules{})
 	f.end("d")
 	tree.LeaderEnded()

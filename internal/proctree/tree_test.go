@@ -107,6 +107,7 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"HUP to a master outside the group", auto, "tend>sh; sh>master setsid catches=HUP; master>smtpd catches=HUP", "forward HUP: HUP master"},
 		{"a kernel that hides handlers", auto, "tend>sh hides=HUP; sh>nginx hides=HUP hides=QUIT; nginx>worker hides=HUP",
 			"forward HUP: HUP nginx; choose QUIT: TERM sh, QUIT nginx"},
+		{"and so traps", auto, "tend>sh hides=TERM; sh>app &", "stop TERM: TERM sh; end sh: TERM app"},
 		{"WINCH harms nobody", auto, "tend>sh; sh>vi catches=WINCH", "forward WINCH: WINCH sh, WINCH vi"},
 
 		{"group", group, "tend>nginx catches=QUIT catches=HUP; nginx>worker; worker>job setsid",

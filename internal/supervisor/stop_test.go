@@ -161,6 +161,22 @@ func TestWhatCannotBeSignalledGetsNoSecondCopy(t *testing.T) {
 	w.expectAnswer(w.ask("health"), 1, "capability KILL")
 }
 
+func TestWhatSurvivesKillGetsNoSecondCopy(t *testing.T) {
+	w := newWorld(t, "d: x drain=10m immortal")
+	w.run(0)
+	answer := w.ask("restart d")
+	w.run(time.Minute)
+	w.expectAnswer(answer, 1, "d.1 has survived KILL, and is still running")
+	w.expectAnswer(w.ask("health"), 1, "has survived KILL")
+	w.run(9*time.Minute + sec)
+	w.expect("start", "0s start d.1, 10m0s start d.1")
+
+	w.signal(unix.SIGTERM)
+	w.run(time.Minute)
+	w.expect("tend: d.1 could", "10m30s tend: d.1 could not be stopped")
+	w.expectExit(137, "10m30s")
+}
+
 func TestLeadersDeathIsLoggedAtOnce(t *testing.T) {
 	w := newWorld(t, "d: x life=1s exit=2 linger=5s")
 	w.run(2 * sec)
