@@ -18,30 +18,25 @@ var chowned sync.Map
 const maxDepth = 256
 
 // chown gives a folder, if it exists, and all in it to the entry's user.
-func (s *setup) chown(f folder, _ uint32, l *Launch) error {
-	to, key := s.ownerOf(f), [2]string{s.entry.Name, f.path}
-	if last, _ := chowned.Load(key); to == nil || s.plan.Base != nil || last == *to {
+func (s *setup) chown(f folder, w *walk) error {
+	key := [2]string{s.entry.Name, f.path}
+	if last, _ := chowned.Load(key); f.to == nil || s.plan.Base != nil || last == *f.to {
 		return nil
 	}
-	w, err := startWalk(f.path)
-	if err != nil {
-		return err
-	}
-	defer w.close()
-	t := tree{to: to, entry: s.entry.Name, skip: s.othersFolders()}
-	if err = w.advanceToFolder(); err == nil && len(w.rest) == 0 {
-		if err = w.checkHandover(); err == nil {
-			t.device = uint64(w.stat.Dev)
-			err = t.give(w.dir, ".", 0)
+	if len(w.rest) == 0 {
+		if err := w.checkHandover(); err != nil {
+			return err
+		}
+		t := tree{to: f.to, entry: s.entry.Name, device: idOf(&w.stat).device, skip: s.othersFolders()}
+		if err := t.give(w.dir, ".", 0); err != nil {
+			return err
+		}
+		if t.changed > 0 {
+			s.Warn("chown %s: changed the owner of %d files and folders to %d:%d", f.Path, t.changed, f.to.uid, f.to.gid)
 		}
 	}
-	if t.changed > 0 {
-		l.warn("chown %s: changed the owner of %d files and folders to %d:%d", f.shown, t.changed, to.uid, to.gid)
-	}
-	if err == nil {
-		chowned.Store(key, *to)
-	}
-	return err
+	chowned.Store(key, *f.to)
+	return nil
 }
 
 // othersFolders returns the folders that only entries of other users name.

@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,106 +16,94 @@ import (
 
 // A folder is one path of a mkdir or chown setting, with its variables filled in.
 type folder struct {
-	action      procfile.FolderAction
-	path, shown string
-	mode        procfile.Mode
-	borrowed    bool // is another entry's, and keeps its owner
+	procfile.Folder
+	path string
+	to   *owner
 }
 
 // listFolders lists the entry's folders. Of two alike, the one written last holds.
 func (s *setup) listFolders() {
 	for _, written := range s.entry.Folders {
-		f := folder{action: written.Action, shown: written.Path.String(), mode: written.Mode, borrowed: written.Borrowed}
-		var err error
-		if f.path, err = s.expandPath(written.Path); err != nil {
-			s.Fail("%s %s: %w", f.action, f.shown, err)
+		path, err := s.expandPath(written.Path)
+		if err != nil {
+			s.Fail("%s %s: %w", written.Action, written.Path, err)
 			continue
 		}
+		f := folder{written, path, s.account.owner}
+		if f.Borrowed {
+			f.to = nil
+		}
 		s.folders = append(slices.DeleteFunc(s.folders, func(earlier folder) bool {
-			return earlier.action == f.action && filepath.Clean(earlier.path) == filepath.Clean(f.path)
+			return earlier.Action == f.Action && filepath.Clean(earlier.path) == filepath.Clean(path)
 		}), f)
 	}
 }
 
-// makeFolders does the entry's chowns. Then it hands over the folders that exist,
-// each before its parent, as the user can move things about in one that is theirs.
-// Last it makes the others, parents first, so that each gets its own mode.
-func (s *setup) makeFolders(l *Launch) error {
-	var chowns, existing, missing []folder
-	for _, f := range slices.SortedStableFunc(slices.Values(s.folders), func(a, b folder) int { return len(filepath.Clean(a.path)) - len(filepath.Clean(b.path)) }) {
-		switch {
-		case f.action == procfile.Chown:
-			chowns = append(chowns, f)
-		case unix.Access(f.path, unix.F_OK) == nil:
-			existing = slices.Insert(existing, 0, f)
-		default:
-			missing = append(missing, f)
-		}
+func (s *setup) makeFolders() {
+	for _, f := range slices.SortedFunc(slices.Values(s.folders), func(a, b folder) int { return a.turn() - b.turn() }) {
+		s.touch(fmt.Sprintf("%s %s: ", f.Action, f.Path), func() error {
+			w, found, err := walkTo(f.path, true)
+			defer w.close()
+			if err = w.checkFolder(found, err); err != nil {
+				return err
+			} else if f.Action == procfile.Chown {
+				return s.chown(f, w)
+			}
+			return s.mkdir(f, w)
+		})
 	}
-	for _, f := range slices.Concat(chowns, existing, missing) {
-		work := s.mkdir
-		if f.action == procfile.Chown {
-			work = s.chown
-		}
-		if err := s.account.try(func(self uint32) error { return work(f, self, l) }); err != nil {
-			return s.mask(fmt.Errorf("%s %s: %w", f.action, f.shown, err))
-		}
-	}
-	return nil
 }
 
-// ownerOf returns whom a folder is to be given to, if anyone.
-func (s *setup) ownerOf(f folder) *owner {
-	if f.borrowed {
+// turn puts the chowns first. Then come the folders that exist, each before its
+// parent, as the user can move things about in one that is theirs. Last come
+// the others, parents first, so that each gets its own mode.
+func (f folder) turn() int {
+	length := len(absolute(f.path))
+	if f.Action == procfile.Chown {
+		return length - 2*unix.PathMax
+	} else if unix.Access(f.path, unix.F_OK) == nil {
+		return -length
+	}
+	return length
+}
+
+// mkdir makes what w has not found of a folder's path, and gives the folder to its owner.
+func (s *setup) mkdir(f folder, w *walk) error {
+	user, isRoot := s.account.uid(), os.Geteuid() == 0 && !s.asUser
+	for len(w.rest) > 0 {
+		mode := uint32(0o755)
+		if len(w.rest) == 1 && f.Mode.Written {
+			mode = f.Mode.Bits
+		}
+		if err := cmp.Or(w.mkdir(mode, isRoot && user != 0), w.checkFolder(w.advance(true))); err != nil {
+			return err
+		}
+	}
+	isTheirs, refusal := f.to == nil || w.stat.Uid == user, w.checkHandover()
+	if s.plan.Base != nil && f.to != nil && w.stat.Uid != 0 { // a running container may have it, with another PUID or PGID
+		if !isTheirs {
+			s.Warn("mkdir %s: it belongs to uid %d, and stays so; the command runs as uid %d", f.Path, w.stat.Uid, user)
+		}
 		return nil
 	}
-	return s.account.owner
-}
-
-// mkdir makes a folder and its parents, and gives it to its owner. self is the uid that it acts as.
-func (s *setup) mkdir(f folder, self uint32, l *Launch) error {
-	to := s.ownerOf(f)
-	w, err := startWalk(f.path)
-	if err != nil {
-		return err
+	if refusal != nil && !isTheirs {
+		return refusal
 	}
-	defer w.close()
-	for err = w.advanceToFolder(); err == nil && len(w.rest) > 0; {
-		mode := uint32(0o755)
-		if len(w.rest) == 1 && f.mode.Written {
-			mode = f.mode.Bits
-		}
-		if err = w.mkdir(mode, self == 0 && s.account.uid() != 0); err == nil {
-			err = w.advanceToFolder()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if s.isAnothers(&w.stat) && to != nil {
-		l.warn("mkdir %s: it belongs to uid %d, and stays so; the command runs as uid %d", f.shown, w.stat.Uid, to.uid)
-	}
-	if s.plan.Base != nil && w.stat.Uid != 0 && os.Geteuid() == 0 {
-		return nil // not even its group is changed, which PGID may have set
-	}
-	isTheirs := to == nil || w.stat.Uid == to.uid // its group may differ, but the user can work in it
-	if err := w.checkHandover(); err != nil && !isTheirs {
-		return err
-	}
-	if excess := w.stat.Mode &^ f.mode.Bits & 0o777; f.mode.Written && excess != 0 {
-		if err = errPlanted; len(w.planters) == 0 {
-			err = unix.Fchmodat(w.dir, ".", w.stat.Mode&^excess&^unix.S_IFMT, 0)
+	if mode := w.stat.Mode &^ unix.S_IFMT; f.Mode.Written && mode&^f.Mode.Bits&0o777 != 0 {
+		err := errPlanted
+		if len(w.planters) == 0 {
+			err = unix.Fchmodat(w.dir, ".", mode&(f.Mode.Bits|0o7000), 0)
 		}
 		if err != nil {
-			l.warn("mkdir %s: it keeps mode %04o: %v", f.shown, w.stat.Mode&^unix.S_IFMT, err)
+			s.Warn("mkdir %s: it keeps mode %04o: %v", f.Path, mode, err)
 		}
 	}
-	if self != 0 && w.stat.Uid != self {
+	if !isRoot && w.stat.Uid != user {
 		if err := unix.Faccessat(w.dir, ".", unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
-			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.stat.Uid, self, err)
+			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.stat.Uid, user, err)
 		}
-	} else if !to.owns(&w.stat) && w.checkHandover() == nil {
-		if err := to.give(w.dir, "."); !isTheirs {
+	} else if refusal == nil && !f.to.owns(&w.stat) {
+		if err := f.to.give(w.dir, "."); !isTheirs { // with only the wrong group, the user can work in it
 			return err
 		}
 	}
@@ -142,9 +131,8 @@ func hasFiles(dir int) bool {
 	return err != io.EOF
 }
 
-// advanceToFolder advances to a folder, or to where one may be made.
-func (w *walk) advanceToFolder() error {
-	found, err := w.advance(true)
+// checkFolder takes what advance has returned, and passes a folder, or a place where one may be made.
+func (w *walk) checkFolder(found *unix.Stat_t, err error) error {
 	switch {
 	case found != nil:
 		return errors.New("it exists, and is not a folder")

@@ -1,40 +1,44 @@
 package prepare
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
 
-	"tend/internal/exit"
 	"tend/internal/procfile"
+	"tend/internal/sock"
 )
 
-// Listen has bind make the socket file of an entry's listen, once the folders
-// above that are made and the guard has passed the path. Errors in the rest of
-// the entry are left to its start, as a once entry may yet mend them.
-func Listen(plan *procfile.Plan, e *procfile.Entry, bind func() error) error {
-	s, path := newSetup(plan, e, 1), e.Listen.Addr
-	text, err := s.Trusted(e.ListenAs.Expand)
-	if now, _ := procfile.ParseAddress(strings.TrimSpace(text), ""); err != nil || now.Addr != path {
-		return s.mask(cmp.Or(err, s.firstError(), errors.New("its variables have changed since the load")))
+// Listen returns the socket of an entry's listen. One that is a file is made once
+// the folders above it are, and the guard has passed its path. Errors in the
+// rest of the entry are left to its start, as a once entry may yet mend them.
+func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
+	path := e.Listen.Addr
+	if e.Listen.Network != "unix" || path[0] == '@' {
+		return sock.Listen(*e.Listen)
 	}
+	s := newSetup(plan, e, 1)
 	s.listFolders()
-	s.folders = slices.DeleteFunc(s.folders, func(f folder) bool { return f.action == procfile.Chown || !isWithin(path, f.path) })
-	if err := s.makeFolders(new(Launch)); err != nil {
-		return &exit.Error{Status: exit.CannotExecute, Cause: err}
+	s.folders = slices.DeleteFunc(s.folders, func(f folder) bool { return f.Action == procfile.Chown || !isWithin(path, f.path) })
+	s.Errors = nil
+	// The load has filled in the path with no guard, so the same must come out here.
+	text, _ := e.ListenAs.Expand(s.Lookup)
+	if now, _ := procfile.ParseAddress(strings.TrimSpace(text), ""); now.Addr != path {
+		return 0, errors.New("its variables have changed since the load")
+	} else if err := s.CheckTrust(e.ListenAs); err != nil {
+		return 0, err
 	}
-	return s.account.try(func(uint32) error {
-		w, err := startWalk(path)
-		if err != nil {
-			return err
-		}
+	s.makeFolders()
+	s.touch("", func() error {
+		w, _, err := walkTo(path, false)
 		defer w.close()
-		if _, err := w.advance(false); err != nil {
-			return err
-		} else if len(w.planters) > 0 {
+		if len(w.planters) > 0 {
 			return errPlanted
 		}
-		return bind()
+		if err == nil {
+			fd, err = sock.Listen(*e.Listen)
+		}
+		return err
 	})
+	return fd, s.firstError()
 }

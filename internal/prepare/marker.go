@@ -1,11 +1,10 @@
 package prepare
 
 import (
-	"fmt"
+	"cmp"
 	"unique"
 
 	"tend/internal/procfile"
-	"tend/internal/shellwords"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,33 +20,31 @@ type Marker struct {
 
 // findMarker looks for the entry's marker. One that may be there, but cannot be
 // seen, is an error: to run a first boot again could destroy what that made.
-func (s *setup) findMarker(written shellwords.Value) (m *Marker, err error) {
-	m = &Marker{Shown: written.String(), setup: s}
-	if m.path, err = s.expandPath(written); err == nil {
-		err = s.account.try(m.look)
-	}
-	return m, err
-}
-
-func (m *Marker) look(uint32) error {
-	err := unix.Lstat(m.path, new(unix.Stat_t))
-	if m.Found = err == nil; err == unix.ENOENT {
+func (s *setup) findMarker() *Marker {
+	written := s.entry.Creates
+	if written == nil {
 		return nil
 	}
-	return err
+	m := &Marker{Shown: written.String(), setup: s}
+	s.touch("creates "+m.Shown+": ", func() (err error) {
+		m.path, err = s.expandPath(*written)
+		if err = cmp.Or(err, unix.Lstat(m.path, new(unix.Stat_t))); err == unix.ENOENT {
+			return nil
+		}
+		m.Found = err == nil
+		return err
+	})
+	return m
 }
 
 // Make makes the marker as an empty file, unless the run has made it. It follows
 // a run that has exited 0, and may block.
-func (m Marker) Make() error {
-	err := m.setup.account.try(func(self uint32) error {
-		if err := m.look(self); err != nil || m.Found {
-			return err
-		}
-		return m.setup.write(file{path: m.path, content: unique.Make(""), mode: procfile.Mode{Bits: 0o644}}, new(Launch))
-	})
-	if err != nil {
-		return fmt.Errorf("creates %s: %w", m.Shown, err)
+func (m *Marker) Make() error {
+	s := *m.setup
+	if !s.findMarker().Found {
+		s.touch("creates "+m.Shown+": ", func() error {
+			return s.write(file{path: m.path, content: unique.Make(""), mode: procfile.Mode{Bits: 0o644}})
+		})
 	}
-	return nil
+	return s.firstError()
 }

@@ -22,41 +22,44 @@ func (o *owner) owns(stat *unix.Stat_t) bool {
 // give changes the owner of a name in an open folder, or for "" of an open file.
 // It follows no link. gVisor refuses the second for what is open with O_PATH.
 func (o *owner) give(fd int, name string) error {
-	switch err := unix.Fchownat(fd, name, int(o.uid), int(o.gid), unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW); err {
-	case nil:
-		return nil
-	case unix.EPERM:
+	err := unix.Fchownat(fd, name, int(o.uid), int(o.gid), unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW)
+	if err == unix.EPERM {
 		return fmt.Errorf("cannot give it to its user: %w; tend needs the capability CHOWN, and a mount that lets root use it", err)
-	default:
-		return fmt.Errorf("cannot give it to its user: %w", err)
+	}
+	return os.NewSyscallError("cannot give it to its user", err) // nil for nil
+}
+
+// touch does work on a path, unless the setup has failed; what starts its error. If the file system
+// refuses root, as NFS does when it squashes root, it does the work again with the
+// rights of the entry's user, which can give that user nothing new.
+func (s *setup) touch(what string, work func() error) {
+	if s.Errors != nil {
+		return
+	}
+	err := work()
+	if c := s.account.credential; c != nil && errors.Is(err, fs.ErrPermission) {
+		// Each of these calls changes one thread. If one fails, so does the work.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		own, _ := unix.Getgroups()
+		defer s.actAs(0, os.Getegid(), own)
+		var groups []int
+		for _, gid := range c.Groups {
+			groups = append(groups, int(gid))
+		}
+		if s.actAs(int(c.Uid), int(c.Gid), groups); work() == nil {
+			return
+		}
+	}
+	if err != nil {
+		s.Fail("%s%w", what, err)
 	}
 }
 
-// try does work on a path. If the file system refuses root, as NFS does when it
-// squashes root, it does the work again as the account's user, who can come to no
-// harm by it. self is the uid that the work is done as.
-func (a account) try(work func(self uint32) error) error {
-	err := work(uint32(os.Geteuid()))
-	if !errors.Is(err, fs.ErrPermission) || a.credential == nil {
-		return err
-	}
-	// Each of these calls changes one thread. If one fails, so does the work.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	own, _ := unix.Getgroups()
-	defer actAs(0, os.Getegid(), own)
-	var groups []int
-	for _, gid := range a.credential.Groups {
-		groups = append(groups, int(gid))
-	}
-	if actAs(int(a.owner.uid), int(a.owner.gid), groups); work(a.owner.uid) != nil {
-		return err
-	}
-	return nil
-}
-
-func actAs(uid, gid int, groups []int) {
+func (s *setup) actAs(uid, gid int, groups []int) {
+	s.asUser = uid != 0
 	unix.Setgroups(groups)
 	unix.Setfsgid(gid)
 	unix.Setfsuid(uid)
+	unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) // which those clear, so that /proc/1/fd would be shut
 }

@@ -331,7 +331,7 @@ func TestResultIsNeverMoreOpenThanWhatItReplaces(t *testing.T) {
 func TestOneNoticeForEachTemplate(t *testing.T) {
 	inFolder(t, `echo '$A $A $B $C ${log-level} $host' > in; echo '${A} $host' > plain`)
 	got := mustStart(t, "template = in out\n template = plain out2", "A=1", "B=2").Warnings
-	if want := []string{"template in: filled in $A, $B (write ${$}NAME for the text $NAME), and left $C, ${log-level} as text"}; !slices.Equal(got, want) {
+	if want := []string{"template in: filled in without braces: $A, $B; left as text: $C, ${log-level}"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

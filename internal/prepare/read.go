@@ -2,9 +2,9 @@ package prepare
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -14,57 +14,43 @@ import (
 
 var errNotRegular = errors.New("not a regular file")
 
-// readFile returns up to limit+1 bytes of a regular file, and its status.
-// untrusted says that tend is root, and another user can write or replace it.
-// It reads nothing for another user that they could not read themselves.
-func readFile(path string, limit int) (data []byte, stat unix.Stat_t, untrusted bool, err error) {
-	w, err := startWalk(path)
-	if err != nil {
-		return nil, stat, false, err
-	}
+// readFile returns up to limit+1 bytes of a regular file, and reads nothing for
+// another user that they could not read themselves. If tend is root and such a
+// user can write or replace the file, untrusted is its name as shown.
+func readFile(path, shown string, limit int) (data []byte, untrusted string, err error) {
+	w, found, err := walkTo(path, true)
 	defer w.close()
-	found, err := w.advance(true)
 	switch {
 	case err != nil:
+		return nil, "", err
 	case len(w.rest) == 0:
-		err = unix.EISDIR
+		return nil, "", unix.EISDIR
+	case w.path+"/"+w.rest[0] == os.DevNull:
+		return nil, "", nil
 	case found == nil:
-		err = unix.ENOENT
-	case filepath.Join(w.path, w.rest[0]) == os.DevNull:
-		return nil, *found, false, nil
+		return nil, "", fmt.Errorf("%w; if it comes later, wait for it with after = file:%s", unix.ENOENT, shown)
 	case !is(found, unix.S_IFREG):
-		err = errNotRegular
-	}
-	if err != nil {
-		return nil, stat, false, err
+		return nil, "", errNotRegular
 	}
 	f, stat, err := openFile(w.dir, w.rest[0], unix.O_RDONLY)
-	if err != nil {
-		return nil, stat, false, err
-	}
-	defer f.Close()
-	if data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1)); err != nil {
-		return nil, stat, false, phrase.WithoutPath(err)
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	}
 	fd := int(f.Fd())
 	movable := w.othersCanWrite() && !isMount(fd)
-	public := stat.Mode&0o044 == 0o044 && stat.Size > 0                       // those of /proc have no size, and ask more than their mode says
-	anothers := stat.Uid != w.stat.Uid && (w.stat.Uid != 0 || stat.Nlink > 1) // than the folder's owner's
+	public := stat.Mode&0o044 == 0o044 && stat.Size > 0 // those of /proc have no size, and ask more than their mode says
+	// In a folder of root's that is open to all, its owner is taken to have put it there.
+	foreign := stat.Uid == 0 || stat.Uid != w.stat.Uid && (w.stat.Uid != 0 || stat.Nlink > 1)
 	switch {
-	case len(data) == 0:
-		return nil, stat, false, nil
+	case err != nil, len(data) == 0:
 	case (w.private || !public) && slices.ContainsFunc(w.planters, func(uid uint32) bool { return uid == 0 || uid != stat.Uid }):
-		return nil, stat, false, errPlanted
+		return nil, "", errPlanted
 	case os.Geteuid() != 0:
-		return data, stat, false, nil
-	case movable && (w.belowMoved || !public && (stat.Uid == 0 || anothers)):
-		return nil, stat, false, errMoved
+	case movable && (w.belowMoved || foreign && !public):
+		return nil, "", errMoved
+	case movable, len(w.planters) > 0, shared(&stat) && !isReadOnly(fd):
+		untrusted = shown
 	}
-	return data, stat, movable || len(w.planters) > 0 || shared(&stat) && !isReadOnly(fd), nil
-}
-
-// readGuarded is readFile for an env file or a secret.
-func readGuarded(path string, limit int) ([]byte, bool, error) {
-	data, _, untrusted, err := readFile(path, limit)
-	return data, untrusted, err
+	return data, untrusted, phrase.WithoutPath(err)
 }

@@ -39,23 +39,23 @@ type walk struct {
 	links      int
 }
 
-// startWalk returns a walk that is yet to advance along path. It must be closed.
-func startWalk(path string) (*walk, error) {
+// walkTo returns a walk that has advanced along path, and what advance found.
+// The walk must be closed, also after an error.
+func walkTo(path string, followLast bool) (w *walk, found *unix.Stat_t, err error) {
+	w = &walk{dir: -1}
 	if !filepath.IsAbs(path) {
-		cwd, err := unix.Getwd()
-		if err != nil {
-			return nil, err
-		}
+		var cwd string
+		cwd, err = unix.Getwd()
 		path = cwd + "/" + path
 	}
-	w := &walk{dir: -1}
-	return w, w.redirect(path)
+	if err = cmp.Or(err, w.redirect(path)); err == nil {
+		found, err = w.advance(followLast)
+	}
+	return w, found, err
 }
 
 func (w *walk) close() {
-	if w.dir >= 0 {
-		unix.Close(w.dir)
-	}
+	unix.Close(w.dir) // which for -1 does nothing
 }
 
 // redirect puts path before the names that are left.
@@ -191,14 +191,13 @@ func is(stat *unix.Stat_t, kind uint32) bool { return stat.Mode&unix.S_IFMT == k
 // openAt opens one name in a folder. It never follows a link or waits for a FIFO.
 func openAt(dir int, name string, flags int) (fd int, stat unix.Stat_t, err error) {
 	fd, err = unix.Openat(dir, name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return -1, stat, err
+	if err == nil {
+		if err = unix.Fstat(fd, &stat); err != nil {
+			unix.Close(fd)
+			fd = -1
+		}
 	}
-	if err = unix.Fstat(fd, &stat); err != nil {
-		unix.Close(fd)
-		return -1, stat, err
-	}
-	return fd, stat, nil
+	return fd, stat, err
 }
 
 // openFile is openAt for reading or writing.

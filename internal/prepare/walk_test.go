@@ -75,10 +75,10 @@ ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own
 		"/dev/null":   "",
 		"vault":       "is a directory",
 		"vault/key/x": "not a directory",
-		"none/x":      "no such file or directory",
+		"none/x":      "no such file or directory; if it comes later, wait for it with after = file:none/x",
 	} {
 		t.Run(path, func(t *testing.T) {
-			got, _, _, err := readFile(path, 100)
+			got, _, err := readFile(path, path, 100)
 			if err != nil {
 				got = []byte(err.Error())
 			}

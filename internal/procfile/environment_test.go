@@ -149,11 +149,11 @@ func TestSecrets(t *testing.T) {
 func TestSecretHooks(t *testing.T) {
 	t.Chdir(t.TempDir())
 	plan := mustLoad(t, "web: w\n secret = A=absent\n secret = B C\n secret = D=d", Loader{Environ: []string{"C=direct"}})
-	_, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{Read: func(path string, _ int) ([]byte, bool, error) {
+	_, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{Read: func(path, _ string, _ int) ([]byte, string, error) {
 		if path == "absent" {
-			return nil, false, fs.ErrNotExist
+			return nil, "", fs.ErrNotExist
 		}
-		return []byte("read\n"), false, nil
+		return []byte("read\n"), "", nil
 	}})
 	expect(t, secrets, "[direct read]")
 	if !errors.Is(err, ErrSecret) {

@@ -46,11 +46,11 @@ type Plan struct {
 	Syslog        bool // serve /dev/log
 
 	exitCodes map[string]int
-	own       Env              // tend's own environment
-	dotenv    []variable       // the lines of the .env files
-	changes   Env              // what the caller of tend run has set, which nothing replaces
-	uses      map[string][]use // as an Environment has them, for the .env files
-	defaults  *defaults        // of a one-off command; nil if the files disagree
+	own       Env        // tend's own environment
+	dotenv    []variable // the lines of the .env files
+	changes   Env        // what the caller of tend run has set, which nothing replaces
+	uses      []use      // as an Environment has them, for the .env files
+	defaults  *defaults  // of a one-off command; nil if the files disagree
 }
 
 // An Entry is one line of a Procfile, with its settings.

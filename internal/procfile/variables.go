@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -98,20 +99,20 @@ func (vs *variables) push(v variable) {
 }
 
 // add appends an env setting, unless no exec could take the result on top of
-// base. It works from lengths, so that a load expands nothing for it.
+// base. It keeps only lengths, so that a plan holds no expanded value.
 func (vs *variables) add(v variable, base Env) error {
 	if int(vs.size) > maxEnvSize() || len(vs.lines) > maxVariables {
 		return nil // reported at the line that passed the limit
 	}
-	v.size = v.value.Size(func(name string) (int, bool) {
+	text, _ := v.value.Expand(func(name string) (string, bool) {
 		for layer := vs; layer != nil; layer = layer.below {
 			if at := layer.indexes[name]; at != nil {
-				return layer.lines[at[len(at)-1]].size, true
+				return strings.Repeat("x", layer.lines[at[len(at)-1]].size), true
 			}
 		}
-		text, set := base.Lookup(name)
-		return len(text), set
+		return base.Lookup(name)
 	})
+	v.size = len(text)
 	if err := vs.size.spend(v.name, v.size); err != nil {
 		return err
 	}

@@ -75,9 +75,14 @@ func (v Value) Written() string {
 	return b.String()
 }
 
-// Size returns the length that Expand would give, from the lengths of the
-// variables alone. Any length over 1 MiB comes out as just over it.
-func (v Value) Size(sizeOf func(name string) (size int, set bool)) int { return v.w.size(sizeOf) }
+// Names returns the variables that Expand would look up.
+func (v Value) Names(lookup Lookup) (names []string) {
+	v.Unset(func(name string) (string, bool) {
+		names = append(names, name)
+		return lookup(name)
+	})
+	return names
+}
 
 // Unset returns the first variable that Expand would find unset and with no
 // default, or "" if there is none.

@@ -122,22 +122,6 @@ func (x *expansion) endField() {
 	x.field, x.begun = x.field[:0], false
 }
 
-// size returns the length of what w expands to, or more than maxExpansion.
-func (w word) size(sizeOf func(name string) (int, bool)) (total int) {
-	for _, p := range w {
-		size, set := len(p.text), true
-		if p.name != "" {
-			size, set = sizeOf(p.name)
-			set = set && (size > 0 || !p.colon)
-		}
-		if p.op == '-' && !set || p.op == '+' && set {
-			size = p.arg.size(sizeOf)
-		}
-		total = min(total+size, maxExpansion+1)
-	}
-	return total
-}
-
 // literal returns w without its quotes, with each variable left as $NAME.
 func (w word) literal() string {
 	var b strings.Builder

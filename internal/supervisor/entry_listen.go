@@ -8,7 +8,6 @@ import (
 	"tend/internal/prepare"
 	"tend/internal/procfile"
 	"tend/internal/raw"
-	"tend/internal/sock"
 )
 
 // opening stands for the descriptor of a listener that the boot has asked for, and not yet got.
@@ -42,16 +41,7 @@ func openListeners(plan *procfile.Plan, held map[procfile.Address]int) (map[proc
 }
 
 func openListener(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
-	bind := func() (err error) {
-		fd, err = sock.Listen(*e.Listen)
-		return err
-	}
-	if e.Listen.Network == "unix" && e.Listen.Addr[0] != '@' {
-		err = prepare.Listen(plan, e, bind)
-	} else {
-		err = bind()
-	}
-	if err != nil {
+	if fd, err = prepare.Listen(plan, e); err != nil {
 		return 0, fmt.Errorf("%s: %s cannot listen on %s: %w", e.Where, e.Name, e.Listen.Shown, err)
 	}
 	return fd, nil
