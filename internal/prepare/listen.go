@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"tend/internal/exit"
 	"tend/internal/procfile"
 	"tend/internal/sock"
 )
@@ -28,7 +29,9 @@ func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
 	} else if err := s.CheckTrust(e.ListenAs); err != nil {
 		return 0, err
 	}
-	s.makeFolders()
+	if s.makeFolders(); s.Errors != nil {
+		return 0, &exit.Error{Status: exit.CannotExecute, Cause: s.firstError()}
+	}
 	s.touch("", func() error {
 		w, _, err := walkTo(path, false)
 		defer w.close()

@@ -143,24 +143,10 @@ func (b *builder) complete(d *draft) {
 	}
 }
 
-// sources find a setting among the entry's own, and among its defaults.
-func (d *draft) sources() []func(key string) (assignment, bool) {
-	own := func(key string) (assignment, bool) { return lastOf(d.own, key) }
-	inherited := func(key string) (assignment, bool) {
-		a, ok := d.defaults.last[key]
-		return a, ok
-	}
-	return []func(string) (assignment, bool){own, inherited}
-}
-
 // placeOf returns where the setting in force was given.
 func (d *draft) placeOf(key string) place {
-	for _, find := range d.sources() {
-		if a, ok := find(key); ok {
-			return a.place
-		}
-	}
-	return d.place
+	own, _ := lastOf(d.own, key)
+	return cmp.Or(own.place, d.defaults.last[key].place, d.place)
 }
 
 func lastOf(assignments []assignment, key string) (assignment, bool) {
@@ -177,19 +163,18 @@ func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 	if d.schedule != "" {
 		return Cron
 	}
-	for _, find := range d.sources() {
-		if _, ok := find("tube"); ok {
-			return Tube
-		}
-		if a, ok := find("once"); ok {
-			if v := (value{source: a.text, literal: a.literal, lookup: lookup}); v.boolean() {
-				return Once
-			}
-			return Daemon
-		}
-		if d.Name == "release" {
-			return Once
-		}
+	tube, _ := lastOf(d.own, "tube")
+	once, _ := lastOf(d.own, "once")
+	if saysNothing := tube.setting == nil && once.setting == nil; saysNothing && d.Name == "release" {
+		return Once
+	} else if saysNothing {
+		tube, once = d.defaults.last["tube"], d.defaults.last["once"]
+	}
+	switch v := (value{source: once.text, literal: once.literal, lookup: lookup}); {
+	case tube.setting != nil:
+		return Tube
+	case v.boolean(): // whose error is left for apply
+		return Once
 	}
 	return Daemon
 }

@@ -39,9 +39,7 @@ func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 	}
 
 	e := newEntry(model.Name, model.StopTimeout)
-	e.Where, e.setup, e.Dir, e.User, e.Folders, e.Templates = model.Where, model.setup, model.Dir, model.User, model.Folders, model.Templates
-	e.Umask, e.Port, e.needsPort = model.Umask, model.Port, model.PortOf(1) != 0
-	e.After, e.AfterProbes, e.afterRelease, e.ReadyTimeout = model.After, model.AfterProbes, model.afterRelease, model.ReadyTimeout
+	e.Where, e.setup, e.Surroundings, e.needsPort = model.Where, model.setup, model.Surroundings, model.PortOf(1) != 0
 	e.Kind, e.Critical, e.Restart, e.LogFormat, e.Foreground = Once, true, Never, Inherit, true
 	e.Command = Command{Command: shellwords.Exact(run.Argv)}
 	if named != nil {
@@ -89,6 +87,7 @@ func (p *Plan) change(changes Env) {
 	env.fixed.Set(p.changes...)
 	env.Set(env.fixed...)
 	env.apply(p.dotenv, "")
+	env.unset("PORT") // which a port setting may have replaced
 	p.Env = slices.Clone(p.Env)
 	p.Env.Set(env.Without(p.own)...)
 }
@@ -104,6 +103,7 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 			e.After = e.After[:len(e.After)-1]
 		}
 		leftOut = append(leftOut, e.After...)
+		e.Critical = e.Foreground || e.Critical && e.Kind != Once // whose success must not stop tend
 		e.After, e.Count = namesOf(p.Entries), max(e.Count, 1)
 		p.Entries = append(p.Entries, e)
 	}
@@ -128,6 +128,7 @@ func (p *Plan) defaultEntry() (*Entry, error) {
 		d.Name += "_"
 	}
 	b.inherit(d, b.lookupFor(d))
+	b.chooseShells(d)
 	if len(b.problems) > 0 {
 		return nil, b.problems
 	}

@@ -38,10 +38,9 @@ func (b *builder) checkAfter() {
 			d.After = from.After
 		}
 	}
-	closure(entries, namesOf(entries), func(cycle []*Entry) {
+	closure(entries, namesOf(entries), func(cycle []string) {
 		if len(b.problems) <= maxProblems {
-			first := cycle[0].Name
-			b.problem(b.byName[first].placeOf("after"), "%.200s after %s is a cycle, so none could start; remove one after", strings.Join(namesOf(cycle[:min(len(cycle), 50)]), " after "), first)
+			b.problem(b.byName[cycle[0]].placeOf("after"), "%.200s after %s is a cycle, so none could start; remove one after", strings.Join(cycle, " after "), cycle[0])
 		}
 	})
 }
@@ -79,12 +78,7 @@ func (b *builder) selectEntries() {
 		if instances > MaxInstances && instances-d.Count <= MaxInstances {
 			b.problem(d.place, "over the limit of %d instances in all", MaxInstances)
 		}
-		b.chooseShell(d.place, &d.Command, d.Entry)
-		d.Ready = b.chooseProbeShell(d.placeOf("ready"), d.Ready, d.Entry)
-		d.Health = b.chooseProbeShell(d.placeOf("health"), d.Health, d.Entry)
-		if last := len(d.AfterProbes) - 1; last >= 0 && d.AfterProbes[last].Exec != nil { // only the last can be a command
-			d.AfterProbes = append(d.AfterProbes[:last:last], b.chooseProbeShell(d.placeOf("after"), d.AfterProbes[last], d.Entry))
-		}
+		b.chooseShells(d)
 		if d.Listen != nil && d.Command.Shell != "" {
 			b.problem(d.placeOf("listen"), "listen needs a direct command, and %q needs a shell; move that part to a script that ends in exec", d.Command.Construct)
 		}
@@ -139,31 +133,24 @@ func setOf(entries []*Entry) map[string]bool {
 
 // closure returns the entries that roots name and all that they are after,
 // prerequisites first. It lends each cycle that it meets to onCycle, which may be nil.
-func closure(entries []*Entry, roots []string, onCycle func(path []*Entry)) (order []*Entry) {
-	type node struct {
-		*Entry
-		seen  bool
-		depth int // its place in path, from 1; 0 when it is not there
-	}
-	nodes := make(map[string]*node, len(entries))
+func closure(entries []*Entry, roots []string, onCycle func(path []string)) (order []*Entry) {
+	byName := make(map[string]*Entry, len(entries)) // those not yet met
 	for _, e := range entries {
-		nodes[e.Name] = &node{Entry: e}
+		byName[e.Name] = e
 	}
-	var path []*Entry
+	var path []string
+	onPath := map[string]bool{}
 	var visit func(names []string)
 	visit = func(names []string) {
 		for _, name := range names {
-			switch n := nodes[name]; {
-			case n == nil:
-			case n.depth > 0 && onCycle != nil:
-				onCycle(path[n.depth-1:])
-			case !n.seen:
-				path = append(path, n.Entry)
-				n.seen, n.depth = true, len(path)
-				visit(n.After)
-				n.depth = 0
-				path = path[:len(path)-1]
-				order = append(order, n.Entry)
+			if e := byName[name]; e != nil {
+				delete(byName, name)
+				path, onPath[name] = append(path, name), true
+				visit(e.After)
+				path, onPath[name] = path[:len(path)-1], false
+				order = append(order, e)
+			} else if onPath[name] && onCycle != nil {
+				onCycle(path[slices.Index(path, name):])
 			}
 		}
 	}

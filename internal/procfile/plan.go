@@ -62,19 +62,13 @@ type Entry struct {
 	Command    Command
 	Foreground bool // the command of tend run, which has tend's terminal
 
-	After       []string // entries; may be shared with other entries, as may every slice and map here
-	AfterProbes []*Probe // what is outside the container; each has a Target
+	Surroundings
 
-	Dir, User *shellwords.Value // nil when not set
-	Umask     *int              // nil for tend's own
 	Creates   *shellwords.Value // while this path exists, a once entry counts as done
-	Port      int               // of the first instance; 0 if tend has no say in it
 	Listen    *Address
 	ListenAs  shellwords.Value // as written
 	LogFormat LogFormat
-	TTY       bool // never together with Inherit
-	Folders   []Folder
-	Templates []Template
+	TTY       bool     // never together with Inherit
 	Rivals    []*Entry // earlier entries that write one of its templates' destinations
 
 	Restart         Restart
@@ -84,7 +78,6 @@ type Entry struct {
 	Critical        bool
 
 	Ready, Health  *Probe
-	ReadyTimeout   time.Duration
 	HealthInterval time.Duration
 	HealthRetries  int
 
@@ -106,8 +99,21 @@ type Entry struct {
 	ReleaseDelay time.Duration
 	MaxTries     int
 
-	afterRelease bool // release is last in After, though it was not named there
 	setup
+}
+
+// Surroundings are the late settings that an entry also lends to a command of tend run.
+type Surroundings struct {
+	After        []string // entries; may be shared with other entries, as may every slice and map of one
+	AfterProbes  []*Probe // what is outside the container
+	ReadyTimeout time.Duration
+	afterRelease bool // release is last in After, though it was not named there
+
+	Dir, User *shellwords.Value // nil when not set
+	Umask     *int              // nil for tend's own
+	Port      int               // of the first instance; 0 if tend has no say in it
+	Folders   []Folder
+	Templates []Template
 }
 
 // ReadsFiles reports whether each start reads an env file, a secret or a template.
@@ -127,7 +133,7 @@ func newEntry(name string, stopTimeout StopTimeout) *Entry {
 	return &Entry{
 		Name: name, Kind: Daemon, Count: 1, LogFormat: Text,
 		RestartDelayMax: 30 * time.Second, MaxRestarts: NoLimit,
-		ReadyTimeout: Forever, HealthInterval: 10 * time.Second, HealthRetries: 3,
+		Surroundings: Surroundings{ReadyTimeout: Forever}, HealthInterval: 10 * time.Second, HealthRetries: 3,
 		StopSignal: syscall.SIGTERM, StopTimeout: stopTimeout, SignalTarget: Auto, Timeout: Forever, Overlap: Skip,
 		Beanstalkd: DefaultBeanstalkd, OnExit: map[string]beanstalk.Action{}, ReleaseDelay: time.Minute, MaxTries: NoLimit,
 	}
