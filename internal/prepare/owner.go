@@ -58,7 +58,9 @@ func (s *setup) touch(what string, work func() error) {
 
 func (s *setup) actAs(uid, gid int, groups []int) {
 	s.asUser = uid != 0
-	unix.Setgroups(groups)
+	if !s.account.credential.NoSetGroups { // groups that are not mapped could not be had back
+		unix.Setgroups(groups)
+	}
 	unix.Setfsgid(gid)
 	unix.Setfsuid(uid)
 	unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) // which those clear, so that /proc/1/fd would be shut
