@@ -9,7 +9,7 @@ type StopTimeout struct {
 	Kill  time.Duration
 }
 
-// Late is when time is short: all that has yet to be signalled is then.
+// Late is when time is short: each entry that has had no signal gets it then.
 func (t StopTimeout) Late() time.Duration { return t.Grace / 4 * 3 }
 
 // Hint is how long a master may keep the signal from its children before tend says so.

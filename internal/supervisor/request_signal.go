@@ -32,8 +32,10 @@ func (s *supervisor) signalled(sig syscall.Signal) {
 		s.reloadAndRestart(name)
 	case action == procfile.Reload, action == procfile.Forward:
 		s.forward(sig)
-	case action == "" && sig == unix.SIGWINCH && s.Terminal == linux.NoTerminal && !again:
-		s.warn("got WINCH, which is not forwarded; if it is this image's STOPSIGNAL, set on-signal = WINCH:stop")
+	case action == "" && sig == unix.SIGWINCH && !again:
+		if s.Terminal == linux.NoTerminal { // so it is no change of size
+			s.warn("got WINCH, which is not forwarded; if it is this image's STOPSIGNAL, set on-signal = WINCH:stop")
+		}
 	}
 }
 

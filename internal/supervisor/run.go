@@ -88,7 +88,7 @@ func (r *run) advance(s *supervisor) {
 	if r.exited() || s.reached(r.pollAt) {
 		// sh -c dies at once, while the real daemon still drains.
 		waitsForAll := in.role.traits().service || r.stage >= signalled || r.interrupted
-		if waitsForAll && r.exited() && !r.adopted && !s.childless {
+		if waitsForAll && r.exited() && !r.adopted {
 			r.adoptOrphans(s)
 		}
 		if !waitsForAll || !r.tree.Poll() {
@@ -177,6 +177,9 @@ func (r *run) leaderSuspended(s *supervisor, status unix.WaitStatus) {
 // It comes after the whole reap, so that runs that have ended together share one listing.
 func (r *run) adoptOrphans(s *supervisor) {
 	r.adopted = true
+	if s.childless { // which spares a restart the listing
+		return
+	}
 	origin := proctree.Origin{Command: r.instance.live.Command.Source, Tag: r.instance.tag, Age: s.now.Sub(r.spawnedAt)}
 	unasked := r.stageAtExit == active && !r.interrupted
 	if unasked && r.status == 0 && r.exitedAt.Sub(r.startedAt) < backgroundWindow {

@@ -75,7 +75,7 @@ func (r *run) advanceStop(s *supervisor) {
 	if r.stage == pending && (s.reached(earliest(r.signalAt, r.killAt)) || !held) {
 		r.sendStopSignal(s)
 	}
-	if (r.stage == signalled || r.stage == overdue) && s.reached(r.hintAt) {
+	if r.stage < killed && s.reached(r.hintAt) {
 		r.hintAt = never
 		if master, ok := r.tree.Holding(); ok {
 			s.warn("%s is waiting for %s, whose children have had no signal; if it does not pass that on, set signal-target = group", in.tag, master)
@@ -102,7 +102,8 @@ func (r *run) advanceStop(s *supervisor) {
 
 func (r *run) sendStopSignal(s *supervisor) {
 	in, spec := r.instance, r.instance.live
-	if in.entry.holders > 0 && in.want != up && !in.role.traits().job && !r.exited() && r.failure == "" {
+	needed := in.entry.holders > 0 && in.want != up && !in.role.traits().job
+	if needed && !r.exited() && r.failure == "" {
 		s.warn("%s has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout", in.tag)
 	}
 	r.signal = r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // a refusal shows below, or at the kill
