@@ -8,6 +8,7 @@ import (
 
 	"tend/internal/exit"
 	"tend/internal/prepare"
+	"tend/internal/procfile"
 )
 
 // A start is the way to a run: a wait for what is outside the container, then
@@ -95,6 +96,7 @@ const noStdin = -1
 // launch prepares the run of a start that has begun, and then spawns it.
 func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	def, pinned, r := in.live, in.pinned, &run{instance: in}
+	fingerprint, isWorker := in.fingerprint, in.entry.Kind == procfile.Tube
 	in.prepareStart(s, func() event {
 		var l *prepare.Launch
 		var err error
@@ -103,7 +105,9 @@ func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 		} else {
 			l, err = prepare.Start(def.plan, def.Entry, in.number, variables...)
 		}
-		fingerprint := def.fingerprintOf(l)
+		if !isWorker { // which keeps that of its connection
+			fingerprint = def.fingerprintOf(l)
+		}
 		skip := err == nil && l.Marker != nil && l.Marker.Found
 		if err == nil && !skip {
 			err = s.Kernel.Find(l)
@@ -112,9 +116,7 @@ func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 			err = r.openProbes(s, def, l)
 		}
 		return func() {
-			if in.chore == "" { // a worker keeps that of its connection
-				in.fingerprint = fingerprint
-			}
+			in.fingerprint = fingerprint
 			if l != nil {
 				s.secrets.Add(l.Secrets...)
 				s.logWarnings(in.entry, l.Warnings)

@@ -24,18 +24,12 @@ func (d *definition) timeToStart() time.Duration {
 // openProbes readies a run's probes before its spawn, and may add to its
 // environment. It may block.
 func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err error) {
-	beside := func(command *procfile.Command) (*prepare.Launch, error) {
-		if l.Inputs != nil {
-			return l.Inputs.Command(command)
-		}
-		return prepare.Command(def.plan, def.Entry, r.instance.number, command)
-	}
 	open := func(spec *procfile.Probe) *prober {
 		if spec == nil || err != nil {
 			return nil
 		}
 		p := new(prober)
-		if p.Check, err = probe.New(def.Name, spec, l.Env, beside); err == nil {
+		if p.Check, err = probe.New(def.Name, spec, l.Env, l.Beside); err == nil {
 			p.Baseline()
 		}
 		return p
