@@ -1,0 +1,1 @@
+create table if not exists notes (id serial primary key, body text not null);
