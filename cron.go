@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -86,13 +87,7 @@ func newCalendar() (*calendar, error) {
 		c.flags = unix.TFD_TIMER_ABSTIME // gVisor; a step back is then seen only at the next wake-up
 		err = c.set(time.Time{})
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot set a timer: %w", err)
-	}
-	file, err := sock.NewFile(fd)
-	if err != nil {
-		return nil, fmt.Errorf("cannot wait for a timer: %w", err)
-	}
+	file, _ := sock.NewFile(fd) // fails only for a bad descriptor
 	go func() {
 		for expirations := make([]byte, 8); ; c.rang <- struct{}{} {
 			if _, err := file.Read(expirations); err != nil && err != unix.ECANCELED {
@@ -100,7 +95,7 @@ func newCalendar() (*calendar, error) {
 			}
 		}
 	}()
-	return c, nil
+	return c, os.NewSyscallError("cannot set a timer", err)
 }
 
 // Rang yields when the alarm's time has come, or the clock has been set.

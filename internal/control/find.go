@@ -62,11 +62,9 @@ func choose(all []*Remote, name string) (*Remote, error) {
 	if len(all) == 0 {
 		return nil, ErrNotRunning
 	}
-	tends := all
-	if name != "" {
-		if tends = filter(all, func(t *Remote) bool { return t.Name == name }); len(tends) == 0 {
-			return nil, fmt.Errorf("no tend is named %q%s", name, phrase.Hint(name, namesOf(all)))
-		}
+	tends := prefer(all, func(t *Remote) bool { return t.Name == name || name == "" })
+	if name != "" && tends[0].Name != name {
+		return nil, fmt.Errorf("no tend is named %q%s", name, phrase.Hint(name, namesOf(all)))
 	}
 	tends = prefer(tends, func(t *Remote) bool { return t.refusal == nil })
 	tends = prefer(tends, func(t *Remote) bool { return t.PID == 1 && name == "" })
@@ -82,13 +80,9 @@ func choose(all []*Remote, name string) (*Remote, error) {
 	return nil, exit.Usagef("several tends are running (%s); choose one with --name", phrase.List(namesOf(tends)))
 }
 
-func filter(tends []*Remote, keep func(*Remote) bool) []*Remote {
-	return slices.DeleteFunc(slices.Clone(tends), func(t *Remote) bool { return !keep(t) })
-}
-
 // prefer returns the tends that are better, or all if none is.
 func prefer(tends []*Remote, better func(*Remote) bool) []*Remote {
-	if some := filter(tends, better); len(some) > 0 {
+	if some := slices.DeleteFunc(slices.Clone(tends), func(t *Remote) bool { return !better(t) }); len(some) > 0 {
 		return some
 	}
 	return tends

@@ -26,11 +26,9 @@ func (c *OOMCounter) Forget() { c.seen = c.kills() }
 
 // Claim takes one kill that is new, and reports whether there was one.
 func (c *OOMCounter) Claim() bool {
-	if c.kills() <= c.seen {
-		return false
-	}
-	c.seen++
-	return true
+	before := c.seen
+	c.seen = min(c.kills(), before+1)
+	return c.seen > before
 }
 
 func (c *OOMCounter) kills() int64 { return raw.ReadNumber(c.file, "oom_kill ") }

@@ -23,20 +23,15 @@ func (b *batch) addJSON(line []byte) {
 	if members[0] != '}' {
 		b.lines = append(b.lines, ',')
 	}
-	start, copied := len(b.lines), 0
+	if bytes.IndexByte(members, '\r') >= 0 { // only white space here, but some readers would start a new record
+		members = bytes.ReplaceAll(members, []byte("\r"), []byte(" "))
+	}
+	copied := 0
 	for _, key := range keysToRename(members, make([]int, 0, 4)) {
 		b.lines = append(append(b.lines, members[copied:key]...), ownKeyPrefix...)
 		copied = key
 	}
 	b.lines = append(append(b.lines, members[copied:]...), '\n')
-	for rest := b.lines[start:]; ; {
-		// A CR is only white space here, but some readers would start a new record at it.
-		i := bytes.IndexByte(rest, '\r')
-		if i < 0 {
-			return
-		}
-		rest[i], rest = ' ', rest[i:]
-	}
 }
 
 // keysToRename appends the offset of each key that some parser would take for

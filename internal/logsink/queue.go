@@ -20,7 +20,7 @@ const (
 
 // A Position is a point in a sink's output: the number of tasks before it. A task
 // is what the sink must do at a certain point, such as to write a notice.
-type Position uint64
+type Position = uint64
 
 // Notice queues a line of tend's own. It waits a little for after, if that is
 // not nil. A notice that does not fit in the queue is counted instead.
@@ -57,10 +57,10 @@ func (s *Sink) Written() <-chan struct{} {
 }
 
 // Position returns the point behind all that is queued.
-func (s *Sink) Position() Position { return Position(s.posted.Load()) }
+func (s *Sink) Position() Position { return s.posted.Load() }
 
 // Reached reports whether the sink has read its sources up to p.
-func (s *Sink) Reached(p Position) bool { return Position(s.handled.Load()) >= p }
+func (s *Sink) Reached(p Position) bool { return s.handled.Load() >= p }
 
 func (s *Sink) post(task func()) {
 	s.mu.Lock()

@@ -92,14 +92,13 @@ func (m syslogMessage) tag() string {
 
 // appendIdent appends "ident[pid]: ", or what the message has of it.
 func (m syslogMessage) appendIdent(line []byte) []byte {
-	if len(m.ident) == 0 {
+	switch {
+	case len(m.ident) == 0:
 		return line
+	case len(m.pid) == 0:
+		return fmt.Appendf(line, "%s: ", m.ident)
 	}
-	line = append(line, m.ident...)
-	if len(m.pid) > 0 {
-		line = append(append(append(line, '['), m.pid...), ']')
-	}
-	return append(line, ": "...)
+	return fmt.Appendf(line, "%s[%s]: ", m.ident, m.pid)
 }
 
 // appendText appends the text with its control characters escaped. Every user

@@ -88,7 +88,8 @@ func (s *Syslog) senderOf(pid int) *SyslogRun {
 		}
 	}
 	for ancestor, n := pid, 0; run == nil && alive && n < maxAncestors; n++ {
-		if ancestor = parentOf(ancestor); ancestor <= 1 {
+		p, _ := new(proctree.Proc).Process(ancestor) // one that is gone has no parent
+		if ancestor = p.Parent; ancestor <= 1 {
 			break
 		}
 		leaders, _ = appendLeaders(leaders, ancestor)
@@ -122,10 +123,4 @@ func (s *Syslog) find(leaders []int) (r *SyslogRun, waiting bool) {
 		}
 	}
 	return nil, s.starting > 0 && time.Since(s.lastStart) < startTimeout
-}
-
-// parentOf returns 0 if the process is gone, or there is no /proc.
-func parentOf(pid int) int {
-	p, _ := new(proctree.Proc).Process(pid)
-	return p.Parent
 }

@@ -19,8 +19,7 @@ const (
 type Tail struct {
 	mu    sync.Mutex
 	text  []byte // the lines, each with its newline
-	sizes [tailLines]uint16
-	count int
+	sizes []int  // of each, without that
 }
 
 // Lines returns the lines so far, without their newlines.
@@ -30,7 +29,7 @@ func (t *Tail) Lines() []string {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.count == 0 {
+	if t.sizes == nil {
 		return nil
 	}
 	return strings.Split(string(t.text[:len(t.text)-1]), "\n")
@@ -38,18 +37,12 @@ func (t *Tail) Lines() []string {
 
 // addLines takes whole lines, each with its newline, and reads only the last few.
 func (t *Tail) addLines(lines []byte) {
-	if t == nil {
-		return
+	end := len(lines) - 1 // of the line before those that are kept
+	for n := 0; n < tailLines && end >= 0; n++ {
+		end = bytes.LastIndexByte(lines[:end], '\n')
 	}
-	var last [tailLines][]byte
-	first := tailLines
-	for first > 0 && len(lines) > 0 {
-		start := bytes.LastIndexByte(lines[:len(lines)-1], '\n') + 1
-		first--
-		lines, last[first] = lines[:start], lines[start:len(lines)-1]
-	}
-	for _, line := range last[first:] {
-		t.add(line)
+	for line := range bytes.Lines(lines[end+1:]) {
+		t.add(line[:len(line)-1])
 	}
 }
 
@@ -60,19 +53,18 @@ func (t *Tail) add(line []byte) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.count == tailLines {
+	if len(t.sizes) == tailLines {
 		t.text = append(t.text[:0], t.text[t.sizes[0]+1:]...)
-		t.count = copy(t.sizes[:], t.sizes[1:])
+		t.sizes = slices.Delete(t.sizes, 0, 1)
 	}
-	for i, start := 0, 0; i < t.count && len(t.text)+len(line) >= tailSize; i++ {
-		size := int(t.sizes[i])
+	for i, start := 0, 0; i < len(t.sizes) && len(t.text)+len(line) >= tailSize; i++ {
+		size := t.sizes[i]
 		kept := len(shorten(t.text[start:start+size], tailShare))
 		t.text = slices.Delete(t.text, start+kept, start+size)
-		t.sizes[i] = uint16(kept)
+		t.sizes[i] = kept
 		start += kept + 1
 	}
 	line = shorten(line, tailSize-len(t.text)-1)
 	t.text = append(append(t.text, line...), '\n')
-	t.sizes[t.count] = uint16(len(line))
-	t.count++
+	t.sizes = append(t.sizes, len(line))
 }

@@ -201,23 +201,22 @@ const (
 	addedByTend           = "added by tend" // in a row's comment field
 )
 
-// listed has the owners that addRows has seen to.
-var listed = struct {
-	sync.Mutex
-	done map[owner]bool
-}{done: map[owner]bool{}}
+var (
+	listing sync.Mutex
+	listed  = map[owner]bool{} // those that addRows has seen to
+)
 
 // addRows gives the run's uid and gid the rows that they lack, as Podman does:
 // initdb, whoami and ssh refuse to run without. The number is the name. Where
 // the files cannot be written, the run goes without.
 func (s *setup) addRows() {
 	ids := *cmp.Or(s.account.owner, &ownIDs)
-	listed.Lock()
-	defer listed.Unlock()
-	if ids.uid == 0 || listed.done[ids] {
+	listing.Lock()
+	defer listing.Unlock()
+	if ids.uid == 0 || listed[ids] {
 		return
 	}
-	listed.done[ids] = true
+	listed[ids] = true
 	users, _ := readTable(passwdFile, 6) // an error comes again in addRow
 	home := s.homeWithoutRow(users)
 	if strings.ContainsAny(home, ":\n") { // which a row cannot hold

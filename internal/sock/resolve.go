@@ -2,12 +2,11 @@ package sock
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"tend/internal/threads"
 )
@@ -61,7 +60,7 @@ func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	}
 	select {
 	case <-l.done:
-		return l.ips, Cause(l.err)
+		return l.ips, l.err
 	case <-slow:
 		return l.earlier, nil
 	case <-ctx.Done():
@@ -83,13 +82,25 @@ func joinLookup(host string) *lookup {
 		}
 	}
 	lookups.byHost[host] = l
-	go func() {
-		l.borrow()
-		l.ips, l.err = resolve(host, l.query)
-		l.release()
-		close(l.done)
-	}()
+	go l.run(host)
 	return l
+}
+
+// run calls LookupHost, which alone works on the calling goroutine. Its errors
+// are replaced, as they show the name, which may be a variable's value.
+func (l *lookup) run(host string) {
+	defer close(l.done)
+	l.borrow()
+	defer l.release()
+	found, err := (&net.Resolver{PreferGo: true, Dial: l.query}).LookupHost(context.Background(), host)
+	for _, text := range found {
+		l.ips = append(l.ips, addressesOf(text)...)
+	}
+	if dns, ok := err.(*net.DNSError); ok && !dns.IsNotFound {
+		l.err = errNameServer
+	} else if l.ips == nil {
+		l.err = errors.New("no such host")
+	}
 }
 
 func (l *lookup) borrow() {
@@ -105,71 +116,50 @@ func (l *lookup) release() {
 // query connects to a name server, and gives up the thread until the last such
 // connection is closed.
 func (l *lookup) query(ctx context.Context, network, server string) (net.Conn, error) {
-	l.mu.Lock()
-	if l.queries++; l.queries == 1 {
-		l.release()
-	}
-	l.mu.Unlock()
-	return dialNameServer(ctx, network, server, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.queries--; l.queries == 0 {
-			l.borrow()
-		}
-	})
-}
-
-// resolve runs package net's resolver on the calling goroutine, as only
-// LookupHost does.
-func resolve(host string, dial func(ctx context.Context, network, server string) (net.Conn, error)) (ips []netip.Addr, err error) {
-	found, err := (&net.Resolver{PreferGo: true, Dial: dial}).LookupHost(context.Background(), host)
-	for _, text := range found {
-		ips = append(ips, addressesOf(text)...)
-	}
-	if err == nil && len(ips) == 0 {
-		err = &net.DNSError{IsNotFound: true}
-	}
-	return ips, err
-}
-
-// dialNameServer calls ended once, when it fails or its connection is closed.
-func dialNameServer(ctx context.Context, network, server string, ended func()) (net.Conn, error) {
-	kind := unix.SOCK_STREAM
-	if network == "udp" {
-		kind = unix.SOCK_DGRAM
-	}
-	var f *File
 	to, err := netip.ParseAddrPort(server)
-	if err == nil {
-		f, err = connectIP(ctx, to, kind, never)
-	}
 	if err != nil {
-		ended()
 		return nil, err
 	}
-	conn := streamQuery{f, sync.OnceFunc(ended)}
-	if kind == unix.SOCK_DGRAM {
-		return packetQuery{conn}, nil
+	l.count(+1)
+	f, err := connectIP(ctx, to, socketKinds[network])
+	switch {
+	case err != nil:
+		l.count(-1)
+		return nil, err
+	case network == "udp":
+		return packetQuery{streamQuery{f, l}}, nil
 	}
-	return conn, nil
+	return streamQuery{f, l}, nil
+}
+
+// count notes that a query has begun or ended.
+func (l *lookup) count(change int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.queries == 0 {
+		l.release()
+	}
+	if l.queries += change; l.queries == 0 {
+		l.borrow()
+	}
 }
 
 type streamQuery struct {
 	*File
-	ended func()
+	lookup *lookup
 }
 
 func (q streamQuery) Close() error {
-	defer q.ended()
-	return q.File.Close()
+	err := q.File.Close()
+	if err == nil { // it is the first
+		q.lookup.count(-1)
+	}
+	return err
 }
 
 // A packetQuery is a net.PacketConn, by which the resolver knows UDP from TCP.
+// It calls only Read and Write.
 type packetQuery struct{ streamQuery }
 
-func (q packetQuery) ReadFrom(b []byte) (int, net.Addr, error) {
-	n, err := q.Read(b)
-	return n, nil, err
-}
-
-func (q packetQuery) WriteTo(b []byte, _ net.Addr) (int, error) { return q.Write(b) }
+func (packetQuery) ReadFrom([]byte) (int, net.Addr, error) { return 0, nil, errors.ErrUnsupported }
+func (packetQuery) WriteTo([]byte, net.Addr) (int, error)  { return 0, errors.ErrUnsupported }
