@@ -2,7 +2,6 @@ package logsink
 
 import (
 	"bytes"
-	"cmp"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -101,7 +100,8 @@ func (l *Logger) write(lines []byte) (forFile []byte) {
 			}
 		}
 		l.lines = append(l.lines, lines...)
-		lines = l.send()
+		l.send()
+		lines = nil
 	}
 	if left := l.left; left != nil {
 		l.left = nil
@@ -110,24 +110,16 @@ func (l *Logger) write(lines []byte) (forFile []byte) {
 	return lines
 }
 
-// send writes the rest of l.lines, with the lock released while it waits. It
-// returns the lines that an error kept back.
-func (l *Logger) send() (unsent []byte) {
+// send writes the rest of l.lines, with the lock released while it waits.
+func (l *Logger) send() {
 	for l.written < len(l.lines) && !l.hungUp {
 		n, err := raw.Write(l.w, l.lines[l.written:])
-		l.written += n
-		if err == unix.EAGAIN {
-			err = cmp.Or(l.writable.Add(l.w, unix.EPOLLOUT), err)
-		}
-		if err == unix.EAGAIN {
+		if l.written += n; err != nil { // tend holds both ends, so the pipe is full
+			l.writable.Add(l.w, unix.EPOLLOUT) // or else the next notice ends the wait
 			l.mu.Unlock()
 			l.writable.Wait()
 			l.mu.Lock()
 			l.writable.Remove(l.w)
-		} else if err != nil {
-			start := bytes.LastIndexByte(l.lines[:l.written], '\n') + 1
-			l.lines, unsent = l.lines[:l.written:l.written], l.lines[start:]
 		}
 	}
-	return unsent
 }

@@ -3,7 +3,6 @@
 package logsink
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"runtime"
@@ -68,7 +67,6 @@ func New(fd int, name string, report func(broken bool, text string)) (*Sink, err
 	}
 	s.Syslog.sink, s.Syslog.runs = s, map[int]*SyslogRun{}
 	s.file.chooseWrite()
-	s.style.Store(&Style{Zone: time.Local})
 	go s.readable.Until(func() bool {
 		s.round()
 		return false
@@ -76,7 +74,7 @@ func New(fd int, name string, report func(broken bool, text string)) (*Sink, err
 	return s, nil
 }
 
-// SetStyle changes the prefix of later lines.
+// SetStyle sets the prefix of later lines. It comes before the first.
 func (s *Sink) SetStyle(style *Style) { s.style.Store(style) }
 
 // round passes on the queue, and one read of each source that is ready.
@@ -157,8 +155,9 @@ func (s *Sink) relay(src *Source, tail *Tail, data []byte) {
 	for rest := data; len(rest) > 0; s.writeIfFull() {
 		rest = src.lines.feed(&s.batch, tail, rest)
 	}
-	if src.terminal != nil {
-		s.timePrompt(src, before == 0 || bytes.IndexByte(data, '\n') >= 0)
+	isNewLine := before == 0 || len(src.lines.partial) < len(data)
+	if src.terminal != nil && len(src.lines.partial) > 0 && isNewLine {
+		s.timePrompt(src)
 	}
 	s.account(len(src.lines.partial) - before)
 	s.capUnfinished()

@@ -200,21 +200,14 @@ func (s *Sink) release(src *Source) {
 	raw.Close(src.w)
 }
 
-// timePrompt starts or stops the wait for the end of a terminal's line, which
-// may be a prompt or a progress report that has none for a long time.
-func (s *Sink) timePrompt(src *Source, newLine bool) {
-	switch {
-	case len(src.lines.partial) == 0:
-		if src.prompt != nil {
-			src.prompt.Stop()
-		}
-	case src.prompt == nil:
-		src.lineStart = time.Now()
+// timePrompt starts the wait for the end of a terminal's new line, which may be
+// a prompt or a progress report that has none for a long time.
+func (s *Sink) timePrompt(src *Source) {
+	src.lineStart = time.Now()
+	if src.prompt == nil {
 		src.prompt = time.AfterFunc(promptDelay, func() { s.post(func() { s.showPrompt(src) }) })
-	case newLine:
-		src.lineStart = time.Now()
-		src.prompt.Reset(promptDelay)
 	}
+	src.prompt.Reset(promptDelay)
 }
 
 // showPrompt writes out a terminal's unfinished line, if it has waited long enough.

@@ -113,7 +113,7 @@ func (s *Syslog) next() (datagram []byte, pid int, ok bool) {
 	defer s.mu.Unlock()
 	fd := int(s.fd.Load())
 	if fd == 0 || !raw.Ready(fd, unix.POLLIN) {
-		s.forgetEnded(len(s.ended))
+		s.forgetEnded()
 		return nil, 0, false
 	}
 	size, err := raw.Unread(fd)

@@ -1,7 +1,6 @@
 package logsink
 
 import (
-	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -56,21 +55,19 @@ func (s *Syslog) Ended(r *SyslogRun) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = append(s.ended, r)
-	if s.fd.Load() == 0 {
-		s.forgetEnded(len(s.ended))
-	} else if len(s.ended) > maxEnded {
-		s.forgetEnded(1)
+	if s.fd.Load() == 0 || len(s.ended) > maxEnded {
+		s.forgetEnded()
 	}
 }
 
-// forgetEnded forgets the n runs that ended first. s.mu is held.
-func (s *Syslog) forgetEnded(n int) {
-	for _, r := range s.ended[:n] {
+// forgetEnded forgets the runs that have ended. s.mu is held.
+func (s *Syslog) forgetEnded() {
+	for _, r := range s.ended {
 		if s.runs[r.leader] == r {
 			delete(s.runs, r.leader)
 		}
 	}
-	s.ended = slices.Delete(s.ended, 0, n)
+	s.ended = nil
 }
 
 // senderOf returns the run that pid belongs to, or nil. A process that has been
