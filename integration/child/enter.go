@@ -12,6 +12,7 @@ import (
 
 func init() {
 	modes["enter"] = enter
+	modes["hang-up"] = func([]string) { unix.Syscall(unix.SYS_VHANGUP, 0, 0, 0) }
 	modes["limit"] = limit
 	modes["rootless"] = rootless
 	modes["no-pdeathsig"] = refusePdeathsig

@@ -3,7 +3,6 @@ package linux
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -17,8 +16,9 @@ var logWindow = unix.Winsize{Row: 40, Col: 120}
 // A PTY is a new pseudo-terminal whose output is read as a log. Nobody types on
 // it. None of its calls blocks.
 type PTY struct {
-	Master   int // gives the output, and does not block
-	Slave    int // is for the programs
+	Master   int    // gives the output, and does not block
+	Slave    int    // is for the programs
+	path     string // of the slave
 	settings unix.Termios
 }
 
@@ -40,7 +40,8 @@ func (p *PTY) open() (err error) {
 	// A master answers for the modes of its slave.
 	err = cmp.Or(raw.Ioctl(p.Master, unix.TIOCSPTLCK, &locked), raw.Ioctl(p.Master, unix.TIOCGPTN, &number), raw.Ioctl(p.Master, unix.TCGETS, &p.settings))
 	if err == nil {
-		p.Slave, err = raw.Open("/dev/pts/"+strconv.Itoa(int(number)), unix.O_RDWR|unix.O_NOCTTY)
+		p.path = fmt.Sprint("/dev/pts/", number)
+		p.Slave, err = raw.Open(p.path, unix.O_RDWR|unix.O_NOCTTY)
 	}
 	if err != nil {
 		raw.Close(p.Master)
@@ -51,6 +52,14 @@ func (p *PTY) open() (err error) {
 // Reset undoes what an earlier program may have done to the terminal, apart from
 // its flow. gVisor lacks the calls whose errors are dropped, for programs too.
 func (p *PTY) Reset() error {
+	if raw.Ioctl(p.Slave, unix.TIOCGWINSZ, new(unix.Winsize)) != nil { // it has been hung up, as by login
+		slave, err := raw.Open(p.path, unix.O_RDWR|unix.O_NOCTTY)
+		if err != nil {
+			return err
+		}
+		defer raw.Close(slave)
+		unix.Dup3(slave, p.Slave, unix.O_CLOEXEC) // fails only for a bad descriptor
+	}
 	var discipline int32
 	if raw.Ioctl(p.Slave, unix.TIOCGETD, &discipline); discipline != 0 { // to set it would interrupt any read
 		raw.Ioctl(p.Slave, unix.TIOCSETD, new(int32))
