@@ -74,7 +74,7 @@ func (proc *Proc) Lineage(pid int) Lineage {
 
 func readLineage(pid int) (l Lineage) {
 	asOwner(pid, func() error {
-		environ, err := raw.ReadFile(file(pid, "environ"), nil)
+		environ, err := raw.ReadFile(file(pid, "environ"), make([]byte, 4096))
 		_, rest, _ := strings.Cut("\x00"+string(environ), "\x00PS=")
 		tag, _, _ := strings.Cut(rest, "\x00")
 		l.Tag = strings.Clone(tag)

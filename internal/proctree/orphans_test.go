@@ -44,6 +44,21 @@ func TestOnlyProvedOrphansAreAdopted(t *testing.T) {
 	f.expect("KILL own, KILL pool")
 }
 
+func TestACrashReadsNoOtherRunsOrphans(t *testing.T) {
+	f := newFake(t, "tend>d", "d>child")
+	for range 1000 {
+		f.start("tend>other setsid ps=other.1 mark=other")
+	}
+	tree := New(f, leader, Rules{})
+	f.end("d")
+	tree.LeaderEnded()
+	tree.LeftBehind(Origin{Tag: "d.1"}, true)
+	tree.AdoptOrphans(Origin{Tag: "d.1"})
+	if f.reads > 5 {
+		t.Errorf("read %d processes, want 5 at most", f.reads)
+	}
+}
+
 func TestALongListingIsShared(t *testing.T) {
 	var s shared[int]
 	lists := 0
