@@ -11,14 +11,14 @@ import (
 	"testing"
 )
 
-// The Procfile that opens docs/recipes.md does an entrypoint script's work in
+// The Procfile that opens docs/setup.md does an entrypoint script's work in
 // scratch, beside a PostgreSQL in another container that comes up later.
 func TestDockerNeedsNoEntrypointScript(t *testing.T) {
 	const password = "a$b ${HOME} \"c\" 'd' #e\n\nf"
 	needDocker(t)
 	buildImage()
-	recipes := string(must(os.ReadFile("../docs/recipes.md")))
-	procfile := regexp.MustCompile("(?s)```procfile\n(.*?)```").FindStringSubmatch(recipes)[1]
+	page := string(must(os.ReadFile("../docs/setup.md")))
+	procfile := regexp.MustCompile("(?s)```procfile\n(.*?)```").FindStringSubmatch(page)[1]
 	files := newFolder(t, strings.Replace(procfile, "/app --config", "/child app /data /run/app", 1))
 	files.write("app.conf.in", "${DB_HOST:-db} $host ${DB_PASSWORD}")
 	files.write("password", password+"\n")
