@@ -70,11 +70,13 @@ type tree struct {
 // give gives away what a folder holds, and then the folder.
 func (t *tree) give(parent int, name string, depth int) error {
 	dir, stat, err := openFile(parent, name, unix.O_RDONLY|unix.O_DIRECTORY)
-	defer dir.Close()
-	switch {
-	case err != nil, t.skip[idOf(&stat)], uint64(stat.Dev) != t.device:
+	if err != nil {
 		return err
-	case depth > maxDepth:
+	}
+	defer dir.Close()
+	if id := idOf(&stat); t.skip[id] || id.device != t.device {
+		return nil
+	} else if depth > maxDepth {
 		return fmt.Errorf("its folders are over %d deep", maxDepth)
 	}
 	fd := int(dir.Fd())

@@ -133,7 +133,8 @@ func markForm(hidden []bool, text, form string) {
 		for end < len(text) && end-start < len(form) && text[end] == form[end-start] {
 			end++
 		}
-		if end-start < len(form) && end < cut || len(form) < shortest && !isWord(text, start, end) {
+		differs := end-start < len(form) && end < cut
+		if differs || len(form) < shortest && !isWord(text, start, end) {
 			continue
 		}
 		for marked = max(marked, start); marked < end; marked++ {

@@ -40,17 +40,24 @@ func readFile(path, shown string, limit int) (data []byte, untrusted string, err
 	fd := int(f.Fd())
 	movable := w.othersCanWrite() && !isMount(fd)
 	public := stat.Mode&0o044 == 0o044 && stat.Size > 0 // those of /proc have no size, and ask more than their mode says
-	// In a folder of root's that is open to all, its owner is taken to have put it there.
-	foreign := stat.Uid == 0 || stat.Uid != w.stat.Uid && (w.stat.Uid != 0 || stat.Nlink > 1)
+	linked := slices.ContainsFunc(w.planters, func(uid uint32) bool { return uid == 0 || uid != stat.Uid })
 	switch {
 	case err != nil, len(data) == 0:
-	case (w.private || !public) && slices.ContainsFunc(w.planters, func(uid uint32) bool { return uid == 0 || uid != stat.Uid }):
+	case linked && (w.private || !public):
 		return nil, "", errPlanted
 	case os.Geteuid() != 0:
-	case movable && (w.belowMoved || foreign && !public):
+	case movable && w.belowMoved, movable && !public && isForeign(&stat, w.stat.Uid):
 		return nil, "", errMoved
 	case movable, len(w.planters) > 0, shared(&stat) && !isReadOnly(fd):
 		untrusted = shown
 	}
 	return data, untrusted, phrase.WithoutPath(err)
+}
+
+// isForeign reports whether a file is root's, or another's than its folder's owner.
+// In a folder of root's that is open to all, the owner of a file with one name is
+// taken to have put it there.
+func isForeign(file *unix.Stat_t, folderOwner uint32) bool {
+	mayDiffer := folderOwner == 0 && file.Nlink == 1
+	return file.Uid == 0 || file.Uid != folderOwner && !mayDiffer
 }

@@ -34,7 +34,7 @@ type walk struct {
 
 	exposed    bool     // another user can rename dir, or a folder above it
 	private    bool     // some user cannot enter dir, or a folder above it
-	belowMoved bool     // that is a folder of root's which another user can rename
+	belowMoved bool     // dir, or a folder above it, is private to root, and another user can rename it
 	planters   []uint32 // of the planted links that it followed: the owner, or for root's link that of its folder
 	links      int
 }
@@ -97,8 +97,8 @@ func (w *walk) advance(followLast bool) (*unix.Stat_t, error) {
 			w.enter(fd, stat)
 			continue
 		}
-		isLink := is(&stat, unix.S_IFLNK)
-		follow := isLink && (followLast || !last || !w.planted(&stat))
+		mustFollow := followLast || !last
+		follow := is(&stat, unix.S_IFLNK) && (mustFollow || !w.planted(&stat))
 		if follow {
 			err = w.follow(fd, &stat)
 		}
@@ -122,7 +122,10 @@ func (w *walk) enter(fd int, stat unix.Stat_t) {
 	protected := w.stat.Uid == 0 && w.stat.Mode&unix.S_ISVTX != 0 && !shared(&stat)
 	w.exposed = w.exposed || shared(&w.stat) && !protected
 	if stat.Mode&0o011 != 0o011 {
-		w.private, w.belowMoved = true, w.belowMoved || w.exposed && stat.Uid == 0 && !isMount(fd)
+		w.private = true
+		if w.exposed && stat.Uid == 0 && !isMount(fd) {
+			w.belowMoved = true
+		}
 	}
 	w.close()
 	w.dir, w.stat, w.path = fd, stat, filepath.Join(w.path, w.rest[0])
@@ -177,8 +180,9 @@ func isMount(fd int) bool {
 
 // shared reports whether a file or folder is open to the writes of a user other than
 // root. Root's own group does not count: COPY often leaves /etc with mode 0775.
-func shared(dir *unix.Stat_t) bool {
-	return dir.Uid != 0 || dir.Mode&unix.S_IWOTH != 0 || dir.Mode&unix.S_IWGRP != 0 && dir.Gid != 0
+func shared(stat *unix.Stat_t) bool {
+	byGroup := stat.Mode&unix.S_IWGRP != 0 && stat.Gid != 0
+	return stat.Uid != 0 || stat.Mode&unix.S_IWOTH != 0 || byGroup
 }
 
 // A fileID tells one file from all others.

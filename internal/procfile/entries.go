@@ -117,10 +117,10 @@ func (b *builder) complete(d *draft) {
 		d.defaultAfter, d.After = from, nil // until checkAfter has seen whom it waits for
 	}
 	for _, a := range d.own {
-		if fits := a.setting.fits; !slices.Contains(fits, d.Kind) {
-			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.setting.Key, d.Name, d.Kind, fits[0])
-		} else if !a.setting.early {
+		if fits := slices.Contains(a.setting.fits, d.Kind); fits && !a.setting.early {
 			b.apply(a, d.Entry, lookup)
+		} else if !fits && !saysNone(a.text) { // tube = none is what has made it another kind
+			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.setting.Key, d.Name, d.Kind, a.setting.fits[0])
 		}
 	}
 	if d.Restart == "" && d.Critical && d.MaxRestarts == NoLimit {
@@ -171,7 +171,7 @@ func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 		tube, once = d.defaults.last["tube"], d.defaults.last["once"]
 	}
 	switch v := (value{source: once.text, literal: once.literal, lookup: lookup}); {
-	case tube.setting != nil:
+	case tube.setting != nil && !saysNone(tube.text):
 		return Tube
 	case v.boolean(): // whose error is left for apply
 		return Once

@@ -70,7 +70,7 @@ func (v *value) exitCodes(into map[string]int) {
 // jobActions returns earlier, which it leaves as it is, with these pairs on top.
 func (v *value) jobActions(earlier map[string]beanstalk.Action, names map[string]int) map[string]beanstalk.Action {
 	into := map[string]beanstalk.Action{}
-	if v.clears() {
+	if saysNone(v.source) {
 		return into
 	}
 	maps.Copy(into, earlier)

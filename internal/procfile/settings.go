@@ -54,7 +54,7 @@ var Settings = []Setting{
 		set: func(v *value) { v.entry.Creates = v.deferred() }},
 	{Key: "after", Arg: "NAME|PROBE…", Help: "entries and outside services that must be ready first", fits: anyKind,
 		set: func(v *value) {
-			if v.entry.After, v.entry.AfterProbes = v.prerequisites(); v.clears() {
+			if v.entry.After, v.entry.AfterProbes = v.prerequisites(); saysNone(v.source) {
 				v.entry.After = nil
 			}
 		}},

@@ -58,6 +58,7 @@ func TestSettingsOfAnEntry(t *testing.T) {
 		"headers":                               {"a: a\n health = http://:80/up Host:$HOST X-A: b \"X-B: c d\"", headers, `/up ["Host: db" "X-A: b" "X-B: c d"] <nil>`},
 		"no header injection":                   {"a: a\n secret = S\n health = http://:80/ Host:$BAD", headers, "/ [] the header Host holds a line break or another control character"},
 		"umask":                                 {"umask = 027\na: a\nb: b\n umask = 0", func(e *Entry) any { return fmt.Sprintf("%o", *e.Umask) }, "27; 0"},
+		"tube = none":                           {"tube = t\na: a\nb: b\n tube = none", func(e *Entry) any { return e.Kind }, "tube; daemon"},
 		"tty":                                   {"log-format = inherit\na: a\n tty = true\nb: b", func(e *Entry) any { return fmt.Sprint(e.TTY, " ", e.LogFormat) }, "true raw; false inherit"},
 		"signals":                               {"a: a\nb: b\n stop-signal = TERM\n signal-target = leader", func(e *Entry) any { return fmt.Sprint(e.StopSignalSet, " ", e.SignalTarget) }, "false auto; true leader"},
 		"a default critical leaves out steps":   {"critical = true\nrelease: r\na: a\n once = true\nb: b\n once = true\n critical = true\nc: c\n after = a b\nd: d\n once = true\n after = c", func(e *Entry) any { return e.Critical }, "false; false; true; true; true"},

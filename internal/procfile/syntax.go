@@ -5,10 +5,10 @@ import (
 	"iter"
 	"slices"
 	"strings"
-	"unicode"
 
 	"tend/internal/cronexpr"
 	"tend/internal/phrase"
+	"tend/internal/shellwords"
 )
 
 // A document is one Procfile, cut into its lines but not yet understood.
@@ -49,7 +49,7 @@ func (b *builder) readDocument(name, text string) (doc document) {
 		case trimmed[0] == '#' || strings.HasPrefix(trimmed, "//"):
 			disabled, disabledIndent = at, indent
 			continue
-		case words[0] == "env" && len(words) > 1 && 'A' <= words[1][0] && words[1][0] <= 'Z': // the line may hold a secret
+		case words[0] == "env" && len(words) > 1 && startsUpper(words[1]): // the line may hold a secret
 			b.problem(b.newPlace(at.where, ""), "write a variable as env = NAME=value")
 			continue
 		case startsWithSchedule(trimmed):
@@ -62,7 +62,8 @@ func (b *builder) readDocument(name, text string) (doc document) {
 		left, right := strings.TrimSpace(trimmed[:i]), trimmed[i+1:]
 		if trimmed[i] == ':' {
 			key := strings.ReplaceAll(left, "_", "-")
-			if findSetting(key) != nil && (last != nil && indent > last.indent || strings.Contains(left, "-")) {
+			underEntry := last != nil && indent > last.indent
+			if findSetting(key) != nil && (underEntry || strings.Contains(left, "-")) {
 				at.text = left + ":"
 				b.problem(at, "a setting takes =, not a colon; write %s = …", key)
 				continue
@@ -139,7 +140,7 @@ func separator(line string) int {
 			depth--
 		case depth <= 0 && (c == ':' || c == '='):
 			return i
-		case c == '#' && i > 0 && (line[i-1] == ' ' || line[i-1] == '\t'):
+		case shellwords.StartsComment(line, i):
 			return -1
 		}
 	}
@@ -169,11 +170,13 @@ func looksLikeEntry(text string) bool {
 	return err == nil
 }
 
+func startsUpper(word string) bool { return 'A' <= word[0] && word[0] <= 'Z' }
+
 // hidesEntry reports whether a comment is an entry that is switched off, not prose.
 func hidesEntry(comment string) bool {
 	text := strings.TrimLeft(comment, "#/ \t")
 	label, _, _ := strings.Cut(text, ":")
-	return looksLikeEntry(text) && !unicode.IsUpper(rune(text[0])) &&
+	return looksLikeEntry(text) && !startsUpper(text) &&
 		!slices.Contains([]string{"note", "todo", "fixme", "see", "why", "warning", "example", "default", "renovate"}, label)
 }
 
@@ -187,7 +190,8 @@ func logicalLines(text string) iter.Seq2[int, string] {
 		first, continues, afterComment := 0, false, false
 		for i, line := range strings.Split(text+"\n\n", "\n") {
 			trimmed := strings.TrimSpace(line)
-			comment := quote == 0 && strings.HasPrefix(trimmed, "#") || !continues && strings.HasPrefix(trimmed, "//")
+			comment := quote == 0 && strings.HasPrefix(trimmed, "#") ||
+				!continues && strings.HasPrefix(trimmed, "//")
 			if comment && continues {
 				afterComment = !strings.HasSuffix(trimmed, `\`)
 				continue
@@ -195,8 +199,8 @@ func logicalLines(text string) iter.Seq2[int, string] {
 			// A \ that an edit has left behind does not swallow the next entry or setting.
 			words := strings.Fields(trimmed)
 			isSetting := len(words) > 1 && words[1][0] == '=' && findSetting(words[0]) != nil
-			unindented := strings.HasPrefix(line, trimmed)
-			if !continues || quote == 0 && (isSetting || unindented && (afterComment || looksLikeEntry(line))) {
+			isEntry := strings.HasPrefix(line, trimmed) && (afterComment || looksLikeEntry(line))
+			if startsAnew := isSetting || isEntry; !continues || quote == 0 && startsAnew {
 				if strings.TrimSpace(joined.String()) != "" && !yield(first, joined.String()) {
 					return
 				}
@@ -232,7 +236,7 @@ func endsInBackslash(line string, quote byte) (bool, byte) {
 			quote = 0
 		case quote == 0 && (c == '\'' || c == '"'):
 			quote = c
-		case quote == 0 && c == '#' && i > 0 && (line[i-1] == ' ' || line[i-1] == '\t'):
+		case quote == 0 && shellwords.StartsComment(line, i):
 			return false, 0
 		}
 	}

@@ -104,15 +104,15 @@ func (v *value) words(separators string) (words []shellwords.Value) {
 // maxItems bounds each list that an entry adds to its defaults, but for env.
 const maxItems = 256
 
-// clears reports whether a list is the word none, which removes what it would add to.
-func (v *value) clears() bool {
-	word, _, _ := strings.Cut(v.source, " #")
+// saysNone reports whether a list is written as the word none, which removes what it would add to.
+func saysNone(text string) bool {
+	word, _, _ := strings.Cut(text, " #")
 	return strings.EqualFold(strings.TrimSpace(word), "none")
 }
 
 // extend returns list, which other entries may share, with more added.
 func extend[T any](v *value, list []T, more ...T) []T {
-	if v.clears() {
+	if saysNone(v.source) {
 		return nil
 	}
 	if len(list)+len(more) > maxItems {
@@ -220,7 +220,7 @@ func (v *value) socket() string {
 }
 
 func (v *value) addVariable() {
-	if v.clears() {
+	if saysNone(v.source) {
 		*v.entry.env = variables{} // which is the layer of this entry, or of these defaults
 		return
 	}
@@ -231,11 +231,15 @@ func (v *value) addVariable() {
 	}
 	parsed := v.parse(text)
 	if words := strings.Fields(parsed.String()); !v.literal && len(words) > 1 && strings.IndexAny(strings.TrimSpace(text), `"'`) != 0 {
-		if next, _, ok := strings.Cut(words[1], "="); ok && isName(next) && unicode.IsUpper(rune(next[0])) && next == strings.ToUpper(next) {
+		if next, _, ok := strings.Cut(words[1], "="); ok && isUpperName(next) {
 			v.fail("this may be one variable or several; give each its own line, or quote the value")
 		}
 	}
 	v.check(v.entry.env.add(variable{name: name, value: parsed}, v.plan.Env))
+}
+
+func isUpperName(word string) bool {
+	return isName(word) && startsUpper(word) && word == strings.ToUpper(word)
 }
 
 func (v *value) signal(word string) syscall.Signal {

@@ -43,7 +43,7 @@ func (s *scanner) needsBash(construct string) {
 
 // checkOperator checks a run of operators that has just been taken.
 func (s *scanner) checkOperator(op string) {
-	if !strings.HasSuffix(op, ">&") && !strings.HasSuffix(op, "<&") && !strings.HasSuffix(op, ">") && !strings.HasSuffix(op, "<") {
+	if end := strings.TrimSuffix(op, "&"); !strings.HasSuffix(end, ">") && !strings.HasSuffix(end, "<") { // no redirection
 		s.program = ""
 	} else if target := strings.TrimLeft(s.rest, " \t\"'"); strings.HasPrefix(target, "/dev/tcp/") || strings.HasPrefix(target, "/dev/udp/") {
 		s.needsBash(target[:len("/dev/tcp")])
@@ -65,6 +65,7 @@ func (s *scanner) checkOperator(op string) {
 func (s *scanner) checkWord(w word) {
 	text := w.literal()
 	_, assigns := w.assigned()
+	isLongDescriptor := len(text) > 1 && strings.Trim(text, "0123456789") == "" && startsWithAny(s.rest, "<>")
 	switch name := nameLength(text); {
 	case hasBraceList(w):
 		s.needsBash("{a,b}")
@@ -80,7 +81,7 @@ func (s *scanner) checkWord(w word) {
 		s.needsBash("printf %q")
 	case s.program == "printf" && s.operands == 0 && strings.Contains(text, `\x`):
 		s.needsBash(`printf \x`)
-	case (s.program == "" || s.program == "exec") && len(text) > 1 && strings.Trim(text, "0123456789") == "" && startsWithAny(s.rest, "<>"):
+	case (s.program == "" || s.program == "exec") && isLongDescriptor:
 		s.needsBash("NN>") // as in exec 200>lock; to dash, a descriptor has one digit
 	case s.program == "trap" && s.operands > 0 && strings.HasPrefix(text, "SIG"):
 		s.needsBash("trap SIG…")

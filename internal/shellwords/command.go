@@ -127,8 +127,8 @@ func (c *Command) findProgram() (construct string) {
 // echoesDiffer reports whether the echo program would print args otherwise
 // than the builtin of sh.
 func echoesDiffer(args []word) bool {
-	return len(args) > 0 && args[0].isOption() && args[0].literal() != "-n" ||
-		slices.ContainsFunc(args, func(w word) bool { return strings.Contains(w.literal(), `\`) })
+	hasOption := len(args) > 0 && args[0].isOption() && args[0].literal() != "-n"
+	return hasOption || slices.ContainsFunc(args, func(w word) bool { return strings.Contains(w.literal(), `\`) })
 }
 
 func firstCommandWord(words []word) int {

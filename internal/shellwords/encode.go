@@ -30,7 +30,7 @@ func (x *expansion) encode(secrets []string, quotes *quoting) (string, error) {
 	done := 0
 	for _, v := range x.held {
 		isSecret := holdsAny(v.text, secrets)
-		if !v.raw && isPassword(line[:v.at], line[v.at:]) && (isSecret || !isValidPassword(v.text)) {
+		if inURL := !v.raw && isPassword(line[:v.at], line[v.at:]); inURL && (isSecret || !isValidPassword(v.text)) {
 			v.text = PercentEncode(v.text)
 		}
 		if !v.raw && quotes != nil {
@@ -54,8 +54,8 @@ func holdsAny(text string, parts []string) bool {
 func isPassword(before, after string) bool {
 	const ends = "/?# \t\r\n\"'`"
 	user := strings.LastIndexAny(before, ends) + 1
-	end := strings.IndexAny(after, ends+"@")
-	return strings.HasSuffix(before[:user], "://") && strings.Contains(before[user:], ":") && end >= 0 && after[end] == '@'
+	end := max(strings.IndexAny(after, ends+"@"), 0) // after starts with a placeholder
+	return strings.HasSuffix(before[:user], "://") && strings.Contains(before[user:], ":") && after[end] == '@'
 }
 
 // isValidPassword reports whether text may stand as it is as the password of a URL.
@@ -118,7 +118,7 @@ func (q *quoting) fit(line string, v heldValue, isSecret bool) (text, advice str
 		if isSecret { // in which, unlike in a pattern or a path, no backslash is meant to escape
 			unsafe += `\`
 		}
-		if isSecret && inDouble && (q.format == ".php" || q.format == ".sh") {
+		if expands := q.format == ".php" || q.format == ".sh"; expands && isSecret && inDouble {
 			unsafe += "$`"
 		}
 		backslashes := len(text) - len(strings.TrimRight(text, `\`))

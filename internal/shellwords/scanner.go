@@ -45,6 +45,11 @@ func (s *scanner) takeUntil(special string) string {
 	return s.take(len(s.rest))
 }
 
+// isEscapeOf reports whether a backslash comes next, and then a byte of set.
+func (s *scanner) isEscapeOf(set string) bool {
+	return s.rest[0] == '\\' && startsWithAny(s.rest[1:], set)
+}
+
 func (s *scanner) needsShell(construct string) {
 	if s.construct == "" {
 		s.construct = construct
@@ -94,7 +99,7 @@ func (s *scanner) word() word {
 
 // unquoted reads a word up to the first unquoted byte of end.
 func (s *scanner) unquoted(end string) (w word) {
-	for s.rest != "" && strings.IndexByte(end, s.rest[0]) < 0 {
+	for s.rest != "" && !startsWithAny(s.rest, end) {
 		switch c := s.rest[0]; {
 		case s.accept(`'`):
 			s.enclosed(`'`, `'`, func() {
@@ -114,7 +119,7 @@ func (s *scanner) unquoted(end string) (w word) {
 		case c == '\\' && len(s.rest) > 1:
 			w = append(w, part{text: s.take(2)[1:], quoted: true})
 		default:
-			if c == '*' || c == '?' || c == '[' || c == '~' && tildeExpandsAfter(w) {
+			if startsWithAny(s.rest, "*?[") || c == '~' && tildeExpandsAfter(w) {
 				s.needsShell(string(c))
 			}
 			if strings.HasPrefix(s.rest, "[^") { // dash takes the ^ for a member of the set
@@ -146,11 +151,11 @@ func (s *scanner) quoted(end byte) word {
 		case s.accept(`"`): // inside "${V-…}", where shells disagree
 			s.needsShell(`" inside "${…}"`)
 			s.enclosed(`"`, `"`, func() { s.quoted('"') })
-		case end == '"' && s.depth > 1 && s.accept(`\}`): // in ${V-"…"}, likewise
+		case end == '"' && s.depth > 1 && s.accept(`\}`): // inside ${V-"…"}, where they disagree too
 			s.needsShell(`\}`)
 		case c == '$' || c == '`':
 			w = append(w, s.substitution(true))
-		case c == '\\' && len(s.rest) > 1 && strings.IndexByte("$`\"\\"+string(end), s.rest[1]) >= 0:
+		case s.isEscapeOf("$`\"\\" + string(end)):
 			w = append(w, part{text: s.take(2)[1:], quoted: true})
 		default:
 			w = append(w, part{text: s.takeUntil("\"$`\\}"), quoted: true})
@@ -185,7 +190,7 @@ func (s *scanner) substitution(quoted bool) part {
 		})
 	case nameLength(s.rest[1:]) > 0:
 		p.name = s.take(1 + nameLength(s.rest[1:]))[1:]
-	case len(s.rest) > 1 && strings.IndexByte("0123456789@*#?-$!", s.rest[1]) >= 0:
+	case startsWithAny(s.rest[1:], "0123456789@*#?-$!"):
 		s.needsShell(s.take(2))
 	default:
 		p.text = s.take(1)
@@ -208,7 +213,8 @@ func (s *scanner) parameter(p *part, mayBeRaw bool) bool {
 	if startsWithAny(s.rest, "-+?") {
 		p.op = s.take(1)[0]
 	}
-	return p.name != "" && (p.op != 0 || !p.colon && strings.HasPrefix(s.rest, "}"))
+	plain := !p.colon && strings.HasPrefix(s.rest, "}")
+	return p.name != "" && (plain || p.op != 0)
 }
 
 // skipTo skips text in which only a backslash is special, and returns it.

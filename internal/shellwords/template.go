@@ -53,6 +53,9 @@ func (t *Template) Fill(text string) (string, error) {
 
 // fillLine takes one line at a time, or a forgotten } would swallow the text up to the next.
 func (t *Template) fillLine(line string) (string, error) {
+	if !strings.Contains(line, "$") {
+		return line, nil
+	}
 	x := expansion{lookup: t.Lookup, limit: MaxFilled, hold: true}
 	for t.rest = line; t.rest != ""; {
 		p := t.part("")
@@ -104,8 +107,8 @@ func (t *Template) bracedPart() (p part) {
 	t.take(len("${"))
 	wellFormed := t.parameter(&p, true)
 	_, set := t.Lookup(p.name)
-	switch {
-	case wellFormed && (set || isUpper(p.name) || p.colon || p.raw):
+	switch documented := p.colon || p.raw; {
+	case wellFormed && documented, wellFormed && (set || isUpper(p.name)):
 		t.enclosed("${", "}", func() { p.arg = t.argument() })
 	case isUpper(p.name) && !strings.HasPrefix(t.rest, "."): // as JavaScript's ${JSON.stringify(a)} has
 		t.fail(errors.New("${ does not start a variable; write $${ to keep it as text"))

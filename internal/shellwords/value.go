@@ -175,9 +175,12 @@ func (s *scanner) quotedText(dollars Dollars) (w word, ok bool) {
 	return w, true
 }
 
+// StartsComment reports whether line has a # at i, after a blank.
+func StartsComment(line string, i int) bool { return i > 0 && line[i] == '#' && isBlank(line[i-1]) }
+
 func cutComment(line string) string {
-	for i := 1; i < len(line); i++ {
-		if line[i] == '#' && isBlank(line[i-1]) {
+	for i := range len(line) {
+		if StartsComment(line, i) {
 			return line[:i]
 		}
 	}
@@ -187,10 +190,11 @@ func cutComment(line string) string {
 // text reads literal text and variables up to the first byte of end.
 func (s *scanner) text(end string, escapes bool, dollars Dollars) (w word) {
 	const escaped, unescaped = `nrt"\$`, "\n\r\t\"\\$"
+	quotedInEnvFile := escapes && dollars == EnvFile
 	for s.rest != "" && strings.IndexByte(end, s.rest[0]) < 0 {
 		var p part
 		switch {
-		case escapes && len(s.rest) > 1 && s.rest[0] == '\\' && strings.IndexByte(escaped, s.rest[1]) >= 0:
+		case escapes && s.isEscapeOf(escaped):
 			p.text = string(unescaped[strings.IndexByte(escaped, s.take(2)[1])])
 		case strings.HasPrefix(s.rest, `\$`):
 			p.text = s.take(2)[1:]
@@ -209,9 +213,9 @@ func (s *scanner) text(end string, escapes bool, dollars Dollars) (w word) {
 			if p.ifSet && !isUpper(text) {
 				p = part{text: text}
 			}
-		case strings.HasPrefix(s.rest, "$(") && !(escapes && dollars == EnvFile && len(w) > 0 && isOneWord(s.rest)):
+		case strings.HasPrefix(s.rest, "$(") && !(quotedInEnvFile && len(w) > 0 && isOneWord(s.rest)):
 			p.text = s.refuseCommand("$(", ")")
-		case s.rest[0] == '`' && !(escapes && dollars == EnvFile): // there, every reader of env files takes it as text
+		case s.rest[0] == '`' && !quotedInEnvFile: // there, every reader of env files takes it as text
 			p.text = s.refuseCommand("`", "`")
 		default:
 			p.text = s.takeUntil(end + "$\\`")

@@ -148,13 +148,10 @@ func Mentions(text, name string) bool {
 
 // nameLength returns the length of the variable name that s starts with.
 func nameLength(s string) int {
-	for i := range len(s) {
-		c := s[i]
-		if c != '_' && (c|0x20 < 'a' || c|0x20 > 'z') && (i == 0 || c < '0' || c > '9') {
-			return i
-		}
+	if startsWithAny(s, "0123456789") {
+		return 0
 	}
-	return len(s)
+	return len(s) - len(strings.TrimLeft(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"))
 }
 
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }
