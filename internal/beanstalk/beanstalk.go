@@ -4,11 +4,11 @@ package beanstalk
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,21 +33,43 @@ const (
 	Buried   Refusal = "BURIED" // to a put or a release, for want of memory
 	TooBig   Refusal = "JOB_TOO_BIG"
 
-	outOfMemory   Refusal = "OUT_OF_MEMORY"
-	internalError Refusal = "INTERNAL_ERROR"
-	draining      Refusal = "DRAINING"
-	timedOut      Refusal = "TIMED_OUT"
-	deadlineSoon  Refusal = "DEADLINE_SOON"
+	outOfMemory  Refusal = "OUT_OF_MEMORY"
+	timedOut     Refusal = "TIMED_OUT"
+	deadlineSoon Refusal = "DEADLINE_SOON"
 )
+
+var refusals = []Refusal{NotFound, Buried, TooBig, outOfMemory, timedOut, deadlineSoon, "INTERNAL_ERROR", "DRAINING"}
 
 func (r Refusal) Error() string { return "the server replied " + string(r) }
 
 // A Conn is one connection. A job's id means nothing on any other, as a server
 // that has restarted gives the same ids out again.
 type Conn struct {
-	conn    net.Conn
-	in      *bufio.Reader
+	conn *timedConn
+	in   *bufio.Reader
+}
+
+// A timedConn gives each read and each write a deadline of its own, so that a
+// large body may take long, but not stand still.
+type timedConn struct {
+	net.Conn
 	timeout time.Duration
+	wait    time.Duration // that the server has been asked for, before its reply
+}
+
+func (c *timedConn) Read(b []byte) (int, error) {
+	c.SetReadDeadline(time.Now().Add(c.wait + c.timeout))
+	c.wait = 0
+	n, err := c.Conn.Read(b)
+	if err == io.EOF {
+		err = errors.New("the server closed the connection")
+	}
+	return n, err
+}
+
+func (c *timedConn) Write(b []byte) (int, error) {
+	c.SetWriteDeadline(time.Now().Add(c.timeout))
+	return c.Conn.Write(b)
 }
 
 // A Job is a reserved job.
@@ -64,7 +86,8 @@ type Job struct {
 // New speaks the protocol on conn. A server that is silent for longer than
 // timeout, when it owes a reply, is an error.
 func New(conn net.Conn, timeout time.Duration) *Conn {
-	return &Conn{conn, bufio.NewReaderSize(conn, maxLine), timeout}
+	timed := &timedConn{Conn: conn, timeout: timeout}
+	return &Conn{timed, bufio.NewReaderSize(timed, maxLine)}
 }
 
 // CheckTube returns an error if the server would not take name as a tube's.
@@ -78,17 +101,15 @@ func CheckTube(name string) error {
 
 // Watch makes tubes the only ones that Reserve takes from.
 func (c *Conn) Watch(tubes []string) error {
-	ignoreDefault := true
 	for _, tube := range tubes {
-		if _, err := c.ask("watch "+tube, "WATCHING", 0); err != nil {
+		if _, err := c.ask("watch "+tube, "WATCHING"); err != nil {
 			return err
 		}
-		ignoreDefault = ignoreDefault && tube != "default"
 	}
-	if !ignoreDefault {
+	if slices.Contains(tubes, "default") {
 		return nil
 	}
-	_, err := c.ask("ignore default", "WATCHING", 0) // last: the only watched tube cannot be ignored
+	_, err := c.ask("ignore default", "WATCHING") // last: the only watched tube cannot be ignored
 	return err
 }
 
@@ -97,7 +118,8 @@ func (c *Conn) Watch(tubes []string) error {
 // the body is skipped, and Fetch can get it later. open must not wait, as no
 // job can be touched while its body is on the way.
 func (c *Conn) Reserve(wait time.Duration, open func(size int64) io.Writer) (*Job, error) {
-	reply, err := c.ask(fmt.Sprint("reserve-with-timeout ", seconds(wait)), "RESERVED", wait)
+	c.conn.wait = wait
+	reply, err := c.ask(fmt.Sprint("reserve-with-timeout ", seconds(wait)), "RESERVED")
 	if err == timedOut || err == deadlineSoon {
 		return nil, nil
 	} else if err != nil {
@@ -123,7 +145,7 @@ func (c *Conn) Reserve(wait time.Duration, open func(size int64) io.Writer) (*Jo
 
 // Fetch copies the body that Reserve skipped.
 func (c *Conn) Fetch(job *Job, body io.Writer) error {
-	reply, err := c.ask(fmt.Sprint("peek ", job.ID), "FOUND", 0)
+	reply, err := c.ask(fmt.Sprint("peek ", job.ID), "FOUND")
 	if err != nil {
 		return err
 	} else if reply != fmt.Sprint(job.ID, job.Size) {
@@ -134,7 +156,7 @@ func (c *Conn) Fetch(job *Job, body io.Writer) error {
 
 // describe fills in what RESERVED leaves out.
 func (c *Conn) describe(job *Job) error {
-	reply, err := c.ask(fmt.Sprint("stats-job ", job.ID), "OK", 0)
+	reply, err := c.ask(fmt.Sprint("stats-job ", job.ID), "OK")
 	if err != nil {
 		return err
 	}
@@ -164,7 +186,7 @@ func (c *Conn) describe(job *Job) error {
 
 // Touch starts the job's TTR afresh.
 func (c *Conn) Touch(job *Job) error {
-	_, err := c.ask(fmt.Sprint("touch ", job.ID), "TOUCHED", 0)
+	_, err := c.ask(fmt.Sprint("touch ", job.ID), "TOUCHED")
 	return err
 }
 
@@ -198,82 +220,59 @@ func (c *Conn) Settle(job *Job, v Verdict) error {
 	if v.Action == Release {
 		command += fmt.Sprint(" ", seconds(v.Delay))
 	}
-	_, err := c.ask(command, strings.ToUpper(v.Action.Done()), 0)
+	_, err := c.ask(command, strings.ToUpper(v.Action.Done()))
 	return err
 }
 
 // Put adds a job to tube and returns its id. It holds only a piece of the
 // body at a time.
 func (c *Conn) Put(tube string, body *io.SectionReader, priority uint32, delay, ttr time.Duration) (id string, err error) {
-	if _, err := c.ask("use "+tube, "USING", 0); err != nil {
+	if _, err := c.ask("use "+tube, "USING"); err != nil {
 		return "", err
 	}
-	command := fmt.Sprintf("put %d %d %d %d\r\n", priority, seconds(delay), seconds(ttr), body.Size())
-	return c.exchange(func() error {
-		if err := c.send([]byte(command)); err != nil {
-			return err
-		}
-		return c.sendChunk(body)
-	}, "INSERTED", 0)
+	return c.exchange(fmt.Sprint("put ", priority, seconds(delay), seconds(ttr), body.Size()), body, "INSERTED")
 }
 
-// ask sends a command of one line, as exchange does.
-func (c *Conn) ask(command, want string, wait time.Duration) (string, error) {
-	return c.exchange(func() error { return c.send([]byte(command + "\r\n")) }, want, wait)
+// ask sends a command that has no body, as exchange does.
+func (c *Conn) ask(command, want string) (string, error) { return c.exchange(command, nil, want) }
+
+// send sends a command, and its body unless that is nil. If the body cannot all be
+// read, the command is left unfinished, so the server makes no job of a part.
+func (c *Conn) send(command string, body *io.SectionReader) error {
+	if _, err := io.WriteString(c.conn, command+"\r\n"); err != nil || body == nil {
+		return err
+	}
+	body.Seek(0, io.SeekStart) // which cannot fail
+	if _, err := io.CopyN(c.conn, body, body.Size()); err != nil {
+		return fmt.Errorf("cannot send all of the body: %w", err)
+	}
+	return c.send("", nil)
 }
 
-// exchange sends a command, and returns what follows want in the reply. The
-// server may take wait to think before its silence counts.
-func (c *Conn) exchange(send func() error, want string, wait time.Duration) (string, error) {
+// exchange sends a command, and returns what follows want in the reply.
+func (c *Conn) exchange(command string, body *io.SectionReader, want string) (string, error) {
 	for try := 1; ; try++ {
-		if err := send(); err != nil {
+		if err := c.send(command, body); err != nil {
 			return "", err
 		}
-		c.conn.SetReadDeadline(time.Now().Add(wait + c.timeout))
 		line, err := c.in.ReadSlice('\n')
 		if err == bufio.ErrBufferFull {
 			return "", unexpected(string(line))
 		} else if err != nil {
-			return "", describeEOF(err)
+			return "", err
 		}
-		word, rest, _ := strings.Cut(string(bytes.TrimRight(line, "\r\n")), " ")
+		word, rest, _ := strings.Cut(strings.TrimRight(string(line), "\r\n"), " ")
 		switch refusal := Refusal(word); {
 		case word == want:
 			return rest, nil
 		case refusal == outOfMemory && try < retries:
 			time.Sleep(time.Duration(try) * 50 * time.Millisecond)
-		case refusal == NotFound, refusal == Buried, refusal == outOfMemory, refusal == internalError,
-			refusal == draining, refusal == TooBig, refusal == timedOut, refusal == deadlineSoon:
+		case slices.Contains(refusals, refusal):
 			return rest, refusal
 		default:
 			return "", unexpected(word)
 		}
 	}
-}
-
-// piece is how much of a body must move within one timeout.
-const piece = 32 << 10
-
-func (c *Conn) send(b []byte) error {
-	c.conn.SetWriteDeadline(time.Now().Add(c.timeout))
-	_, err := c.conn.Write(b)
-	return err
-}
-
-// sendChunk sends the data that a command announced. If it cannot all be read,
-// the command is left unfinished, so the server makes no job of a part.
-func (c *Conn) sendChunk(data *io.SectionReader) error {
-	buffer := make([]byte, min(data.Size(), piece))
-	for at := int64(0); at < data.Size(); at += piece {
-		b := buffer[:min(data.Size()-at, piece)]
-		if n, err := data.ReadAt(b, at); n < len(b) {
-			return fmt.Errorf("cannot read all of the body: %w", err)
-		}
-		if err := c.send(b); err != nil {
-			return err
-		}
-	}
-	return c.send([]byte("\r\n"))
 }
 
 func parseSize(announced string, limit int64) (int64, error) {
@@ -285,34 +284,15 @@ func parseSize(announced string, limit int64) (int64, error) {
 }
 
 // readChunk copies the data that a reply announced to w.
-func (c *Conn) readChunk(w io.Writer, left int64) error {
-	buffer := make([]byte, max(min(left, piece), 2))
-	read := func(b []byte) error {
-		c.conn.SetReadDeadline(time.Now().Add(c.timeout))
-		_, err := io.ReadFull(c.in, b)
-		return describeEOF(err)
+func (c *Conn) readChunk(w io.Writer, size int64) error {
+	if _, err := io.CopyN(w, c.in, size); err != nil {
+		return err
 	}
-	for left > 0 {
-		b := buffer[:min(left, piece)]
-		if err := read(b); err != nil {
-			return err
-		}
-		if _, err := w.Write(b); err != nil {
-			return err
-		}
-		left -= int64(len(b))
-	}
-	if err := read(buffer[:2]); err != nil || string(buffer[:2]) == "\r\n" {
+	end := make([]byte, 2)
+	if _, err := io.ReadFull(c.in, end); err != nil || string(end) == "\r\n" {
 		return err
 	}
 	return errors.New("the server sent more data than it announced")
-}
-
-func describeEOF(err error) error {
-	if err == io.EOF || err == io.ErrUnexpectedEOF {
-		return errors.New("the server closed the connection")
-	}
-	return err
 }
 
 func unexpected(reply string) error {

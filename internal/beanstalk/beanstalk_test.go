@@ -93,7 +93,7 @@ func TestSkippedBodyIsFetchedLater(t *testing.T) {
 
 func TestPutSendsTheWholeBodyAtEachTry(t *testing.T) {
 	c, server := script("USING t\r\nOUT_OF_MEMORY\r\nINSERTED 9\r\n")
-	body := strings.Repeat("0123456", piece/3)
+	body := strings.Repeat("0123456", 32<<10/3)
 	id, err := c.Put("t", io.NewSectionReader(strings.NewReader(body), 0, int64(len(body))), 1, 0, time.Second)
 	want := "use t\r\n" + strings.Repeat("put 1 0 1 "+strconv.Itoa(len(body))+"\r\n"+body+"\r\n", 2)
 	if id != "9" || err != nil || server.sent.String() != want {
@@ -104,7 +104,7 @@ func TestPutSendsTheWholeBodyAtEachTry(t *testing.T) {
 func TestPutOfAFileThatShrankIsLeftUnfinished(t *testing.T) {
 	c, server := script("USING t\r\nINSERTED 9\r\n")
 	_, err := c.Put("t", io.NewSectionReader(strings.NewReader("ab"), 0, 4), 1, 0, time.Second)
-	if want := "use t\r\nput 1 0 1 4\r\n"; err == nil || server.sent.String() != want {
+	if want := "use t\r\nput 1 0 1 4\r\nab"; err == nil || server.sent.String() != want {
 		t.Errorf("want an error after %q, got %v after %q", want, err, server.sent.String())
 	}
 }

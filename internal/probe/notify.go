@@ -3,7 +3,6 @@ package probe
 import (
 	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"sync"
 
@@ -23,36 +22,33 @@ type Message struct {
 
 // ListenForNotify opens an sd_notify socket for one run, and returns the value
 // for its NOTIFY_SOCKET. Anyone can send to it, so deliver must check the
-// sender. It is called on a lease, and Close may be called on the loop.
+// sender. It is called on a lease, and close may be called on the loop.
 //
 // The socket is a file where one can be made, as Puma cannot use an abstract name.
-func ListenForNotify(deliver func(Message)) (address string, closer io.Closer, err error) {
-	s := &notifySocket{name: fmt.Sprintf("tend-notify-%016x", rand.Uint64()), folder: memoryFolder()}
-	if s.folder != nil {
-		address = s.folder.path + "/" + s.name
-		s.file, err = sock.ListenForDatagrams(address)
+func ListenForNotify(deliver func(Message)) (address string, close func(), err error) {
+	name := fmt.Sprintf("tend-notify-%016x", rand.Uint64())
+	var socket *sock.File
+	path, folder := memoryFolder()
+	if address = path + "/" + name; path != "" {
+		socket, err = sock.ListenForDatagrams(address)
 	}
-	if s.file == nil {
-		address, s.folder = "@"+s.name, nil
-		s.file, err = sock.ListenForDatagrams(address)
+	if socket == nil {
+		address = "@" + name
+		if socket, err = sock.ListenForDatagrams(address); err != nil {
+			return "", nil, err
+		}
 	}
-	if err != nil {
-		return "", nil, err
-	}
-	go s.receive(deliver)
-	return address, s, nil
+	go receive(socket, deliver)
+	return address, func() {
+		socket.Close()
+		raw.Unlink(folder, name) // which finds nothing if the name is abstract
+	}, nil
 }
 
-type notifySocket struct {
-	file   *sock.File
-	name   string
-	folder *folder // nil if the name is abstract
-}
-
-func (s *notifySocket) receive(deliver func(Message)) {
+func receive(socket *sock.File, deliver func(Message)) {
 	text := make([]byte, 4096)
 	for {
-		n, sender, err := s.file.Receive(text)
+		n, sender, err := socket.Receive(text)
 		if err != nil {
 			return
 		}
@@ -63,53 +59,23 @@ func (s *notifySocket) receive(deliver func(Message)) {
 	}
 }
 
-// Close closes the socket and removes its file.
-func (s *notifySocket) Close() error {
-	s.file.Close()
-	if s.folder == nil {
-		return nil
-	}
-	return raw.Unlink(s.folder.fd, s.name)
-}
-
-// A folder is in memory and held open, so a call on a name in it cannot block.
-type folder struct {
-	path string
-	fd   int
-}
-
-var found struct {
-	sync.Mutex
-	folder *folder
-}
-
-// memoryFolder returns a tmpfs that tend can write to and any user can enter, or nil.
-func memoryFolder() *folder {
-	found.Lock()
-	defer found.Unlock()
+// memoryFolder returns a tmpfs that tend can write to and any user can enter, if
+// there is one. It is held open, so a call on a name in it cannot block.
+var memoryFolder = sync.OnceValues(func() (path string, fd int) {
 	for _, path := range []string{"/dev/shm", "/run", "/tmp"} {
-		if found.folder == nil {
-			found.folder = openMemoryFolder(path)
+		var system unix.Statfs_t
+		var file unix.Stat_t
+		inMemory := unix.Statfs(path, &system) == nil && system.Type == unix.TMPFS_MAGIC
+		open := inMemory && unix.Stat(path, &file) == nil && file.Mode&0o111 == 0o111
+		if !open || unix.Access(path, unix.W_OK) != nil {
+			continue
+		}
+		if fd, err := raw.Open(path, unix.O_RDONLY); err == nil {
+			return path, fd
 		}
 	}
-	return found.folder
-}
-
-func openMemoryFolder(path string) *folder {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	var system unix.Statfs_t
-	var file unix.Stat_t
-	inMemory := unix.Fstatfs(fd, &system) == nil && system.Type == unix.TMPFS_MAGIC
-	open := unix.Fstat(fd, &file) == nil && file.Mode&0o111 == 0o111
-	if !inMemory || !open || unix.Access(path, unix.W_OK) != nil {
-		unix.Close(fd)
-		return nil
-	}
-	return &folder{path, fd}
-}
+	return "", -1
+})
 
 // NotifyReady sends READY=1 to the NOTIFY_SOCKET that tend was given. It may
 // wait, so it is called off the loop, and with no lease.

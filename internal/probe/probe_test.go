@@ -63,7 +63,7 @@ func TestLocalhostReachesEitherFamily(t *testing.T) {
 
 func TestNotifyNamesTheSenderAndLeavesNoFile(t *testing.T) {
 	messages := make(chan Message)
-	address, socket, err := ListenForNotify(func(m Message) { messages <- m })
+	address, closeSocket, err := ListenForNotify(func(m Message) { messages <- m })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,7 +73,7 @@ func TestNotifyNamesTheSenderAndLeavesNoFile(t *testing.T) {
 	if got := <-messages; got.Text != "READY=1" || int(got.UID) != os.Getuid() {
 		t.Errorf("want READY=1 from uid %d, got %+v", os.Getuid(), got)
 	}
-	socket.Close()
+	closeSocket()
 	if _, err := os.Stat(address); !os.IsNotExist(err) {
 		t.Errorf("want %s removed, got %v", address, err)
 	}

@@ -39,7 +39,7 @@ func (s *supervisor) adoptFirstPlan() {
 		s.logger = s.newEntry(newDefinition(s.Plan, spec), 0)
 		in := s.addInstance(s.logger, 1)
 		in.tag, in.boot = "logger", queued
-		in.setStdio(s.Output.OpenLogger(), kindOfStdio(spec))
+		in.stdio, in.stdioFor = s.Output.OpenLogger(), in.next
 	}
 	s.logPlan(s.Plan)
 	byName := map[string]*entry{}
@@ -163,7 +163,7 @@ func (s *supervisor) prune() {
 			if in.want != gone || in.busy() {
 				return false
 			}
-			in.setStdio(nil, stdioKind{})
+			in.closeStdio()
 			return true
 		})
 		s.entryChanged(e)

@@ -30,8 +30,8 @@ type instance struct {
 	pinned      *prepare.Inputs // take the place of those files, since a change to them was undone
 	counted     tally           // what it adds to its entry's
 
-	stdio     Stdio
-	stdioKind stdioKind
+	stdio    Stdio
+	stdioFor *definition
 
 	boot       bootStage
 	trial      trial

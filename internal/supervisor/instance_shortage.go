@@ -13,11 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	shortageRetry = time.Second
-	noDescriptors = "the limit on open files is reached"
-)
-
 // shortageOf names what has run out, if err is a lack of processes, descriptors
 // or memory: then nothing is wrong with the command, and it is worth trying again.
 func shortageOf(err error) string {
@@ -27,7 +22,7 @@ func shortageOf(err error) string {
 	case unix.ENOMEM:
 		return "out of memory"
 	case unix.EMFILE, unix.ENFILE, unix.EBADF: // a child gets EBADF when it moves a descriptor past the limit
-		return noDescriptors
+		return "the limit on open files is reached"
 	}
 	return ""
 }
@@ -45,7 +40,7 @@ func (in *instance) waitOutShortage(s *supervisor, err error) {
 			s.warn("%s cannot start: %s; trying again every second", in.tag, shortageOf(err))
 		}
 	}
-	s.backOff(in, s.after(shortageRetry), "cannot start: "+shortageOf(err))
+	s.backOff(in, s.after(time.Second), "cannot start: "+shortageOf(err))
 }
 
 // endShortage takes an instance off the count of the inShortage.

@@ -46,7 +46,7 @@ func (in *instance) startRun(s *supervisor) {
 // stops a daemon in order to wait.
 func (in *instance) startAfterOutside(s *supervisor, then func()) {
 	in.live = in.next
-	in.beginStart(s)
+	s.beginStart(in)
 	if in.entry.reached = in.entry.reached || len(in.live.AfterProbes) == 0; in.entry.reached {
 		then()
 		return
@@ -66,12 +66,6 @@ func (in *instance) advanceOutside(s *supervisor) {
 		s.setOutside(in, nil)
 		st.then()
 	}
-}
-
-func (in *instance) beginStart(s *supervisor) {
-	st := new(start)
-	st.ctx, st.cancel = context.WithCancel(context.Background())
-	s.setStart(in, st)
 }
 
 // prepareStart does a step of the instance's start off the loop. The event that

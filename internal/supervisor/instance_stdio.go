@@ -45,31 +45,22 @@ type Stdio interface {
 // They are complete once the sink has come to the run's end. It does not block.
 type Tail func() (lines []string, complete bool)
 
-// A stdioKind is all about a definition that calls for other descriptors.
-type stdioKind struct {
-	format procfile.LogFormat
-	tty    bool
-}
-
-func kindOfStdio(e *procfile.Entry) stdioKind { return stdioKind{e.LogFormat, e.TTY} }
-
 // openStdio gives the instance stdio that fits its live definition.
 func (in *instance) openStdio(s *supervisor) error {
-	kind := kindOfStdio(in.live.Entry)
-	if kind == in.stdioKind {
+	if was := in.stdioFor; was != nil && was.LogFormat == in.live.LogFormat && was.TTY == in.live.TTY {
+		in.stdioFor = in.live // so that no old plan is kept for this
 		return nil
 	}
 	stdio, err := s.Output.Open(in.live.Entry, in.tag, in.entry.color)
 	if err == nil {
-		in.setStdio(stdio, kind)
+		in.closeStdio()
+		in.stdio, in.stdioFor = stdio, in.live
 	}
 	return err
 }
 
-// setStdio replaces the instance's stdio with another, or with nil.
-func (in *instance) setStdio(stdio Stdio, kind stdioKind) {
+func (in *instance) closeStdio() {
 	if in.stdio != nil {
 		in.stdio.Close()
 	}
-	in.stdio, in.stdioKind = stdio, kind
 }

@@ -43,7 +43,7 @@ func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err
 		uid = l.Credential.Uid
 	}
 	var name string
-	name, r.notifySocket, err = probe.ListenForNotify(func(m probe.Message) {
+	name, r.closeNotifySocket, err = probe.ListenForNotify(func(m probe.Message) {
 		s.events <- func() {
 			// Others can write to the socket too.
 			if m.UID == 0 || m.UID == uid || m.Group == r.pid {
@@ -57,8 +57,8 @@ func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err
 
 // closeNotify waits for the run's end, as a daemon sends STOPPING=1 too.
 func (r *run) closeNotify() {
-	if r.notifySocket != nil {
-		r.notifySocket.Close()
+	if r.closeNotifySocket != nil {
+		r.closeNotifySocket()
 	}
 }
 

@@ -39,7 +39,7 @@ func (w *tubeWorker) reserved(s *supervisor, l *link, j *job) {
 		j.bad = true
 		w.decide(beanstalk.Verdict{Action: beanstalk.Bury})
 	default:
-		in.beginStart(s)
+		s.beginStart(in)
 		in.launch(s, j.Body, "TEND_JOB_ID="+strconv.FormatUint(j.ID, 10), "TEND_JOB_TUBE="+j.Tube, "TEND_JOB_TRIES="+strconv.FormatUint(j.Reserves, 10))
 	}
 }

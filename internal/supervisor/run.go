@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"fmt"
-	"io"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -27,7 +26,7 @@ type run struct {
 	expireAt             time.Time // the timeout of a job, or the ready-timeout of a daemon
 
 	readiness, health *prober
-	notifySocket      io.Closer
+	closeNotifySocket func()
 	marker            *prepare.Marker // of a once that has creates
 
 	stop

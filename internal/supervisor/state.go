@@ -1,6 +1,9 @@
 package supervisor
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // This file is the whole machine: nothing else changes an instance's state.
 //
@@ -116,9 +119,10 @@ func (s *supervisor) backOff(in *instance, until time.Time, reason string) {
 // endBackoff lets the instance start again.
 func (s *supervisor) endBackoff(in *instance) { in.startAt = never }
 
-// setStart records that a start has begun.
-func (s *supervisor) setStart(in *instance, st *start) {
-	in.start = st
+// beginStart records that a start has begun.
+func (s *supervisor) beginStart(in *instance) {
+	in.start = new(start)
+	in.start.ctx, in.start.cancel = context.WithCancel(context.Background())
 	s.changed(in)
 }
 
