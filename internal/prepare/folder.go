@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sort"
 
 	"tend/internal/procfile"
 
@@ -40,7 +41,9 @@ func (s *setup) listFolders() {
 }
 
 func (s *setup) makeFolders() {
-	for _, f := range slices.SortedFunc(slices.Values(s.folders), func(a, b folder) int { return a.turn() - b.turn() }) {
+	folders := slices.Clone(s.folders)
+	sort.SliceStable(folders, func(i, j int) bool { return folders[i].turn() < folders[j].turn() })
+	for _, f := range folders {
 		s.touch(fmt.Sprintf("%s %s: ", f.Action, f.Path), func() error {
 			w, found, err := walkTo(f.path, true)
 			defer w.close()

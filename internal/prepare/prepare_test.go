@@ -354,3 +354,14 @@ func BenchmarkStartOfAJob(b *testing.B) {
 		Start(plan, plan.Entries[0], 1, "TEND_JOB_ID=1", "TEND_JOB_TUBE=t", "TEND_JOB_TRIES=1")
 	}
 }
+
+func BenchmarkStartOfADaemon(b *testing.B) {
+	b.Chdir(b.TempDir())
+	os.WriteFile("Procfile", []byte("web: sleep 1000"), 0o600)
+	plan, _ := (&procfile.Loader{Procfiles: []string{"Procfile"}, Environ: []string{"HOME=/root", "PATH=/bin"}}).Load()
+	b.ReportAllocs()
+	for b.Loop() {
+		l, _ := Start(plan, plan.Entries[0], 1)
+		l.Fingerprint()
+	}
+}
