@@ -49,7 +49,7 @@ func randomProcfile(r *rand.Rand) string {
 	text := pick(r, "", "stop-timeout = 4\n", "stop-timeout = 0\n", "spawn-interval = 300ms\n")
 	for i := range 1 + r.IntN(5) {
 		command := "x " + pick(r, "", "", "life=0s", "life=300ms", "life=3s", "life=20s") + pick(r, "", "", " exit=1", " exit=127") +
-			pick(r, "", "", " drain=1s", " drain=1h") + pick(r, "", "", "", " linger=1s", " linger=1h", " stray=1s", " stray=1h")
+			pick(r, "", "", " drain=1s", " drain=1h") + pick(r, "", "", "", " linger=1s", " linger=1h", " orphan=1s", " orphan=1h")
 		text += fmt.Sprintf("e%d[x%d]", i, pick(r, 0, 1, 1, 1, 2, 3))
 		switch r.IntN(7) {
 		case 0:
@@ -278,7 +278,7 @@ func (sim *simulation) checkStop() {
 		timeout = d.timeout
 	}
 	sim.signal(unix.SIGTERM)
-	// Past stop-timeout a silent server gets two seconds, strays one, and output one.
+	// Past stop-timeout a silent server gets two seconds, orphans one, and output one.
 	limit := sim.mono.Add(timeout + 4*sec)
 	for silent := sim.IntN(4) == 0; !sim.s.over(); sim.run(100 * time.Millisecond) {
 		if !silent {

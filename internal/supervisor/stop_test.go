@@ -9,19 +9,19 @@ import (
 )
 
 func TestStopIsOrdered(t *testing.T) {
-	w := newWorld(t, "db: x\nspare[x0]: x\n after = db\nweb: x drain=1s linger=2s\n after = spare\nother: x stray")
+	w := newWorld(t, "db: x\nspare[x0]: x\n after = db\nweb: x drain=1s linger=2s\n after = spare\nother: x orphan")
 	w.run(sec)
 	w.signal(unix.SIGTERM)
 	w.run(time.Minute)
-	w.expect("TERM", "1s TERM web.1, 1s TERM other.1, 2s TERM web.1, 4s TERM db.1, 4s TERM stray")
+	w.expect("TERM", "1s TERM web.1, 1s TERM other.1, 2s TERM web.1, 4s TERM db.1, 4s TERM orphan")
 	w.expectExit(0, "4s")
 }
 
 func TestStopDeadlines(t *testing.T) {
-	const entries = "db: x drain=1h stray=1h\njob[@reboot]: x drain=1h\n after = db"
+	const entries = "db: x drain=1h orphan=1h\njob[@reboot]: x drain=1h\n after = db"
 	for setting, want := range map[string]string{
-		"":                  "5s TERM job.1, 7.5s TERM db.1, 7.5s TERM stray, 28s KILL db.1, 28s KILL job.1, 28s KILL stray",
-		"stop-timeout = 2s": "1s TERM job.1, 1.5s TERM db.1, 1.5s TERM stray, 2s KILL db.1, 2s KILL job.1, 2.5s KILL stray",
+		"":                  "5s TERM job.1, 7.5s TERM db.1, 7.5s TERM orphan, 28s KILL db.1, 28s KILL job.1, 28s KILL orphan",
+		"stop-timeout = 2s": "1s TERM job.1, 1.5s TERM db.1, 1.5s TERM orphan, 2s KILL db.1, 2s KILL job.1, 2.5s KILL orphan",
 	} {
 		t.Run(setting, func(t *testing.T) {
 			w := newWorld(t, setting+"\n"+entries)
@@ -42,7 +42,7 @@ func TestStopDeadlines(t *testing.T) {
 }
 
 func TestSecondInterruptKills(t *testing.T) {
-	w := newWorld(t, "d: x drain=1h stray=1h")
+	w := newWorld(t, "d: x drain=1h orphan=1h")
 	w.run(0)
 	w.signal(unix.SIGINT)
 	w.signal(unix.SIGTERM)
@@ -71,11 +71,11 @@ func TestOnlyAStopGivesUpOnAStalledReader(t *testing.T) {
 }
 
 func TestStraysGetTheLongestStopTimeout(t *testing.T) {
-	w := newWorld(t, "db: x drain=1m stray\n stop-timeout = 2m")
+	w := newWorld(t, "db: x drain=1m orphan\n stop-timeout = 2m")
 	w.run(0)
 	w.signal(unix.SIGTERM)
 	w.run(time.Hour)
-	w.expect("TERM|KILL", "0s TERM db.1, 1m0s TERM stray")
+	w.expect("TERM|KILL", "0s TERM db.1, 1m0s TERM orphan")
 }
 
 func TestWhatIsStoppedTogetherStopsInReverse(t *testing.T) {
