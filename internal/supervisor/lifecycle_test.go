@@ -21,7 +21,7 @@ func TestRestartSpacing(t *testing.T) {
 		"d: x life=0s exit=1\n max-restarts = 3":      "0s start d.1, 1s start d.1, 3s start d.1, 7s start d.1",
 		"d: x life=1s\n restart = on-failure":         "0s start d.1",
 		"d: x life=1s exit=1\n restart = never":       "0s start d.1",
-		"d: x life=1s orphan":                          "0s start d.1, 1s start d.1",
+		"d: x life=1s orphan":                         "0s start d.1, 1s start d.1",
 		"d: x life=5s exit=1 linger=3s":               "0s start d.1, 8s start d.1, 16s start d.1",
 		"spawn-interval = 2\nd[x2]: x\ne: x":          "0s start d.1, 2s start d.2, 4s start e.1",
 	} {
