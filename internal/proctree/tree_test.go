@@ -215,11 +215,11 @@ func TestAStopReadsNoOtherRun(t *testing.T) {
 func TestSuspended(t *testing.T) {
 	f := newFake(t, "tend>sh", "sh>app", "app>pool stopped")
 	tree := New(f, leader, Rules{})
-	if p, ok := tree.Suspended(); ok {
-		t.Errorf("got %v, want none", p)
+	if tree.Suspended() {
+		t.Error("a worker that is stopped has made the run count as suspended")
 	}
 	f.named("app").Stopped = true
-	if p, _ := tree.Suspended(); p.Name != "app" {
-		t.Errorf("got %v, want app", p)
+	if !tree.Suspended() {
+		t.Error("the master is stopped, and the run does not count as suspended")
 	}
 }

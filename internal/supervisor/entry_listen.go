@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 
 // opening stands for the descriptor of a listener that the boot has asked for, and not yet got.
 const opening = -1
+
+var errListenerStuck = errors.New("the file system of its listen socket does not answer")
 
 // listenerKey is an entry's listen address, however it was written.
 func listenerKey(e *procfile.Entry) procfile.Address {
@@ -102,7 +105,7 @@ func (s *supervisor) openFirstListeners() (stopped bool, err error) {
 func (s *supervisor) listenerOf(e *procfile.Entry) (uintptr, error) {
 	fd := s.listeners[listenerKey(e)]
 	if fd == opening { // on another entry's lease
-		return 0, fmt.Errorf("listen %s: the file system does not answer", e.Listen.Shown)
+		return 0, errListenerStuck
 	}
 	return uintptr(fd), nil
 }

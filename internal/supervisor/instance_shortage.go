@@ -13,9 +13,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// shortageOf names what has run out, if err is a lack of processes, descriptors
-// or memory: then nothing is wrong with the command, and it is worth trying again.
+// shortageOf names what has run out, if err is a lack of processes, descriptors,
+// memory or a socket: then nothing is wrong with the command, and it is worth trying again.
 func shortageOf(err error) string {
+	if err == errListenerStuck {
+		return err.Error()
+	}
 	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
 	case unix.EAGAIN:
 		return "the limit on processes is reached"

@@ -185,7 +185,7 @@ func (d *daemon) detail(s *supervisor) string {
 	r := d.in.run
 	suspended := r.suspended
 	if r.isShell || d.in.live.Command.Shell != "" { // wait4 says nothing of what is behind the shell
-		_, suspended = r.tree.Suspended()
+		suspended = r.tree.Suspended()
 	}
 	switch {
 	case d.in.unwell != "":
