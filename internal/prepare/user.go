@@ -78,6 +78,7 @@ func (s *setup) homeWithoutRow(users [][]string) string {
 // for a uid that has no row, and inherited are tend's supplementary groups.
 func findAccount(spec, home string, users, groups [][]string, inherited []int) (account, error) {
 	user, group, _ := strings.Cut(spec, ":")
+	user, group = strings.TrimSpace(user), strings.TrimSpace(group)
 	if user == "" {
 		return account{}, exit.Errorf(exit.CannotExecute, "the name is empty")
 	}

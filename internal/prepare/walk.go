@@ -32,6 +32,8 @@ type walk struct {
 	path string      // of dir, with no link in it
 	rest []string    // the names that are left; none if the path is dir
 
+	rootDevice uint64
+
 	exposed    bool     // another user can rename dir, or a folder above it
 	private    bool     // some user cannot enter dir, or a folder above it
 	belowMoved bool     // dir, or a folder above it, is private to root, and another user can rename it
@@ -70,6 +72,7 @@ func (w *walk) redirect(path string) error {
 		return err
 	}
 	w.close()
+	w.rootDevice = uint64(stat.Dev)
 	w.dir, w.stat, w.path, w.exposed, w.private, w.belowMoved = root, stat, "/", false, false, false
 	return nil
 }
