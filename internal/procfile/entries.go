@@ -117,10 +117,10 @@ func (b *builder) complete(d *draft) {
 		d.defaultAfter, d.After = from, nil // until checkAfter has seen whom it waits for
 	}
 	for _, a := range d.own {
-		if fits := slices.Contains(a.setting.fits, d.Kind); fits && !a.setting.early {
+		if fits := a.fits(d.Kind); fits && !a.has(early) {
 			b.apply(a, d.Entry, lookup)
 		} else if !fits && !saysNone(a.text) { // tube = none is what has made it another kind
-			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.setting.Key, d.Name, d.Kind, a.setting.fits[0])
+			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.Key, d.Name, d.Kind, kinds[slices.IndexFunc(kinds, a.fits)])
 		}
 	}
 	if d.Restart == "" && d.Critical && d.MaxRestarts == NoLimit {
@@ -151,7 +151,7 @@ func (d *draft) placeOf(key string) place {
 
 func lastOf(assignments []assignment, key string) (assignment, bool) {
 	for _, a := range slices.Backward(assignments) {
-		if a.setting.Key == key {
+		if a.Key == key {
 			return a, true
 		}
 	}
@@ -165,13 +165,13 @@ func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 	}
 	tube, _ := lastOf(d.own, "tube")
 	once, _ := lastOf(d.own, "once")
-	if saysNothing := tube.setting == nil && once.setting == nil; saysNothing && d.Name == "release" {
+	if saysNothing := tube.Setting == nil && once.Setting == nil; saysNothing && d.Name == "release" {
 		return Once
 	} else if saysNothing {
 		tube, once = d.defaults.last["tube"], d.defaults.last["once"]
 	}
 	switch v := (value{source: once.text, literal: once.literal, lookup: lookup}); {
-	case tube.setting != nil && !saysNone(tube.text):
+	case tube.Setting != nil && !saysNone(tube.text):
 		return Tube
 	case v.boolean(): // whose error is left for apply
 		return Once

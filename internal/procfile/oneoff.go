@@ -112,7 +112,7 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 
 // shapesOneOff reports whether a default matters to a command of tend run.
 func shapesOneOff(a assignment) bool {
-	return slices.Contains([]string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}, a.setting.Key)
+	return slices.Contains([]string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}, a.Key)
 }
 
 // defaultEntry returns what the file's defaults make of a once entry with no

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"unicode"
 
 	"tend/internal/beanstalk"
@@ -35,13 +34,13 @@ func (v *value) pairs(example string, each func(key, value string) string) {
 	}
 }
 
-func (v *value) signalActions(into map[syscall.Signal]SignalAction) {
+func (v *value) addSignalActions() {
 	v.pairs("WINCH:stop", func(name, action string) string {
 		sig := v.signal(name)
 		if !linux.Receivable(sig) {
 			v.fail("tend cannot act on %s; choose another signal", linux.SignalName(sig))
 		}
-		into[sig] = oneOf(v, action, Stop, Kill, Reload, Forward, Ignore)
+		v.plan.OnSignal[sig] = oneOf(v, action, Stop, Kill, Reload, Forward, Ignore)
 		return linux.SignalName(sig)
 	})
 }
@@ -56,36 +55,35 @@ func (v *value) exitCode(word string) int {
 	return int(code)
 }
 
-func (v *value) exitCodes(into map[string]int) {
+func (v *value) addExitCodes() {
 	v.pairs("database_error:1", func(name, code string) string {
 		name = strings.ToLower(name)
 		if !isName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
 			v.fail("%s cannot name an exit code; write a name of your own first, as in database_error:1", v.shown(name))
 		}
-		into[name] = v.exitCode(code)
+		v.plan.exitCodes[name] = v.exitCode(code)
 		return name
 	})
 }
 
-// jobActions returns earlier, which it leaves as it is, with these pairs on top.
-func (v *value) jobActions(earlier map[string]beanstalk.Action, names map[string]int) map[string]beanstalk.Action {
-	into := map[string]beanstalk.Action{}
+// addJobActions puts pairs on top of a copy of the entry's, which others may share.
+func (v *value) addJobActions() {
 	if saysNone(v.source) {
-		return into
+		v.entry.OnExit = map[string]beanstalk.Action{}
+		return
 	}
-	maps.Copy(into, earlier)
+	v.entry.OnExit = maps.Clone(v.entry.OnExit)
 	v.pairs("2:release", func(word, action string) string {
 		end := strings.ToLower(word)
-		if code, ok := names[end]; ok {
+		if code, ok := v.plan.exitCodes[end]; ok {
 			end = strconv.Itoa(code)
 		} else if unicode.IsDigit(rune(end[0])) {
 			end = strconv.Itoa(v.exitCode(word))
 		} else if !slices.Contains(otherEnds, end) {
-			known := slices.AppendSeq(slices.Clone(otherEnds), maps.Keys(names))
+			known := slices.AppendSeq(slices.Clone(otherEnds), maps.Keys(v.plan.exitCodes))
 			v.fail("%s is not named in exit-codes%s", v.shown(word), phrase.Hint(end, known))
 		}
-		into[end] = oneOf(v, action, beanstalk.Delete, beanstalk.Release, beanstalk.Bury)
+		v.entry.OnExit[end] = oneOf(v, action, beanstalk.Delete, beanstalk.Release, beanstalk.Bury)
 		return end
 	})
-	return into
 }

@@ -1,6 +1,7 @@
 package procfile
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -11,128 +12,141 @@ type Setting struct {
 	Arg  string // the form of its value; empty for a boolean
 	Help string
 
-	fits    []Kind // nil for a setting of the whole file
-	repeats bool   // several lines add up
-	early   bool   // others may depend on it
-	set     func(*value)
+	traits traits
+	set    func(*value)
 }
 
-var (
-	anyKind = []Kind{Daemon, Once, Cron, Tube}
-	daemons = []Kind{Daemon}
-	crons   = []Kind{Cron}
-	tubes   = []Kind{Tube}
+// traits are the kinds of entry that a setting is for, and how it is applied.
+type traits uint
+
+const (
+	forDaemon traits = 1 << iota
+	forOnce
+	forCron
+	forTube
+	wholeFile // it is for no entry
+	repeats   // several lines add up
+	early     // others may depend on it
+
+	forAnyKind = forDaemon | forOnce | forCron | forTube
 )
+
+// kinds are in the order of their traits.
+var kinds = []Kind{Daemon, Once, Cron, Tube}
 
 // Settings declares every setting, once. The defaults are in newEntry and Load.
 var Settings = []Setting{
-	{Key: "env", Arg: "NAME=value", Help: "set a variable; repeats", fits: anyKind, repeats: true, early: true,
-		set: func(v *value) { v.addVariable() }},
-	{Key: "env-file", Arg: "PATH", Help: "read variables at each start; repeats", fits: anyKind, repeats: true, early: true,
-		set: func(v *value) { v.entry.envFiles = extend(v, v.entry.envFiles, v.deferred()) }},
-	{Key: "secret", Arg: "NAME[=PATH]", Help: "read a variable from PATH or $NAME_FILE, and mask it; repeats", fits: anyKind, repeats: true, early: true,
-		set: func(v *value) { v.entry.secrets = v.secrets(v.entry.secrets) }},
-	{Key: "port", Arg: "N", Help: "PORT of the first instance", fits: anyKind, early: true,
-		set: func(v *value) { v.entry.Port, v.entry.needsPort = v.number(1, 65535), true }},
-	{Key: "shell", Arg: "PATH", Help: "runs commands that are not simple (/bin/sh)", fits: anyKind, early: true,
-		set: func(v *value) { v.entry.shell = v.required() }},
-	{Key: "dir", Arg: "PATH", Help: "working directory", fits: anyKind,
-		set: func(v *value) { v.entry.Dir = v.deferred() }},
-	{Key: "user", Arg: "USER[:GROUP]", Help: "run as this user, by name or number", fits: anyKind,
-		set: func(v *value) { v.entry.User = v.deferred() }},
-	{Key: "umask", Arg: "MASK", Help: "permissions that its new files do not get, such as 027", fits: anyKind,
-		set: func(v *value) { v.entry.Umask = v.umask() }},
-	{Key: "mkdir", Arg: "PATH[:MODE]…", Help: "make folders for its user at each start; repeats", fits: anyKind, repeats: true,
-		set: func(v *value) { v.addFolders(Mkdir) }},
-	{Key: "chown", Arg: "PATH…", Help: "give folders and all in them to its user, before its first start; repeats", fits: anyKind, repeats: true,
-		set: func(v *value) { v.addFolders(Chown) }},
-	{Key: "template", Arg: "SOURCE DEST[:MODE]", Help: "fill in a file's ${VARIABLES} at each start; repeats", fits: anyKind, repeats: true,
-		set: func(v *value) { v.entry.Templates = extend(v, v.entry.Templates, v.template()) }},
-	{Key: "once", Help: "run to the end; a failure stops everything", fits: []Kind{Daemon, Once},
-		set: func(v *value) { v.boolean() }}, // see kindOf
-	{Key: "creates", Arg: "PATH", Help: "skip it while PATH exists, which it does after a success", fits: []Kind{Once},
-		set: func(v *value) { v.entry.Creates = v.deferred() }},
-	{Key: "after", Arg: "NAME|PROBE…", Help: "entries and outside services that must be ready first", fits: anyKind,
-		set: func(v *value) {
+	{"env", "NAME=value", "set a variable; repeats", forAnyKind | repeats | early,
+		(*value).addVariable},
+	{"env-file", "PATH", "read variables at each start; repeats", forAnyKind | repeats | early,
+		func(v *value) { v.entry.envFiles = extend(v, v.entry.envFiles, v.deferred()) }},
+	{"secret", "NAME[=PATH]", "read a variable from PATH or $NAME_FILE, and mask it; repeats", forAnyKind | repeats | early,
+		(*value).addSecrets},
+	{"port", "N", "PORT of the first instance", forAnyKind | early,
+		func(v *value) { v.entry.Port, v.entry.needsPort = v.number(1, 65535), true }},
+	{"shell", "PATH", "runs commands that are not simple (/bin/sh)", forAnyKind | early,
+		func(v *value) { v.entry.shell = v.required() }},
+	{"dir", "PATH", "working directory", forAnyKind,
+		func(v *value) { v.entry.Dir = v.deferred() }},
+	{"user", "USER[:GROUP]", "run as this user, by name or number", forAnyKind,
+		func(v *value) { v.entry.User = v.deferred() }},
+	{"umask", "MASK", "permissions that its new files do not get, such as 027", forAnyKind,
+		func(v *value) { v.entry.Umask = v.umask() }},
+	{"mkdir", "PATH[:MODE]…", "make folders for its user at each start; repeats", forAnyKind | repeats,
+		func(v *value) { v.addFolders(Mkdir) }},
+	{"chown", "PATH…", "give folders and all in them to its user, before its first start; repeats", forAnyKind | repeats,
+		func(v *value) { v.addFolders(Chown) }},
+	{"template", "SOURCE DEST[:MODE]", "fill in a file's ${VARIABLES} at each start; repeats", forAnyKind | repeats,
+		func(v *value) { v.entry.Templates = extend(v, v.entry.Templates, v.template()) }},
+	{"once", "", "run to the end; a failure stops everything", forDaemon | forOnce,
+		func(v *value) { v.boolean() }}, // see kindOf
+	{"creates", "PATH", "skip it while PATH exists, which it does after a success", forOnce,
+		func(v *value) { v.entry.Creates = v.deferred() }},
+	{"after", "NAME|PROBE…", "entries and outside services that must be ready first", forAnyKind,
+		func(v *value) {
 			if v.entry.After, v.entry.AfterProbes = v.prerequisites(); saysNone(v.source) {
 				v.entry.After = nil
 			}
 		}},
-	{Key: "critical", Help: "when it ends for good, stop everything", fits: []Kind{Daemon, Once},
-		set: func(v *value) { v.entry.Critical = v.boolean() }},
-	{Key: "restart", Arg: "always|on-failure|never", Help: "when to start it again (always)", fits: daemons,
-		set: func(v *value) { v.entry.Restart = oneOf(v, v.text(), Always, OnFailure, Never) }},
-	{Key: "restart-delay", Arg: "DURATION", Help: "fixed wait after a failure", fits: daemons,
-		set: func(v *value) { v.entry.RestartDelay = new(v.duration(0)) }},
-	{Key: "restart-delay-max", Arg: "DURATION", Help: "most that the spacing of restarts grows to (30s)", fits: daemons,
-		set: func(v *value) { v.entry.RestartDelayMax = v.duration(0) }},
-	{Key: "max-restarts", Arg: "N", Help: "give up after N restarts in a row, so N+1 runs", fits: daemons,
-		set: func(v *value) { v.entry.MaxRestarts = v.limit(0) }},
-	{Key: "listen", Arg: "ADDRESS", Help: "hold a socket and pass it to every instance", fits: daemons,
-		set: func(v *value) { v.entry.Listen, v.entry.ListenAs = v.listenAddress(), v.parse(v.source) }},
-	{Key: "ready", Arg: "PROBE", Help: "when it counts as started", fits: daemons,
-		set: func(v *value) { v.entry.Ready = v.probe() }},
-	{Key: "ready-timeout", Arg: "DURATION", Help: "longest wait to be ready, or for a probe in after", fits: anyKind,
-		set: func(v *value) { v.entry.ReadyTimeout = v.timeout() }},
-	{Key: "health", Arg: "PROBE", Help: "checked from when it is ready", fits: daemons,
-		set: func(v *value) { v.entry.Health = v.probe() }},
-	{Key: "health-interval", Arg: "DURATION", Help: "time between checks (10s)", fits: daemons,
-		set: func(v *value) { v.entry.HealthInterval = v.duration(10 * time.Millisecond) }},
-	{Key: "health-retries", Arg: "N", Help: "restart after N misses in a row; 0 only reports (3)", fits: daemons,
-		set: func(v *value) { v.entry.HealthRetries = v.number(0, NoLimit) }},
-	{Key: "stop-signal", Arg: "SIGNAL", Help: "asks it to stop (TERM)", fits: anyKind,
-		set: func(v *value) { v.entry.StopSignal, v.entry.StopSignalSet = v.signal(v.text()), true }},
-	{Key: "stop-timeout", Arg: "DURATION|none", Help: "time from a stop to KILL (28s)", fits: anyKind,
-		set: func(v *value) { v.entry.StopTimeout = v.stopTimeout() }},
-	{Key: "signal-target", Arg: "auto|group|leader", Help: "who gets its signals (auto)", fits: anyKind,
-		set: func(v *value) { v.entry.SignalTarget = oneOf(v, v.text(), Auto, Group, Leader) }},
-	{Key: "timeout", Arg: "DURATION", Help: "longest run of a job", fits: []Kind{Once, Cron, Tube},
-		set: func(v *value) { v.entry.Timeout = v.timeout() }},
-	{Key: "overlap", Arg: "skip|wait|allow", Help: "when the last run is still going (skip)", fits: crons,
-		set: func(v *value) { v.entry.Overlap = oneOf(v, v.text(), Skip, Wait, Allow) }},
-	{Key: "timezone", Arg: "ZONE", Help: "zone of the schedule ($TZ)", fits: crons,
-		set: func(v *value) { v.entry.Zone = v.zone() }},
-	{Key: "unhealthy-after", Arg: "N", Help: "tend health fails after N failed or skipped runs in a row", fits: crons,
-		set: func(v *value) { v.entry.UnhealthyAfter = v.limit(0) % NoLimit }},
-	{Key: "tube", Arg: "NAME…", Help: "run once for each beanstalkd job in these tubes", fits: tubes,
-		set: func(v *value) { v.entry.Tubes = v.tubes() }},
-	{Key: "beanstalkd", Arg: "ADDRESS", Help: "the server (127.0.0.1:11300)", fits: tubes,
-		set: func(v *value) { v.entry.Beanstalkd = v.address("11300") }},
-	{Key: "on-exit", Arg: "CODE:ACTION…", Help: "delete, release or bury a job that failed (bury)", fits: tubes, repeats: true,
-		set: func(v *value) { v.entry.OnExit = v.jobActions(v.entry.OnExit, v.plan.exitCodes) }},
-	{Key: "release-delay", Arg: "DURATION", Help: "wait before a released job is ready (60s)", fits: tubes,
-		set: func(v *value) { v.entry.ReleaseDelay = v.duration(0) }},
-	{Key: "max-tries", Arg: "N", Help: "from the Nth try on, bury rather than release", fits: tubes,
-		set: func(v *value) { v.entry.MaxTries = v.limit(1) }},
-	{Key: "log-format", Arg: "text|json|raw|inherit", Help: "how output is passed on (text)", fits: anyKind,
-		set: func(v *value) { v.entry.LogFormat = oneOf(v, v.text(), Text, JSON, Raw, Inherit) }},
-	{Key: "tty", Help: "give it a terminal of its own", fits: anyKind,
-		set: func(v *value) { v.entry.TTY = v.boolean() }},
+	{"critical", "", "when it ends for good, stop everything", forDaemon | forOnce,
+		func(v *value) { v.entry.Critical = v.boolean() }},
+	{"restart", "always|on-failure|never", "when to start it again (always)", forDaemon,
+		func(v *value) { v.entry.Restart = oneOf(v, v.text(), Always, OnFailure, Never) }},
+	{"restart-delay", "DURATION", "fixed wait after a failure", forDaemon,
+		func(v *value) { v.entry.RestartDelay = new(v.duration(0)) }},
+	{"restart-delay-max", "DURATION", "most that the spacing of restarts grows to (30s)", forDaemon,
+		func(v *value) { v.entry.RestartDelayMax = v.duration(0) }},
+	{"max-restarts", "N", "give up after N restarts in a row, so N+1 runs", forDaemon,
+		func(v *value) { v.entry.MaxRestarts = v.limit(0) }},
+	{"listen", "ADDRESS", "hold a socket and pass it to every instance", forDaemon,
+		func(v *value) { v.entry.Listen, v.entry.ListenAs = v.listenAddress(), v.parse(v.source) }},
+	{"ready", "PROBE", "when it counts as started", forDaemon,
+		func(v *value) { v.entry.Ready = v.probe() }},
+	{"ready-timeout", "DURATION", "longest wait to be ready, or for a probe in after", forAnyKind,
+		func(v *value) { v.entry.ReadyTimeout = v.timeout() }},
+	{"health", "PROBE", "checked from when it is ready", forDaemon,
+		func(v *value) { v.entry.Health = v.probe() }},
+	{"health-interval", "DURATION", "time between checks (10s)", forDaemon,
+		func(v *value) { v.entry.HealthInterval = v.duration(10 * time.Millisecond) }},
+	{"health-retries", "N", "restart after N misses in a row; 0 only reports (3)", forDaemon,
+		func(v *value) { v.entry.HealthRetries = v.number(0, NoLimit) }},
+	{"stop-signal", "SIGNAL", "asks it to stop (TERM)", forAnyKind,
+		func(v *value) { v.entry.StopSignal, v.entry.StopSignalSet = v.signal(v.text()), true }},
+	{"stop-timeout", "DURATION|none", "time from a stop to KILL (28s)", forAnyKind,
+		func(v *value) { v.entry.StopTimeout = v.stopTimeout() }},
+	{"signal-target", "auto|group|leader", "who gets its signals (auto)", forAnyKind,
+		func(v *value) { v.entry.SignalTarget = oneOf(v, v.text(), Auto, Group, Leader) }},
+	{"timeout", "DURATION", "longest run of a job", forOnce | forCron | forTube,
+		func(v *value) { v.entry.Timeout = v.timeout() }},
+	{"overlap", "skip|wait|allow", "when the last run is still going (skip)", forCron,
+		func(v *value) { v.entry.Overlap = oneOf(v, v.text(), Skip, Wait, Allow) }},
+	{"timezone", "ZONE", "zone of the schedule ($TZ)", forCron,
+		func(v *value) { v.entry.Zone = v.zone() }},
+	{"unhealthy-after", "N", "tend health fails after N failed or skipped runs in a row", forCron,
+		func(v *value) { v.entry.UnhealthyAfter = v.limit(0) % NoLimit }},
+	{"tube", "NAME…", "run once for each beanstalkd job in these tubes", forTube,
+		func(v *value) { v.entry.Tubes = v.tubes() }},
+	{"beanstalkd", "ADDRESS", "the server (127.0.0.1:11300)", forTube,
+		func(v *value) { v.entry.Beanstalkd = v.address("11300") }},
+	{"on-exit", "CODE:ACTION…", "delete, release or bury a job that failed (bury)", forTube | repeats,
+		(*value).addJobActions},
+	{"release-delay", "DURATION", "wait before a released job is ready (60s)", forTube,
+		func(v *value) { v.entry.ReleaseDelay = v.duration(0) }},
+	{"max-tries", "N", "from the Nth try on, bury rather than release", forTube,
+		func(v *value) { v.entry.MaxTries = v.limit(1) }},
+	{"log-format", "text|json|raw|inherit", "how output is passed on (text)", forAnyKind,
+		func(v *value) { v.entry.LogFormat = oneOf(v, v.text(), Text, JSON, Raw, Inherit) }},
+	{"tty", "", "give it a terminal of its own", forAnyKind,
+		func(v *value) { v.entry.TTY = v.boolean() }},
 
-	{Key: "log-time", Arg: "clock|rfc3339|none", Help: "time in the prefix (clock)",
-		set: func(v *value) { v.plan.LogTime = oneOf(v, v.text(), "clock", "rfc3339", "none") }},
-	{Key: "color", Arg: "auto|always|never", Help: "colour the prefix (auto)",
-		set: func(v *value) { v.plan.Color = oneOf(v, v.text(), "auto", "always", "never") }},
-	{Key: "notices", Help: "log starts and clean exits (true)",
-		set: func(v *value) { v.plan.Notices = v.boolean() }},
-	{Key: "logger", Arg: "COMMAND", Help: "gets all output on its stdin",
-		set: func(v *value) { v.plan.Logger = v.logger() }},
-	{Key: "syslog", Help: "serve /dev/log, and pass its messages on as output",
-		set: func(v *value) { v.plan.Syslog = v.boolean() }},
-	{Key: "spawn-interval", Arg: "DURATION", Help: "pause between first starts",
-		set: func(v *value) { v.plan.SpawnInterval = v.duration(0) }},
-	{Key: "on-signal", Arg: "SIGNAL:ACTION…", Help: "stop, kill, reload, forward or ignore", repeats: true,
-		set: func(v *value) { v.signalActions(v.plan.OnSignal) }},
-	{Key: "exit-codes", Arg: "NAME:CODE…", Help: "names for on-exit to use", repeats: true,
-		set: func(v *value) { v.exitCodes(v.plan.exitCodes) }},
-	{Key: "name", Arg: "NAME", Help: "what control commands call this tend (the Procfile's folder)",
-		set: func(v *value) { v.plan.Name = v.name() }},
-	{Key: "socket", Arg: "PATH|none", Help: "a file for the control socket; none turns control off",
-		set: func(v *value) { v.plan.Socket = v.socket() }},
+	{"log-time", "clock|rfc3339|none", "time in the prefix (clock)", wholeFile,
+		func(v *value) { v.plan.LogTime = oneOf(v, v.text(), "clock", "rfc3339", "none") }},
+	{"color", "auto|always|never", "colour the prefix (auto)", wholeFile,
+		func(v *value) { v.plan.Color = oneOf(v, v.text(), "auto", "always", "never") }},
+	{"notices", "", "log starts and clean exits (true)", wholeFile,
+		func(v *value) { v.plan.Notices = v.boolean() }},
+	{"logger", "COMMAND", "gets all output on its stdin", wholeFile,
+		func(v *value) { v.plan.Logger = v.logger() }},
+	{"syslog", "", "serve /dev/log, and pass its messages on as output", wholeFile,
+		func(v *value) { v.plan.Syslog = v.boolean() }},
+	{"spawn-interval", "DURATION", "pause between first starts", wholeFile,
+		func(v *value) { v.plan.SpawnInterval = v.duration(0) }},
+	{"on-signal", "SIGNAL:ACTION…", "stop, kill, reload, forward or ignore", wholeFile | repeats,
+		(*value).addSignalActions},
+	{"exit-codes", "NAME:CODE…", "names for on-exit to use", wholeFile | repeats,
+		(*value).addExitCodes},
+	{"name", "NAME", "what control commands call this tend (the Procfile's folder)", wholeFile,
+		func(v *value) { v.plan.Name = v.name() }},
+	{"socket", "PATH|none", "a file for the control socket; none turns control off", wholeFile,
+		func(v *value) { v.plan.Socket = v.socket() }},
 }
 
+func (s *Setting) has(t traits) bool { return s.traits&t != 0 }
+
+func (s *Setting) fits(kind Kind) bool { return s.has(1 << slices.Index(kinds, kind)) }
+
 // ForEntries reports whether the setting may stand under an entry.
-func (s *Setting) ForEntries() bool { return s.fits != nil }
+func (s *Setting) ForEntries() bool { return s.has(forAnyKind) }
 
 // Variable returns the name of the variable that gives the setting.
 func (s *Setting) Variable() string {

@@ -28,7 +28,7 @@ type declaration struct {
 // An assignment is a setting as written in a file, a variable or a flag.
 type assignment struct {
 	place
-	setting *Setting
+	*Setting
 	text    string
 	literal bool // from a flag or a variable, and so expanded already
 }
@@ -73,22 +73,22 @@ func (b *builder) readDocument(name, text string) (doc document) {
 			doc.entries = append(doc.entries, last)
 			continue
 		}
-		a := assignment{place: at, setting: findSetting(left), text: right}
-		if a.setting == nil || a.setting.Key == "env" || a.setting.Key == "secret" {
+		a := assignment{place: at, Setting: findSetting(left), text: right}
+		if a.Setting == nil || a.Key == "env" || a.Key == "secret" {
 			a.place.text = left + " = …"
 		}
-		if a.setting != nil && left == strings.ToUpper(left) && len(left) == i {
-			b.note(fmt.Sprintf("%s: read %s= as the setting %s; to set a variable, write env = %[2]s=…", at.where, left, a.setting.Key))
+		if a.Setting != nil && left == strings.ToUpper(left) && len(left) == i {
+			b.note(fmt.Sprintf("%s: read %s= as the setting %s; to set a variable, write env = %[2]s=…", at.where, left, a.Key))
 		}
 		switch {
 		case disabled.where != "" && indent > disabledIndent:
 			b.problem(a.place, "this setting stands under the entry that is commented out at %s; comment it out too, or indent that comment", disabled.where)
-		case a.setting == nil:
+		case a.Setting == nil:
 			b.problem(a.place, "%s", unknownKey(left))
 		case last == nil:
 			doc.settings = b.addSetting(doc.settings, a)
-		case a.setting.fits == nil:
-			b.problem(a.place, "%s holds for the whole file; move it above the first entry", a.setting.Key)
+		case a.has(wholeFile):
+			b.problem(a.place, "%s holds for the whole file; move it above the first entry", a.Key)
 		case indent == 0:
 			b.problem(a.place, "indent this setting to give it to the entry above, or move it above the first entry to give it to all")
 		default:
@@ -99,13 +99,9 @@ func (b *builder) readDocument(name, text string) (doc document) {
 }
 
 func (b *builder) addSetting(to []assignment, a assignment) []assignment {
-	if !a.setting.repeats {
-		for _, earlier := range to {
-			if earlier.setting == a.setting {
-				b.problem(a.place, "%s is set at %s already; keep one line", a.setting.Key, earlier.where)
-				return to
-			}
-		}
+	if earlier, ok := lastOf(to, a.Key); ok && !a.has(repeats) {
+		b.problem(a.place, "%s is set at %s already; keep one line", a.Key, earlier.where)
+		return to
 	}
 	return append(to, a)
 }
