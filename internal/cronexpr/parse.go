@@ -41,15 +41,15 @@ func (s set) has(n int) bool { return s>>n&1 != 0 }
 type field struct {
 	name     string
 	min, max int
-	names    []string // of min, min+1, …
+	names    string // of min, min+1, …
 }
 
 var (
-	minute  = field{"minute", 0, 59, nil}
-	hour    = field{"hour", 0, 23, nil}
-	day     = field{"day of month", 1, 31, nil}
-	month   = field{"month", 1, 12, []string{"january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december"}}
-	weekday = field{"day of week", 0, 7, []string{"sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"}}
+	minute  = field{"minute", 0, 59, ""}
+	hour    = field{"hour", 0, 23, ""}
+	day     = field{"day of month", 1, 31, ""}
+	month   = field{"month", 1, 12, "january february march april may june july august september october november december"}
+	weekday = field{"day of week", 0, 7, "sunday monday tuesday wednesday thursday friday saturday"}
 
 	macroNames = []string{"@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually", "@reboot", "@every"}
 	macros     = []string{"0 * * * *", "0 0 * * *", "0 0 * * *", "0 0 * * 0", "0 0 1 * *", "0 0 1 1 *", "0 0 1 1 *"}
@@ -221,7 +221,8 @@ func (f field) step(text string) (int, error) {
 }
 
 func (f field) number(text string) (int, error) {
-	for i, name := range f.names {
+	names := strings.Fields(f.names)
+	for i, name := range names {
 		if len(text) >= 3 && strings.HasPrefix(name, text) {
 			return f.min + i, nil
 		}
@@ -229,8 +230,8 @@ func (f field) number(text string) (int, error) {
 	if n, err := strconv.ParseUint(text, 10, 8); err == nil && int(n) >= f.min && int(n) <= f.max {
 		return int(n), nil
 	}
-	if f.names != nil {
-		return 0, fmt.Errorf("%s %q is neither %d to %d nor a name such as %s", f.name, text, f.min, f.max, f.names[1][:3])
+	if len(names) > 0 {
+		return 0, fmt.Errorf("%s %q is neither %d to %d nor a name such as %s", f.name, text, f.min, f.max, names[1][:3])
 	}
 	return 0, fmt.Errorf("%s %q is not a number from %d to %d", f.name, text, f.min, f.max)
 }

@@ -79,7 +79,7 @@ func (p *Plan) change(changes Env) {
 	for _, pair := range changes {
 		name := nameOf(pair)
 		_, had := p.own.Lookup(name)
-		if (had || !isLoginVariable(name)) && !slices.Contains([]string{"PWD", "PS", "TEND_ENTRY", "TEND_INSTANCE"}, name) {
+		if (had || !isLoginVariable(name)) && !shellwords.IsAmong(name, "PWD PS TEND_ENTRY TEND_INSTANCE") {
 			p.changes.Set(pair)
 		}
 	}
@@ -112,7 +112,7 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 
 // shapesOneOff reports whether a default matters to a command of tend run.
 func shapesOneOff(a assignment) bool {
-	return slices.Contains([]string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}, a.Key)
+	return shellwords.IsAmong(a.Key, "env env-file secret user dir umask mkdir template after")
 }
 
 // defaultEntry returns what the file's defaults make of a once entry with no

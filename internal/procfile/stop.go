@@ -1,6 +1,9 @@
 package procfile
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // A StopTimeout holds the two lengths that time a stop. They are the same
 // where stop-timeout is set.
@@ -22,26 +25,16 @@ const defaultKill = 28 * time.Second
 // defaultStopTimeout signals everything within the 10 s that Docker gives.
 var defaultStopTimeout = StopTimeout{10 * time.Second, defaultKill}
 
-// platforms are known by a variable that they set. The first that matches counts.
-var platforms = []struct {
-	variable string
-	grace    time.Duration
-}{
-	{"KUBERNETES_SERVICE_HOST", defaultKill},
-	{"ECS_CONTAINER_METADATA_URI_V4", defaultKill},
-	{"ECS_CONTAINER_METADATA_URI", defaultKill},
-	{"DYNO", defaultKill}, // Heroku
-	{"RENDER_INSTANCE_ID", defaultKill},
-	{"FLY_MACHINE_ID", 5 * time.Second},
-	{"NOMAD_ALLOC_ID", 5 * time.Second},
-}
-
 // DefaultStopTimeoutFor returns the default for the platform that env shows.
+// Each is known by a variable that it sets; DYNO is Heroku's.
 func DefaultStopTimeoutFor(env Env) StopTimeout {
-	for _, platform := range platforms {
-		if env.Get(platform.variable) != "" {
-			return StopTimeout{platform.grace, defaultKill}
+	for name := range strings.FieldsSeq("KUBERNETES_SERVICE_HOST ECS_CONTAINER_METADATA_URI_V4 ECS_CONTAINER_METADATA_URI DYNO RENDER_INSTANCE_ID") {
+		if env.Get(name) != "" {
+			return StopTimeout{defaultKill, defaultKill}
 		}
+	}
+	if env.Get("FLY_MACHINE_ID") != "" || env.Get("NOMAD_ALLOC_ID") != "" {
+		return StopTimeout{5 * time.Second, defaultKill}
 	}
 	return defaultStopTimeout
 }

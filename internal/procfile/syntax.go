@@ -3,7 +3,6 @@ package procfile
 import (
 	"fmt"
 	"iter"
-	"slices"
 	"strings"
 
 	"tend/internal/cronexpr"
@@ -111,7 +110,7 @@ func unknownKey(key string) string {
 	switch {
 	case strings.HasPrefix(key, "-") || !isName(key):
 		hint = `; an entry is "name: command", and a line goes on to the next when it ends with \`
-	case key == "count" || key == "schedule" || key == "cron":
+	case shellwords.IsAmong(key, "count schedule cron"):
 		hint = "; a count and a schedule go before the colon, as in name[x2][@0 3 * * *]: command"
 	case key == "nice" || key == "ionice":
 		hint = fmt.Sprintf("; put %s at the start of the command", key)
@@ -173,7 +172,7 @@ func hidesEntry(comment string) bool {
 	text := strings.TrimLeft(comment, "#/ \t")
 	label, _, _ := strings.Cut(text, ":")
 	return looksLikeEntry(text) && !startsUpper(text) &&
-		!slices.Contains([]string{"note", "todo", "fixme", "see", "why", "warning", "example", "default", "renovate"}, label)
+		!shellwords.IsAmong(label, "note todo fixme see why warning example default renovate")
 }
 
 // logicalLines yields each line that says something, joined with the lines that

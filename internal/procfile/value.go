@@ -136,8 +136,9 @@ func oneOf[T ~string](v *value, word string, choices ...T) T {
 
 // ParseBool reads true, yes, on or 1, or their opposites, in any case.
 func ParseBool(text string) (value, ok bool) {
-	i := slices.Index([]string{"false", "true", "no", "yes", "off", "on", "0", "1"}, strings.ToLower(text))
-	return i%2 == 1, i >= 0
+	text = strings.ToLower(text)
+	value = shellwords.IsAmong(text, "true yes on 1")
+	return value, value || shellwords.IsAmong(text, "false no off 0")
 }
 
 func (v *value) boolean() bool {

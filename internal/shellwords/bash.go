@@ -7,32 +7,26 @@ import (
 
 // What bash has and POSIX sh lacks. Given to dash, much of it is no error, but
 // means something else: "job &> log" runs job in the background.
-var (
-	bashOperators  = []string{"&>", "|&", "<<<", "<(", ">(", "((", ";&"}
-	bashVariables  = []string{"RANDOM", "SECONDS", "UID", "EUID", "BASHPID", "BASH_REMATCH", "BASH_SOURCE", "PIPESTATUS", "EPOCHSECONDS", "EPOCHREALTIME", "SRANDOM", "OSTYPE"}
-	bashArithmetic = []string{"**", "++", "10#"}
-	bashCommands   = []string{
-		"[[", "builtin", "coproc", "declare", "disown", "function", "let", "mapfile", "popd", "pushd", "readarray", "select", "shopt", "source", "time", "typeset",
-	}
-	bashArguments = map[string][]string{
-		"set": {"pipefail"}, "wait": {"-n"}, "exec": {"-a"}, "echo": {"-e", "-ne", "-en"}, "[": {"==", "-v"}, "test": {"==", "-v"}, "type": {"-a", "-p", "-P", "-t"}, "trap": {"ERR"},
-		"read": {"-a", "-d", "-n", "-s", "-t"}, "printf": {"-v"}, "export": {"-f"}, "ulimit": {"-u"},
-	}
+const (
+	bashOperators  = "&> |& <<< <( >( (( ;&"
+	bashVariables  = "RANDOM SECONDS UID EUID BASHPID BASH_REMATCH BASH_SOURCE PIPESTATUS EPOCHSECONDS EPOCHREALTIME SRANDOM OSTYPE"
+	bashArithmetic = "** ++ 10#"
+	bashCommands   = "[[ builtin coproc declare disown function let mapfile popd pushd readarray select shopt source time typeset"
 
+	// The items of these two may hold a blank, and so have commas between them.
+	bashArguments = "set pipefail, wait -n, exec -a, echo -e, echo -ne, echo -en, [ ==, [ -v, test ==, test -v, trap ERR, " +
+		"type -a, type -p, type -P, type -t, read -a, read -d, read -n, read -s, read -t, printf -v, export -f, ulimit -u"
 	// inBusyBox are those that the sh of BusyBox, and so of Alpine, has as well.
-	inBusyBox = []string{
-		"&>", ">&FILE", "<(", ">(", "$'", "${V/…}", "${V:N}", "$RANDOM", "$EPOCHSECONDS", "$EPOCHREALTIME", "**", "++", "10#",
-		"[[", "function", "let", "source", "time", "read -d", "read -n", "read -s", "ulimit -u",
-		"set pipefail", "wait -n", "exec -a", "echo -e", "echo -ne", "echo -en", "[ ==", "test ==", "trap ERR", "read -t", "trap SIG…", "kill -SIG…",
-		"[^", "NN>", `printf \x`, "type -p",
-	}
-
-	// A command's name follows these.
-	leadingWords = []string{"!", "{", "do", "elif", "else", "if", "then", "until", "while"}
+	inBusyBox = "&>, >&FILE, <(, >(, $', ${V/…}, ${V:N}, $RANDOM, $EPOCHSECONDS, $EPOCHREALTIME, **, ++, 10#, [^, NN>, " +
+		"[[, function, let, source, time, read -d, read -n, read -s, read -t, ulimit -u, type -p, set pipefail, wait -n, " +
+		`exec -a, echo -e, echo -ne, echo -en, [ ==, test ==, trap ERR, trap SIG…, kill -SIG…, printf \x`
 )
 
+// leadingWords are those that a command's name follows.
+const leadingWords = "! { do elif else if then until while"
+
 // InBusyBox reports whether the sh of BusyBox has one of a Command's Bashisms.
-func InBusyBox(bashism string) bool { return slices.Contains(inBusyBox, bashism) }
+func InBusyBox(bashism string) bool { return slices.Contains(strings.Split(inBusyBox, ", "), bashism) }
 
 func (s *scanner) needsBash(construct string) {
 	s.needsShell(construct)
@@ -51,7 +45,7 @@ func (s *scanner) checkOperator(op string) {
 	if strings.HasPrefix(s.rest, "(") { // inside $(…), a parenthesis is read apart
 		op += "("
 	}
-	for _, bashOperator := range bashOperators {
+	for bashOperator := range strings.FieldsSeq(bashOperators) {
 		if strings.Contains(op, bashOperator) {
 			s.needsBash(bashOperator)
 		}
@@ -66,6 +60,7 @@ func (s *scanner) checkWord(w word) {
 	text := w.literal()
 	_, assigns := w.assigned()
 	isLongDescriptor := len(text) > 1 && strings.Trim(text, "0123456789") == "" && startsWithAny(s.rest, "<>")
+	isBashArgument := slices.Contains(strings.Split(bashArguments, ", "), s.program+" "+text)
 	switch name := nameLength(text); {
 	case hasBraceList(w):
 		s.needsBash("{a,b}")
@@ -73,9 +68,9 @@ func (s *scanner) checkWord(w word) {
 		s.needsBash("V=(…)")
 	case s.program == "" && name > 0 && strings.HasPrefix(text[name:], "+="):
 		s.needsBash("V+=")
-	case s.program == "" && slices.Contains(bashCommands, text):
+	case s.program == "" && IsAmong(text, bashCommands):
 		s.needsBash(text)
-	case slices.Contains(bashArguments[s.program], text) && (text[0] != '-' || s.operands == 0):
+	case isBashArgument && (text[0] != '-' || s.operands == 0):
 		s.needsBash(s.program + " " + text)
 	case s.program == "printf" && s.operands == 0 && strings.Contains(text, "%q"):
 		s.needsBash("printf %q")
@@ -91,7 +86,7 @@ func (s *scanner) checkWord(w word) {
 	if len(text) < 2 || text[0] != '-' {
 		s.operands++
 	}
-	if s.program == "" && !assigns && !slices.Contains(leadingWords, text) {
+	if s.program == "" && !assigns && !IsAmong(text, leadingWords) {
 		s.program, s.operands = text, 0
 	}
 }
@@ -121,13 +116,13 @@ func (s *scanner) checkSubstitution(text string) {
 	if !strings.HasPrefix(text, "(") {
 		return
 	}
-	for _, op := range bashArithmetic {
+	for op := range strings.FieldsSeq(bashArithmetic) {
 		if strings.Contains(text, op) {
 			s.needsBash(op)
 		}
 	}
 	for _, name := range strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(" \t()+-*/%<>=", c) }) {
-		if slices.Contains(bashVariables, name) { // which needs no $ here, and is 0 to dash
+		if IsAmong(name, bashVariables) { // which needs no $ here, and is 0 to dash
 			s.needsBash("$" + name)
 		}
 	}

@@ -11,12 +11,11 @@ import (
 
 // shellOnly are the keywords and builtins of sh and bash, less echo, printf,
 // pwd, test, true and false, which are programs as well.
-var shellOnly = []string{
-	"!", "{", "}", "case", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "select", "then", "time", "until", "while",
-	".", ":", "alias", "bg", "break", "builtin", "cd", "chdir", "command", "continue", "declare", "eval", "exit", "export", "fg", "getopts",
-	"hash", "jobs", "kill", "let", "local", "read", "readonly", "return", "set", "shift", "shopt", "source", "times", "trap", "type",
-	"typeset", "ulimit", "umask", "unalias", "unset", "wait",
-}
+const shellOnly = `
+	! { } case do done elif else esac fi for function if select then time until while
+	. : alias bg break builtin cd chdir command continue declare eval exit export fg getopts
+	hash jobs kill let local read readonly return set shift shopt source times trap type
+	typeset ulimit umask unalias unset wait`
 
 // A Command is one parsed command line.
 type Command struct {
@@ -106,7 +105,7 @@ func (c *Command) findProgram() (construct string) {
 		return "an assignment with no command"
 	}
 	switch name := c.words[0].literal(); {
-	case slices.Contains(shellOnly, name), name == "echo" && echoesDiffer(c.words[1:]):
+	case IsAmong(name, shellOnly), name == "echo" && echoesDiffer(c.words[1:]):
 		return name
 	case name == "exec":
 		c.words = c.words[1:]

@@ -3,7 +3,6 @@ package shellwords
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 )
 
@@ -11,7 +10,7 @@ import (
 const maxDepth = 64
 
 // shellVariables have a value that only a shell knows.
-var shellVariables = []string{"IFS", "PPID", "OPTIND", "LINENO", "PS1", "PS2", "PS4"}
+const shellVariables = "IFS PPID OPTIND LINENO PS1 PS2 PS4"
 
 // A scanner reads sh syntax. It reads on past what only a shell can run, to
 // find the comment and any quote left open.
@@ -196,9 +195,9 @@ func (s *scanner) substitution(quoted bool) part {
 		p.text = s.take(1)
 	}
 	// ${UID:-1000} is written for a shell that may have no UID. In bash it would be root's.
-	if ofBash := slices.Contains(bashVariables, p.name); ofBash && p.op != '-' {
+	if ofBash := IsAmong(p.name, bashVariables); ofBash && p.op != '-' {
 		s.needsBash("$" + p.name)
-	} else if ofBash || slices.Contains(shellVariables, p.name) {
+	} else if ofBash || IsAmong(p.name, shellVariables) {
 		s.needsShell("$" + p.name)
 	}
 	return p

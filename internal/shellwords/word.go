@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -153,6 +154,10 @@ func nameLength(s string) int {
 	}
 	return len(s) - len(strings.TrimLeft(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"))
 }
+
+// IsAmong reports whether word is one of the words of list. Such a list is a
+// constant, and so costs nothing when the process starts.
+func IsAmong(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
 
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }
 
