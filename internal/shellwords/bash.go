@@ -42,7 +42,7 @@ func (s *scanner) checkOperator(op string) {
 	} else if target := strings.TrimLeft(s.rest, " \t\"'"); strings.HasPrefix(target, "/dev/tcp/") || strings.HasPrefix(target, "/dev/udp/") {
 		s.needsBash(target[:len("/dev/tcp")])
 	}
-	if strings.HasPrefix(s.rest, "(") { // inside $(…), a parenthesis is read apart
+	if s.at("(") { // inside $(…), a parenthesis is read apart
 		op += "("
 	}
 	for bashOperator := range strings.FieldsSeq(bashOperators) {
@@ -58,13 +58,12 @@ func (s *scanner) checkOperator(op string) {
 // checkWord checks a word that has just been taken.
 func (s *scanner) checkWord(w word) {
 	text := w.literal()
-	_, assigns := w.assigned()
 	isLongDescriptor := len(text) > 1 && strings.Trim(text, "0123456789") == "" && startsWithAny(s.rest, "<>")
 	isBashArgument := slices.Contains(strings.Split(bashArguments, ", "), s.program+" "+text)
 	switch name := nameLength(text); {
 	case hasBraceList(w):
 		s.needsBash("{a,b}")
-	case assigns && strings.HasPrefix(s.rest, "("):
+	case w.isAssignment() && s.at("("):
 		s.needsBash("V=(…)")
 	case s.program == "" && name > 0 && strings.HasPrefix(text[name:], "+="):
 		s.needsBash("V+=")
@@ -86,7 +85,7 @@ func (s *scanner) checkWord(w word) {
 	if len(text) < 2 || text[0] != '-' {
 		s.operands++
 	}
-	if s.program == "" && !assigns && !IsAmong(text, leadingWords) {
+	if s.program == "" && !w.isAssignment() && !IsAmong(text, leadingWords) {
 		s.program, s.operands = text, 0
 	}
 }
@@ -132,8 +131,8 @@ func (s *scanner) checkSubstitution(text string) {
 // any colon.
 func (s *scanner) checkParameter(p part) {
 	switch {
-	case s.rest == "" || s.rest[0] == '=':
-	case p.name == "" && s.rest[0] == '!' && !strings.HasPrefix(s.rest, "!}"):
+	case s.rest == "" || s.at("="):
+	case p.name == "" && s.at("!") && !s.at("!}"):
 		s.needsBash("${!V}")
 	case p.name == "":
 	case p.colon:

@@ -44,8 +44,8 @@ func Parse(line string) (Command, error) {
 	line = strings.TrimLeft(line, " \t")
 	s := scanner{rest: line}
 	var c Command
-	for s.rest != "" && (s.rest[0] != '#' || strings.Contains(s.rest, "\n")) { // a flag can give several lines
-		if s.rest[0] == '#' {
+	for s.before("#") || strings.Contains(s.rest, "\n") { // a flag can give several lines
+		if s.at("#") {
 			s.takeUntil("\n")
 		} else if s.operator(operators) == "" {
 			c.words = append(c.words, s.word())
@@ -132,20 +132,20 @@ func echoesDiffer(args []word) bool {
 
 func firstCommandWord(words []word) int {
 	for i, w := range words {
-		if _, ok := w.assigned(); !ok {
+		if !w.isAssignment() {
 			return i
 		}
 	}
 	return len(words)
 }
 
-// assigned returns the name that w assigns to, if it starts with NAME=.
-func (w word) assigned() (name string, ok bool) {
+// isAssignment reports whether w starts with NAME=.
+func (w word) isAssignment() bool {
 	if len(w) == 0 || w[0].quoted {
-		return "", false
+		return false
 	}
-	name, _, ok = strings.Cut(w[0].text, "=")
-	return name, ok && name != "" && nameLength(name) == len(name)
+	n := nameLength(w[0].text)
+	return n > 0 && strings.HasPrefix(w[0].text[n:], "=")
 }
 
 func (w word) isOption() bool { return strings.HasPrefix(w.literal(), "-") }

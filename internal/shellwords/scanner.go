@@ -1,7 +1,6 @@
 package shellwords
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 )
@@ -22,6 +21,7 @@ type scanner struct {
 	bashisms  []string // what only bash has, each once
 	program   string   // of the command being read; empty until its first word
 	operands  int      // read so far of that command; an option is none
+	dollars   Dollars  // of the value being read
 	err       error
 }
 
@@ -30,6 +30,12 @@ func (s *scanner) take(n int) string {
 	s.rest = s.rest[len(taken):]
 	return taken
 }
+
+// at reports whether prefix comes next.
+func (s *scanner) at(prefix string) bool { return strings.HasPrefix(s.rest, prefix) }
+
+// before reports whether a byte comes next, and is none of end.
+func (s *scanner) before(end string) bool { return s.rest != "" && !startsWithAny(s.rest, end) }
 
 func (s *scanner) accept(prefix string) (ok bool) {
 	s.rest, ok = strings.CutPrefix(s.rest, prefix)
@@ -46,7 +52,7 @@ func (s *scanner) takeUntil(special string) string {
 
 // isEscapeOf reports whether a backslash comes next, and then a byte of set.
 func (s *scanner) isEscapeOf(set string) bool {
-	return s.rest[0] == '\\' && startsWithAny(s.rest[1:], set)
+	return s.at(`\`) && startsWithAny(s.rest[1:], set)
 }
 
 func (s *scanner) needsShell(construct string) {
@@ -55,9 +61,9 @@ func (s *scanner) needsShell(construct string) {
 	}
 }
 
-func (s *scanner) fail(err error) {
+func (s *scanner) fail(format string, args ...any) {
 	if s.err == nil {
-		s.err = err
+		s.err = fmt.Errorf(format, args...)
 	}
 	s.rest = ""
 }
@@ -66,12 +72,12 @@ func (s *scanner) fail(err error) {
 func (s *scanner) enclosed(open, close string, read func()) {
 	s.depth++
 	if s.depth > maxDepth {
-		s.fail(errors.New("quotes and variables are nested too deeply"))
+		s.fail("quotes and variables are nested too deeply")
 	}
 	read()
 	s.depth--
 	if !s.accept(close) {
-		s.fail(fmt.Errorf("%s is never closed; add %s", open, close))
+		s.fail("%s is never closed; add %s", open, close)
 	}
 }
 
@@ -98,19 +104,17 @@ func (s *scanner) word() word {
 
 // unquoted reads a word up to the first unquoted byte of end.
 func (s *scanner) unquoted(end string) (w word) {
-	for s.rest != "" && !startsWithAny(s.rest, end) {
+	for s.before(end) {
 		switch c := s.rest[0]; {
 		case s.accept(`'`):
-			s.enclosed(`'`, `'`, func() {
-				text, _, _ := strings.Cut(s.rest, `'`)
-				w = append(w, part{text: s.take(len(text)), quoted: true})
-			})
+			text, _, _ := strings.Cut(s.rest, `'`)
+			s.enclosed(`'`, `'`, func() { w = append(w, part{text: s.take(len(text)), quoted: true}) })
 		case s.accept(`"`):
-			s.enclosed(`"`, `"`, func() { w = append(w, s.quoted('"')...) })
+			s.enclosed(`"`, `"`, func() { w = append(w, s.quoted(`"`)...) })
 		case s.accept("$'"):
 			s.needsBash("$'")
 			s.skipTo("$'", "'")
-		case strings.HasPrefix(s.rest, `$"`), strings.HasPrefix(s.rest, "$["):
+		case s.at(`$"`), s.at("$["):
 			s.needsBash(s.rest[:2])
 			s.take(1)
 		case c == '$' || c == '`':
@@ -121,7 +125,7 @@ func (s *scanner) unquoted(end string) (w word) {
 			if startsWithAny(s.rest, "*?[") || c == '~' && tildeExpandsAfter(w) {
 				s.needsShell(string(c))
 			}
-			if strings.HasPrefix(s.rest, "[^") { // dash takes the ^ for a member of the set
+			if s.at("[^") { // dash takes the ^ for a member of the set
 				s.needsBash("[^")
 			}
 			s.braces = s.braces || c == '{'
@@ -138,23 +142,22 @@ func tildeExpandsAfter(w word) bool {
 		return true
 	}
 	last := w[len(w)-1].text
-	_, assigns := w.assigned()
-	return strings.HasSuffix(last, ":") || assigns && strings.HasSuffix(last, "=")
+	return strings.HasSuffix(last, ":") || w.isAssignment() && strings.HasSuffix(last, "=")
 }
 
 // quoted reads what stands in double quotes, up to end.
-func (s *scanner) quoted(end byte) word {
+func (s *scanner) quoted(end string) word {
 	w := word{{quoted: true}} // "" is a field
-	for s.rest != "" && s.rest[0] != end {
+	for s.before(end) {
 		switch c := s.rest[0]; {
 		case s.accept(`"`): // inside "${V-…}", where shells disagree
 			s.needsShell(`" inside "${…}"`)
-			s.enclosed(`"`, `"`, func() { s.quoted('"') })
-		case end == '"' && s.depth > 1 && s.accept(`\}`): // inside ${V-"…"}, where they disagree too
+			s.enclosed(`"`, `"`, func() { s.quoted(`"`) })
+		case end == `"` && s.depth > 1 && s.accept(`\}`): // inside ${V-"…"}, where they disagree too
 			s.needsShell(`\}`)
 		case c == '$' || c == '`':
 			w = append(w, s.substitution(true))
-		case s.isEscapeOf("$`\"\\" + string(end)):
+		case s.isEscapeOf("$`\"\\" + end):
 			w = append(w, part{text: s.take(2)[1:], quoted: true})
 		default:
 			w = append(w, part{text: s.takeUntil("\"$`\\}"), quoted: true})
@@ -182,7 +185,7 @@ func (s *scanner) substitution(quoted bool) part {
 				s.checkParameter(p)
 			}
 			if quoted {
-				p.arg = s.quoted('}')
+				p.arg = s.quoted("}")
 			} else {
 				p.arg = s.unquoted("}")
 			}
@@ -212,7 +215,7 @@ func (s *scanner) parameter(p *part, mayBeRaw bool) bool {
 	if startsWithAny(s.rest, "-+?") {
 		p.op = s.take(1)[0]
 	}
-	plain := !p.colon && strings.HasPrefix(s.rest, "}")
+	plain := !p.colon && s.at("}")
 	return p.name != "" && (plain || p.op != 0)
 }
 
@@ -220,7 +223,7 @@ func (s *scanner) parameter(p *part, mayBeRaw bool) bool {
 func (s *scanner) skipTo(open, close string) string {
 	start := s.rest
 	s.enclosed(open, close, func() {
-		for s.rest != "" && !strings.HasPrefix(s.rest, close) {
+		for s.before(close) {
 			s.accept(`\`)
 			s.take(1)
 		}
@@ -234,7 +237,7 @@ func (s *scanner) skipCommands() string {
 	start, program, operands := s.rest, s.program, s.operands
 	s.program = ""
 	s.enclosed("(", ")", func() {
-		for s.skipBlanks(); s.rest != "" && s.rest[0] != ')'; s.skipBlanks() {
+		for s.skipBlanks(); s.before(")"); s.skipBlanks() {
 			if s.accept("(") {
 				s.skipCommands()
 			} else if s.operator("&|;<>\n") == "" {

@@ -2,7 +2,6 @@ package shellwords
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,9 +82,9 @@ func (t *Template) part(end string) (p part) {
 		p.text = "$"
 	case t.accept("$$"):
 		p.text = "$$"
-	case strings.HasPrefix(t.rest, "${"):
+	case t.at("${"):
 		return t.bracedPart()
-	case t.rest[0] == '$':
+	case t.at("$"):
 		p.text = t.take(1 + nameLength(t.rest[1:]))
 		if name := p.text[1:]; isUpper(name) {
 			if _, set := t.Lookup(name); set && !t.braced[name] {
@@ -110,8 +109,8 @@ func (t *Template) bracedPart() (p part) {
 	switch documented := p.colon || p.raw; {
 	case wellFormed && documented, wellFormed && (set || isUpper(p.name)):
 		t.enclosed("${", "}", func() { p.arg = t.argument() })
-	case isUpper(p.name) && !strings.HasPrefix(t.rest, "."): // as JavaScript's ${JSON.stringify(a)} has
-		t.fail(errors.New("${ does not start a variable; write $${ to keep it as text"))
+	case isUpper(p.name) && !t.at("."): // as JavaScript's ${JSON.stringify(a)} has
+		t.fail("${ does not start a variable; write $${ to keep it as text")
 	default:
 		shown, _, _ := strings.Cut(phrase.OneLine(start[:min(len(start), 32)]), "}")
 		note(&t.Left, shown+"}")
@@ -123,7 +122,7 @@ func (t *Template) bracedPart() (p part) {
 
 // argument reads the x of ${V:-x}, in which braces pair up.
 func (t *Template) argument() (w word) {
-	for open := 0; t.rest != "" && (t.rest[0] != '}' || open > 0); {
+	for open := 0; t.before("}") || t.at("}") && open > 0; {
 		switch t.rest[0] {
 		case '{':
 			open++

@@ -115,13 +115,13 @@ func (v Value) Cut(sep string) (before, after Value, found bool) {
 func ReadList(text, separators string) (list []Value, err error) {
 	separators += " \t\n"
 	s := scanner{rest: strings.TrimLeft(text, separators)}
-	for s.rest != "" && s.rest[0] != '#' {
+	for s.before("#") {
 		var w word
-		for s.rest != "" && strings.IndexByte(separators, s.rest[0]) < 0 {
-			if quoted, ok := s.quotedText(AnyVariable); ok {
+		for s.before(separators) {
+			if quoted, ok := s.quotedText(); ok {
 				w = append(w, quoted...)
 			} else {
-				w = append(w, s.text(separators+`'"`, false, AnyVariable)...)
+				w = append(w, s.text(separators+`'"`, false)...)
 			}
 		}
 		list = append(list, Value{w})
@@ -133,32 +133,32 @@ func ReadList(text, separators string) (list []Value, err error) {
 // ReadValue reads the value that text starts with, through the end of its
 // last line, and returns what follows.
 func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
-	s := scanner{rest: strings.TrimLeft(text, " \t")}
+	s := scanner{rest: strings.TrimLeft(text, " \t"), dollars: dollars}
 	var quoted bool
-	if v.w, quoted = s.quotedText(dollars); !quoted {
+	if v.w, quoted = s.quotedText(); !quoted {
 		line, rest, _ := strings.Cut(text, "\n")
 		s.rest = strings.Trim(cutComment(line), " \t")
-		if strings.HasPrefix(s.rest, "`") {
-			s.fail(errors.New("backticks are quotes to Node and a command to a shell; put text in single quotes, or read a file with secret = NAME=PATH"))
+		if s.at("`") {
+			s.fail("backticks are quotes to Node and a command to a shell; put text in single quotes, or read a file with secret = NAME=PATH")
 		}
-		v.w = s.text("", false, dollars)
+		v.w = s.text("", false)
 		return v, rest, s.err
 	}
 	trailing, rest, _ := strings.Cut(s.rest, "\n")
 	trailing = strings.TrimLeft(trailing, " \t")
 	if trailing != "" && trailing[0] != '#' {
-		s.fail(errors.New("text follows the closing quote; put the whole value in one pair of quotes"))
+		s.fail("text follows the closing quote; put the whole value in one pair of quotes")
 	}
 	return v, rest, s.err
 }
 
 // quotedText reads text in single or double quotes, if that comes next.
-func (s *scanner) quotedText(dollars Dollars) (w word, ok bool) {
+func (s *scanner) quotedText() (w word, ok bool) {
 	switch text := s.rest; {
 	case s.accept(`'`):
 		s.enclosed(`'`, `'`, func() {
-			for s.rest != "" && s.rest[0] != '\'' {
-				if strings.HasPrefix(s.rest, `\'`) {
+			for s.before(`'`) {
+				if s.at(`\'`) {
 					s.take(1)
 				}
 				w = append(w, part{text: s.takeUntil(`\'`)})
@@ -168,7 +168,7 @@ func (s *scanner) quotedText(dollars Dollars) (w word, ok bool) {
 			s.err = errors.New(`' is never closed, as \' is a quote within the value; to end a value with \, write "…\\"`)
 		}
 	case s.accept(`"`):
-		s.enclosed(`"`, `"`, func() { w = s.text(`"`, true, dollars) })
+		s.enclosed(`"`, `"`, func() { w = s.text(`"`, true) })
 	default:
 		return nil, false
 	}
@@ -188,34 +188,34 @@ func cutComment(line string) string {
 }
 
 // text reads literal text and variables up to the first byte of end.
-func (s *scanner) text(end string, escapes bool, dollars Dollars) (w word) {
+func (s *scanner) text(end string, escapes bool) (w word) {
 	const escaped, unescaped = `nrt"\$`, "\n\r\t\"\\$"
-	quotedInEnvFile := escapes && dollars == EnvFile
-	for s.rest != "" && strings.IndexByte(end, s.rest[0]) < 0 {
+	quotedInEnvFile := escapes && s.dollars == EnvFile
+	for s.before(end) {
 		var p part
 		switch {
 		case escapes && s.isEscapeOf(escaped):
 			p.text = string(unescaped[strings.IndexByte(escaped, s.take(2)[1])])
-		case strings.HasPrefix(s.rest, `\$`):
+		case s.at(`\$`):
 			p.text = s.take(2)[1:]
 		case s.accept("$$"):
 			p.text = "$$"
 		case s.accept("${"):
 			s.enclosed("${", "}", func() {
 				if !s.parameter(&p, true) {
-					s.fail(errors.New("${ does not start a variable; put the value in single quotes to keep it as text"))
+					s.fail("${ does not start a variable; put the value in single quotes to keep it as text")
 				}
-				p.arg = s.text("}", escapes, dollars)
+				p.arg = s.text("}", escapes)
 			})
-		case s.rest[0] == '$' && nameLength(s.rest[1:]) > 0:
+		case s.at("$") && nameLength(s.rest[1:]) > 0:
 			text := s.take(1 + nameLength(s.rest[1:]))
-			p = part{name: text[1:], ifSet: dollars == EnvFile}
+			p = part{name: text[1:], ifSet: s.dollars == EnvFile}
 			if p.ifSet && !isUpper(text) {
 				p = part{text: text}
 			}
-		case strings.HasPrefix(s.rest, "$(") && !(quotedInEnvFile && len(w) > 0 && isOneWord(s.rest)):
+		case s.at("$(") && !(quotedInEnvFile && len(w) > 0 && isOneWord(s.rest)):
 			p.text = s.refuseCommand("$(", ")")
-		case s.rest[0] == '`' && !quotedInEnvFile: // there, every reader of env files takes it as text
+		case s.at("`") && !quotedInEnvFile: // there, every reader of env files takes it as text
 			p.text = s.refuseCommand("`", "`")
 		default:
 			p.text = s.takeUntil(end + "$\\`")
@@ -240,7 +240,7 @@ func (s *scanner) refuseCommand(open, close string) string {
 	s.take(len(open))
 	ahead := s.rest[:min(len(s.rest), maxCommand)]
 	if end := strings.IndexAny(ahead, close+"\n"); end >= 0 && ahead[end] != '\n' {
-		s.fail(fmt.Errorf("tend runs no %s…%s in a value; to read a file, write secret = NAME=PATH, and to keep it as text, put the value in single quotes", open, close))
+		s.fail("tend runs no %s…%s in a value; to read a file, write secret = NAME=PATH, and to keep it as text, put the value in single quotes", open, close)
 	}
 	return open
 }
