@@ -44,12 +44,6 @@ func (b *builder) declare(declarations []*declaration, defaults *defaults) {
 	}
 }
 
-// declareCommand drafts the one entry of tend start -- CMD.
-func (b *builder) declareCommand(defaults *defaults) {
-	h := header{name: b.plan.Name, count: cmp.Or(b.Total, "1")}
-	b.draft(b.newPlace("the command line", ""), h, shellwords.Exact(b.Argv), defaults, nil)
-}
-
 func (b *builder) draft(at place, h header, command shellwords.Command, defaults *defaults, own []assignment) {
 	d := &draft{Entry: new(defaults.early), place: at, header: h, defaults: defaults, own: own}
 	d.Name, d.Where, d.Command.Command = h.name, at.where, command
@@ -83,7 +77,7 @@ func (b *builder) setCounts() {
 			d.Count = n
 		}
 	}
-	at := b.newPlace("--concurrency", "")
+	at := b.newPlace("--concurrency")
 	for _, pair := range b.Concurrency {
 		name, count, _ := strings.Cut(pair, "=")
 		n, err := ParseCount(count)

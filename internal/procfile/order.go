@@ -21,7 +21,8 @@ func (b *builder) checkAfter() {
 	for _, d := range b.drafts {
 		names := d.After
 		if from := d.defaultAfter; from != nil && awaited[from.afterKey] == nil {
-			names, awaited[from.afterKey] = from.After, setOf(closure(entries, from.After, nil))
+			names = from.After
+			_, awaited[from.afterKey] = closure(entries, names, nil)
 		}
 		for _, name := range names {
 			if b.byName[name] == nil {
@@ -54,7 +55,8 @@ func (b *builder) excuseEnvFiles() {
 			writers = append(writers, d.Name)
 		}
 	}
-	for _, e := range closure(b.plan.Declared, writers, nil) {
+	excused, _ := closure(b.plan.Declared, writers, nil)
+	for _, e := range excused {
 		e.optionalEnvFiles = b.byName[e.Name].defaults.early.envFiles
 	}
 }
@@ -64,10 +66,10 @@ func (b *builder) excuseEnvFiles() {
 func (b *builder) selectEntries() {
 	for _, name := range b.Names {
 		if b.byName[name] == nil {
-			b.unknownEntry(b.newPlace("", ""), name)
+			b.unknownEntry(b.newPlace(""), name)
 		}
 	}
-	selected := setOf(closure(b.plan.Declared, b.Names, nil))
+	_, selected := closure(b.plan.Declared, b.Names, nil)
 	instances := 0
 	for _, d := range b.drafts {
 		if len(b.Names) > 0 && !selected[d.Name] {
@@ -101,7 +103,7 @@ func (b *builder) exemptStepsFromCritical() {
 
 // putReleaseFirst makes all wait for release that it does not itself wait for.
 func (b *builder) putReleaseFirst() {
-	earlier := setOf(closure(b.plan.Entries, []string{"release"}, nil))
+	_, earlier := closure(b.plan.Entries, []string{"release"}, nil)
 	if !earlier["release"] || b.byName["release"].Kind != Once {
 		return
 	}
@@ -120,31 +122,26 @@ func (b *builder) putReleaseFirst() {
 // InOrder returns the entries so that each follows all that it is after, and
 // otherwise in file order.
 func (p *Plan) InOrder() []*Entry {
-	return closure(p.Entries, namesOf(p.Entries), nil)
-}
-
-func setOf(entries []*Entry) map[string]bool {
-	names := make(map[string]bool, len(entries))
-	for _, e := range entries {
-		names[e.Name] = true
-	}
-	return names
+	order, _ := closure(p.Entries, namesOf(p.Entries), nil)
+	return order
 }
 
 // closure returns the entries that roots name and all that they are after,
-// prerequisites first. It lends each cycle that it meets to onCycle, which may be nil.
-func closure(entries []*Entry, roots []string, onCycle func(path []string)) (order []*Entry) {
-	byName := make(map[string]*Entry, len(entries)) // those not yet met
+// prerequisites first, and the set of their names. It lends each cycle that it
+// meets to onCycle, which may be nil.
+func closure(entries []*Entry, roots []string, onCycle func(path []string)) (order []*Entry, met map[string]bool) {
+	byName := make(map[string]*Entry, len(entries))
 	for _, e := range entries {
 		byName[e.Name] = e
 	}
 	var path []string
+	met = map[string]bool{}
 	onPath := map[string]bool{}
 	var visit func(names []string)
 	visit = func(names []string) {
 		for _, name := range names {
-			if e := byName[name]; e != nil {
-				delete(byName, name)
+			if e := byName[name]; e != nil && !met[name] {
+				met[name] = true
 				path, onPath[name] = append(path, name), true
 				visit(e.After)
 				path, onPath[name] = path[:len(path)-1], false
@@ -155,5 +152,5 @@ func closure(entries []*Entry, roots []string, onCycle func(path []string)) (ord
 		}
 	}
 	visit(roots)
-	return order
+	return order, met
 }

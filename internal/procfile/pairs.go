@@ -15,7 +15,7 @@ import (
 // pairs reads a list of key:value. each returns what the key stands for, which
 // must not repeat.
 func (v *value) pairs(example string, each func(key, value string) string) {
-	items, seen := v.list(), map[string]bool{}
+	items, seen := splitList(v.text()), map[string]bool{}
 	for i := 0; i < len(items); i++ {
 		key, value, ok := strings.Cut(items[i], ":")
 		if ok && value == "" && i+1 < len(items) { // a blank after the colon

@@ -42,14 +42,15 @@ func (b *builder) readDocument(name, text string) (doc document) {
 		}
 		trimmed := strings.TrimSpace(line)
 		indent := strings.Index(line, trimmed)
-		at := b.newPlace(fmt.Sprint(name, ":", number), trimmed)
+		at := b.newPlace(fmt.Sprint(name, ":", number))
+		at.text = trimmed
 		i := separator(trimmed)
 		switch words := strings.Fields(trimmed); {
 		case trimmed[0] == '#' || strings.HasPrefix(trimmed, "//"):
 			disabled, disabledIndent = at, indent
 			continue
 		case words[0] == "env" && len(words) > 1 && startsUpper(words[1]): // the line may hold a secret
-			b.problem(b.newPlace(at.where, ""), "write a variable as env = NAME=value")
+			b.problem(b.newPlace(at.where), "write a variable as env = NAME=value")
 			continue
 		case startsWithSchedule(trimmed):
 			b.problem(at, crontabAdvice)

@@ -82,8 +82,6 @@ func (v *value) required() string {
 
 func (v *value) isNone() bool { return strings.EqualFold(v.text(), "none") }
 
-func (v *value) list() []string { return splitList(v.text()) }
-
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
 }
@@ -252,8 +250,7 @@ func (v *value) signal(word string) syscall.Signal {
 }
 
 func (v *value) tubes() []string {
-	v.required()
-	names := v.list()
+	names := splitList(v.required())
 	if len(names) == 0 {
 		v.fail("name at least one tube")
 	}
@@ -286,7 +283,7 @@ func (v *value) logger() *Entry {
 
 // explain returns err, or else the unset variable that is its likely cause.
 func (v *value) explain(err error) error {
-	if err == nil || v.unset == "" {
+	if v.unset == "" {
 		return err
 	}
 	return blameUnset(err, v.parse(v.source), v.lookup)
