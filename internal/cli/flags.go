@@ -12,8 +12,8 @@ import (
 	"tend/internal/procfile"
 )
 
-// ErrHelp is what Parse returns for -h and --help.
-var ErrHelp = errors.New("help was asked for")
+// errHelp is what Parse returns for -h and --help.
+var errHelp = errors.New("help was asked for")
 
 // Flags reads a command line as getopt_long does. Package flag would not take
 // the -sg and -r15:3 of tini and dumb-init, nor a flag after an argument.
@@ -21,11 +21,8 @@ type Flags struct {
 	Command string // for the hint to see tend help COMMAND
 	options []option
 
-	// Program is what follows --, or with StopAtProgram the first argument on.
-	// It is nil if there is no such thing.
-	Program       []string
-	TakesProgram  bool
-	StopAtProgram bool
+	StopAtProgram bool      // the flags end at the first other argument
+	AfterDashes   *[]string // if set, it takes what follows --
 }
 
 type option struct {
@@ -56,9 +53,9 @@ func (f *Flags) Toggle(into *bool, names, help string) {
 }
 
 func (f *Flags) find(name string) *option {
-	for i, o := range f.options {
+	for _, o := range f.options {
 		if short, long, _ := strings.Cut(o.names, ", "); name == short || name == long {
-			return &f.options[i]
+			return &o
 		}
 	}
 	return nil
@@ -78,8 +75,8 @@ func (f *Flags) Help() (rows string) {
 func (f *Flags) Parse(args []string) (others []string, err error) {
 	for len(args) > 0 {
 		switch arg := args[0]; {
-		case arg == "--" && f.TakesProgram:
-			f.Program = args[1:]
+		case arg == "--" && f.AfterDashes != nil:
+			*f.AfterDashes = args[1:]
 			return others, nil
 		case arg == "--":
 			return append(others, args[1:]...), nil
@@ -88,8 +85,7 @@ func (f *Flags) Parse(args []string) (others []string, err error) {
 				return nil, err
 			}
 		case f.StopAtProgram:
-			f.Program = args
-			return nil, nil
+			return args, nil
 		default:
 			others, args = append(others, arg), args[1:]
 		}
@@ -106,7 +102,7 @@ func (f *Flags) parseOne(arg string, rest []string) (left []string, err error) {
 	o := f.find(name)
 	switch {
 	case name == "-h" || name == "--help":
-		return nil, ErrHelp
+		return nil, errHelp
 	case o == nil:
 		return nil, f.unknown(name)
 	case o.arg == "" && glued:
