@@ -12,7 +12,7 @@ import (
 )
 
 // defineRemote declares the flags that choose a tend, and returns what finds it.
-func (c *CLI) defineRemote(f *Flags) func() (*control.Remote, error) {
+func defineRemote(f *Flags) func() (*control.Remote, error) {
 	var name, socket string
 	f.Text(&name, "--name", "NAME", "which tend (PID 1, or else the only one)")
 	f.Text(&socket, "--socket", "PATH", "or its socket")
@@ -29,8 +29,8 @@ func (c *CLI) defineRemote(f *Flags) func() (*control.Remote, error) {
 }
 
 // defineRequest serves each command that only passes its words on.
-func (c *CLI) defineRequest(f *Flags) action {
-	find := c.defineRemote(f)
+func defineRequest(f *Flags) action {
+	find := defineRemote(f)
 	return func(args []string) error {
 		t, err := find()
 		if err != nil {
@@ -80,7 +80,7 @@ func printable(text string) string {
 	return out.String()
 }
 
-func (c *CLI) defineList(*Flags) action {
+func defineList(*Flags) action {
 	return func([]string) error {
 		table := newTable(os.Stdout)
 		fmt.Fprintln(table, "NAME\tPID\tSOCKET\tPROCFILE")

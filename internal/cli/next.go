@@ -12,7 +12,7 @@ import (
 	"tend/internal/exit"
 )
 
-func (c *CLI) defineNext(f *Flags) action {
+func defineNext(f *Flags) action {
 	countText, fromText := "5", time.Now().Format(time.RFC3339)
 	zoneName := cmp.Or(os.Getenv("TEND_TIMEZONE"), os.Getenv("TZ"))
 	f.Text(&countText, "-n", "N", "how many times (5)")

@@ -25,18 +25,17 @@ func status(t *control.Remote, names []string) (*control.Report, error) {
 			leaders = append(leaders, in.PID)
 		}
 	}
-	processes := proctree.List() // with no /proc, the figures stay 0
-	usages := proctree.Usages(processes, leaders)
+	usages := proctree.Usages(proctree.List(), leaders) // with no /proc, the figures stay 0
 	for i, in := range r.Instances {
 		r.Instances[i].Memory, r.Instances[i].CPU = usages[in.PID].Memory, usages[in.PID].CPU.Seconds()
 	}
 	return r, nil
 }
 
-func (c *CLI) defineStatus(f *Flags) action {
+func defineStatus(f *Flags) action {
 	var asJSON bool
 	f.Toggle(&asJSON, "--json", "print JSON")
-	find := c.defineRemote(f)
+	find := defineRemote(f)
 	return func(names []string) error {
 		t, err := find()
 		if err != nil {

@@ -40,8 +40,8 @@ type topView struct {
 	histories map[string]*history
 }
 
-func (c *CLI) defineTop(f *Flags) action {
-	find := c.defineRemote(f)
+func defineTop(f *Flags) action {
+	find := defineRemote(f)
 	return func([]string) error {
 		t, err := find()
 		if err != nil {
