@@ -21,9 +21,7 @@ func status(t *control.Remote, names []string) (*control.Report, error) {
 	}
 	var leaders []int
 	for _, in := range r.Instances {
-		if in.PID != 0 {
-			leaders = append(leaders, in.PID)
-		}
+		leaders = append(leaders, in.PID) // 0 leads nothing
 	}
 	usages := proctree.Usages(proctree.List(), leaders) // with no /proc, the figures stay 0
 	for i, in := range r.Instances {
