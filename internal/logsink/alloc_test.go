@@ -15,12 +15,11 @@ func TestLinesAllocateNothing(t *testing.T) {
 	data := bytes.Repeat([]byte("a \"line\" of text\n"+`{"proc":1}`+"\n"), 1000)
 	for _, f := range []procfile.LogFormat{procfile.Text, procfile.JSON} {
 		var b batch
-		var lines lineBuffer
-		tail := new(Tail)
+		lines := lineBuffer{tail: new(Tail)}
 		if n := testing.AllocsPerRun(10, func() {
 			b.setPrefix(Label{Tag: "web.1", Format: f}, testStyle, false, testTime)
-			lines.feed(&b, tail, data[:5005])
-			lines.feed(&b, tail, data[5005:])
+			lines.feed(&b, data[:5005])
+			lines.feed(&b, data[5005:])
 			b.take()
 		}); n > 0 {
 			t.Errorf("%s: %v allocations", f, n)

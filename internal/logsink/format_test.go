@@ -25,7 +25,7 @@ func render(f procfile.LogFormat, toTerminal bool, input string, next func() int
 	for input != "" {
 		n := min(next(), len(input))
 		for data := []byte(input[:n]); len(data) > 0; out = append(out, b.take()...) {
-			data = lines.feed(&b, nil, data)
+			data = lines.feed(&b, data)
 		}
 		input = input[n:]
 	}
@@ -98,16 +98,13 @@ func BenchmarkFeed(b *testing.B) {
 	data := bytes.Repeat([]byte(strings.Repeat("x", 79)+"\n"), floodReadSize/80)
 	for _, f := range []procfile.LogFormat{procfile.Text, procfile.JSON} {
 		b.Run(string(f), func(b *testing.B) {
-			var (
-				out   batch
-				lines lineBuffer
-				tail  Tail
-			)
+			var out batch
+			lines := lineBuffer{tail: new(Tail)}
 			b.SetBytes(int64(len(data)))
 			for b.Loop() {
 				out.setPrefix(Label{Tag: "web.1", Format: f}, testStyle, false, testTime)
 				for rest := data; len(rest) > 0; out.take() {
-					rest = lines.feed(&out, &tail, rest)
+					rest = lines.feed(&out, rest)
 				}
 			}
 		})

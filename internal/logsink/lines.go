@@ -21,17 +21,18 @@ var unfinished atomic.Int64
 // A lineBuffer cuts one stream into whole lines, whatever size its reads are.
 type lineBuffer struct {
 	partial   []byte // the start of a line whose end has not come
+	tail      *Tail  // of the run that wrote it
 	continued bool   // an earlier part of that line is out already
 	trimCR    bool   // lines may end in CR LF, as on a terminal
 }
 
-// feed adds the lines of data to b and to tail until b is full, and returns the
+// feed adds the lines of data to b and to the tail until b is full, and returns the
 // rest. data is never longer than maxLine.
-func (l *lineBuffer) feed(b *batch, tail *Tail, data []byte) []byte {
+func (l *lineBuffer) feed(b *batch, data []byte) []byte {
 	for len(data) > 0 && !b.full() {
 		if !l.inLine() && !l.trimCR {
 			if n := b.addLines(data); n > 0 {
-				tail.addLines(data[:n])
+				l.tail.addLines(data[:n])
 				data = data[n:]
 				continue
 			}
@@ -39,10 +40,10 @@ func (l *lineBuffer) feed(b *batch, tail *Tail, data []byte) []byte {
 		piece, rest, ended := bytes.Cut(data, []byte{'\n'})
 		l.partial, data = append(l.partial, piece...), rest
 		if len(l.partial) > maxLine {
-			l.cut(b, tail)
+			l.cut(b)
 		}
 		if ended {
-			l.end(b, tail)
+			l.end(b)
 		}
 	}
 	if cap(l.partial) > max(4096, 2*len(l.partial)) {
@@ -54,18 +55,18 @@ func (l *lineBuffer) feed(b *batch, tail *Tail, data []byte) []byte {
 func (l *lineBuffer) inLine() bool { return len(l.partial) > 0 || l.continued }
 
 // end finishes the line. Where all of it is out already, that adds no empty one.
-func (l *lineBuffer) end(b *batch, tail *Tail) {
+func (l *lineBuffer) end(b *batch) {
 	if line := l.trimmed(l.partial); len(line) > 0 || !l.continued {
-		l.emit(b, tail, line)
+		l.emit(b, line)
 	}
 	l.partial, l.continued = l.partial[:0], false
 }
 
 // cut adds what there is of the line, up to maxLine. The rest follows under a new prefix.
-func (l *lineBuffer) cut(b *batch, tail *Tail) {
+func (l *lineBuffer) cut(b *batch) {
 	start := wholeRunes(l.partial[:min(len(l.partial), maxLine)])
 	if line := l.trimmed(start); len(line) > 0 {
-		l.emit(b, tail, line)
+		l.emit(b, line)
 		l.continued = true
 	}
 	l.partial = bytes.Clone(l.partial[len(start):])
@@ -78,10 +79,10 @@ func (l *lineBuffer) trimmed(line []byte) []byte {
 	return line
 }
 
-func (l *lineBuffer) emit(b *batch, tail *Tail, line []byte) {
+func (l *lineBuffer) emit(b *batch, line []byte) {
 	b.add(line)
 	if !l.continued {
-		tail.add(line)
+		l.tail.add(line)
 	}
 }
 
@@ -130,7 +131,7 @@ func (s *Sink) capUnfinished() {
 func (s *Sink) cut(src *Source) {
 	before := len(src.lines.partial)
 	s.beginLines(src.label)
-	src.lines.cut(&s.batch, src.lineTail)
+	src.lines.cut(&s.batch)
 	s.account(len(src.lines.partial) - before)
 	s.writeIfFull()
 }

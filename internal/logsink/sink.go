@@ -150,10 +150,10 @@ func (s *Sink) relay(src *Source, tail *Tail, data []byte) {
 		return
 	}
 	before := len(src.lines.partial)
-	src.lineTail = tail
+	src.lines.tail = tail
 	s.beginLines(src.label)
 	for rest := data; len(rest) > 0; s.writeIfFull() {
-		rest = src.lines.feed(&s.batch, tail, rest)
+		rest = src.lines.feed(&s.batch, rest)
 	}
 	isNewLine := before == 0 || len(src.lines.partial) < len(data)
 	if src.terminal != nil && len(src.lines.partial) > 0 && isNewLine {

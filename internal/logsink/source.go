@@ -37,31 +37,22 @@ type Source struct {
 
 	// The rest is the sink's own.
 	lines     lineBuffer
-	lineTail  *Tail // of the run that wrote the unfinished line
 	lineStart time.Time
 	prompt    *time.Timer
 	wide      bool
 }
 
-// OpenPipe makes a pipe whose lines carry l.
-func (s *Sink) OpenPipe(l Label) (*Source, error) {
-	r, w, public, err := raw.OutputPipe()
+// Open makes a terminal, or else a pipe, whose lines carry l.
+func (s *Sink) Open(l Label, isTerminal bool) (src *Source, err error) {
+	src = &Source{sink: s, label: l, lines: lineBuffer{trimCR: isTerminal}}
+	if !isTerminal {
+		src.r, src.w, src.public, err = raw.OutputPipe()
+	} else if src.terminal, err = linux.OpenPTY(); err == nil {
+		src.r, src.w = src.terminal.Master, src.terminal.Slave
+	}
 	if err != nil {
 		return nil, err
 	}
-	return s.adopt(&Source{label: l, r: r, w: w, public: public})
-}
-
-// OpenTerminal makes a terminal whose lines carry l.
-func (s *Sink) OpenTerminal(l Label) (*Source, error) {
-	t, err := linux.OpenPTY()
-	if err != nil {
-		return nil, err
-	}
-	return s.adopt(&Source{label: l, r: t.Master, w: t.Slave, terminal: t, lines: lineBuffer{trimCR: true}})
-}
-
-func (s *Sink) adopt(src *Source) (*Source, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.readable.Add(src.r, unix.EPOLLIN); err != nil {
@@ -69,7 +60,6 @@ func (s *Sink) adopt(src *Source) (*Source, error) {
 		raw.Close(src.w)
 		return nil, err
 	}
-	src.sink = s
 	s.sources[int32(src.r)] = src
 	return src, nil
 }
@@ -177,7 +167,7 @@ func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
 	if src.lines.inLine() {
 		s.relay(src, tail, []byte{'\n'})
 	}
-	src.lineTail = nil
+	src.lines.tail = nil
 	if suspended {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -17,12 +17,12 @@ func TestTailHoldsTheStartOfTheLastTenLines(t *testing.T) {
 		}
 		var (
 			b     batch
-			lines lineBuffer
 			tail  Tail
+			lines = lineBuffer{tail: &tail}
 		)
 		for data := []byte(strings.Join(all, "\n") + "\n"); len(data) > 0; b.take() {
 			n := min(1+r.IntN(5000), len(data))
-			lines.feed(&b, &tail, data[:n])
+			lines.feed(&b, data[:n])
 			data = data[n:]
 		}
 		got, want := tail.Lines(), all[max(len(all)-tailLines, 0):]
@@ -40,12 +40,12 @@ func TestTailHoldsTheStartOfTheLastTenLines(t *testing.T) {
 func TestTailHasNoLaterPartOfACutLine(t *testing.T) {
 	var (
 		b     batch
-		lines lineBuffer
 		tail  Tail
+		lines = lineBuffer{tail: &tail}
 	)
-	lines.feed(&b, &tail, []byte("password sec"))
-	lines.cut(&b, &tail)
-	lines.feed(&b, &tail, []byte("ret\nnext\n"))
+	lines.feed(&b, []byte("password sec"))
+	lines.cut(&b)
+	lines.feed(&b, []byte("ret\nnext\n"))
 	if got, want := fmt.Sprintf("%q", tail.Lines()), `["password sec" "next"]`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
