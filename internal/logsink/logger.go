@@ -51,22 +51,13 @@ func (l *Logger) End() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.up = false
-	l.forgetRead(l.drain())
+	raw.SetBlocking(l.r, false)
+	size, _ := raw.Unread(l.r)                     // a pipe always answers
+	unread, _ := raw.Read(l.r, make([]byte, size)) // which empties it
+	l.forgetRead(unread)
 	l.left = append(l.left, l.lines...)
 	l.lines, l.written = nil, 0
 	l.waker.wake()
-}
-
-// drain empties the pipe, and returns how much it held.
-func (l *Logger) drain() (size int) {
-	raw.SetBlocking(l.r, false)
-	for discard := make([]byte, 4096); ; {
-		n, _ := raw.Read(l.r, discard)
-		if n == 0 {
-			return size
-		}
-		size += n
-	}
 }
 
 // forgetRead drops the lines that the logger has read to their end.
@@ -95,9 +86,8 @@ func (l *Logger) write(lines []byte) (forFile []byte) {
 	defer l.mu.Unlock()
 	if l.up && !l.hungUp {
 		if len(l.lines) > firstReadSize {
-			if unread, err := raw.Unread(l.r); err == nil {
-				l.forgetRead(unread)
-			}
+			unread, _ := raw.Unread(l.r)
+			l.forgetRead(unread)
 		}
 		l.lines = append(l.lines, lines...)
 		l.send()

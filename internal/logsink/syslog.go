@@ -117,12 +117,12 @@ func (s *Syslog) next() (datagram []byte, pid int, ok bool) {
 		return nil, 0, false
 	}
 	size, err := raw.Unread(fd)
-	if err != nil {
+	if err != nil || size > maxMessage {
 		size = maxMessage
 	}
-	if size = min(size, maxMessage); size >= len(s.datagram) {
-		s.datagram = make([]byte, size+1024)
+	if size > len(s.datagram) {
+		s.datagram = make([]byte, min(size+1024, maxMessage))
 	}
-	n, sender, err := raw.Receive(fd, s.datagram[:min(len(s.datagram), maxMessage)])
+	n, sender, err := raw.Receive(fd, s.datagram)
 	return s.datagram[:n], int(sender.Pid), err == nil
 }
