@@ -9,7 +9,6 @@ import (
 
 	"tend/internal/cronexpr"
 	"tend/internal/procfile"
-	"tend/internal/raw"
 	"tend/internal/sock"
 	"tend/internal/supervisor"
 )
@@ -123,5 +122,5 @@ func (c *calendar) set(at time.Time) error {
 			timer.Value = unix.Timespec{Sec: 1<<31 - 1}
 		}
 	}
-	return raw.SetTimer(c.timer, c.flags, &timer)
+	return unix.TimerfdSettime(c.timer, c.flags, &timer, nil) // a raw call
 }

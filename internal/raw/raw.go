@@ -9,6 +9,7 @@ package raw
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"syscall"
 	"unsafe"
@@ -66,11 +67,6 @@ func IoctlNumber(fd int, request, arg uintptr) error {
 	return failure(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), request, arg))
 }
 
-// SetTimer sets a timerfd.
-func SetTimer(fd, flags int, timer *unix.ItimerSpec) error {
-	return failure(unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(fd), uintptr(flags), uintptr(unsafe.Pointer(timer)), 0, 0, 0))
-}
-
 // Open opens a file under /proc, /sys or /dev, with O_CLOEXEC.
 func Open(path string, flags int) (int, error) {
 	dir := unix.AT_FDCWD
@@ -95,7 +91,7 @@ func ReadFile(path string, buf []byte) ([]byte, error) {
 	defer Close(fd)
 	for buf = buf[:0]; ; {
 		if len(buf) == cap(buf) {
-			buf = append(buf, make([]byte, 512)...)[:len(buf)]
+			buf = slices.Grow(buf, 512)
 		}
 		n, err := Read(fd, buf[len(buf):cap(buf)])
 		if n == 0 {
