@@ -34,11 +34,8 @@ func CatchUnignored() (_ <-chan syscall.Signal, catchIgnored func()) {
 		}()
 	}
 	common := []syscall.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGCHLD, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH}
-	var ignored []syscall.Signal
 	for _, sig := range common {
-		if signal.Ignored(sig) {
-			ignored = append(ignored, sig)
-		} else {
+		if !signal.Ignored(sig) {
 			addQueue(1, sig)
 		}
 	}
@@ -50,8 +47,10 @@ func CatchUnignored() (_ <-chan syscall.Signal, catchIgnored func()) {
 	}
 	addQueue(2*len(rest), rest...)
 	return caught, func() {
-		for _, sig := range ignored {
-			addQueue(1, sig)
+		for _, sig := range common {
+			if signal.Ignored(sig) {
+				addQueue(1, sig)
+			}
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (p *PTY) Reset() error {
 }
 
 // Suspend makes writes to the terminal block, as Ctrl-S does.
-func (p *PTY) Suspend() error { return raw.IoctlNumber(p.Slave, unix.TCXONC, unix.TCOOFF) }
+func (p *PTY) Suspend() { raw.IoctlNumber(p.Slave, unix.TCXONC, unix.TCOOFF) }
 
 // Continue undoes Suspend.
-func (p *PTY) Continue() error { return raw.IoctlNumber(p.Slave, unix.TCXONC, unix.TCOON) }
+func (p *PTY) Continue() { raw.IoctlNumber(p.Slave, unix.TCXONC, unix.TCOON) }

@@ -3,6 +3,8 @@
 package linux
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -41,17 +43,20 @@ func SignalName(sig syscall.Signal) string {
 // ParseSignal reads a signal's number, or its name with or without SIG.
 func ParseSignal(text string) (syscall.Signal, error) {
 	text = strings.TrimPrefix(strings.ToUpper(text), "SIG")
+	switch text {
+	case "RTMIN":
+		return RTMin, nil
+	case "RTMAX":
+		return RTMax, nil
+	}
 	var names []string
 	for sig := syscall.Signal(1); sig <= RTMax; sig++ {
 		name := SignalName(sig)
-		if text == name || text == strconv.Itoa(int(sig)) || sig >= RTMin && text == "RTMAX"+strconv.Itoa(int(sig-RTMax)) ||
-			sig == RTMin && text == "RTMIN" || sig == RTMax && text == "RTMAX" {
+		fromMax := sig >= RTMin && text == "RTMAX"+strconv.Itoa(int(sig-RTMax))
+		if text == name || text == strconv.Itoa(int(sig)) || fromMax {
 			return sig, nil
 		}
 		names = append(names, name)
 	}
-	if hint := phrase.Hint(text, names); hint != "" {
-		return 0, fmt.Errorf("not a signal%s", hint)
-	}
-	return 0, fmt.Errorf("not a signal; write a name such as TERM, or a number from 1 to %d", RTMax)
+	return 0, errors.New("not a signal" + cmp.Or(phrase.Hint(text, names), "; write a name such as TERM, or a number from 1 to 64"))
 }

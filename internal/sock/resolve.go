@@ -43,10 +43,8 @@ var (
 	// borrowing is held along with the thread, so that all lookups need only one.
 	borrowing sync.Mutex
 
-	lookups = struct {
-		sync.Mutex
-		byHost map[string]*lookup // the latest
-	}{byHost: map[string]*lookup{}}
+	lookups   = map[string]*lookup{} // the latest of each host
+	lookupsMu sync.Mutex
 )
 
 // lookUp returns a host's addresses, at least one. The lookup outlives ctx, until
@@ -70,10 +68,10 @@ func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 
 // joinLookup returns the lookup of a host that is under way, or else a new one.
 func joinLookup(host string) *lookup {
-	lookups.Lock()
-	defer lookups.Unlock()
+	lookupsMu.Lock()
+	defer lookupsMu.Unlock()
 	l := &lookup{done: make(chan struct{})}
-	if last := lookups.byHost[host]; last != nil {
+	if last := lookups[host]; last != nil {
 		select {
 		case <-last.done:
 			l.earlier = last.ips
@@ -81,7 +79,7 @@ func joinLookup(host string) *lookup {
 			return last
 		}
 	}
-	lookups.byHost[host] = l
+	lookups[host] = l
 	go l.run(host)
 	return l
 }
