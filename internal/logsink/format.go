@@ -30,8 +30,8 @@ type Style struct {
 // A Label says whose lines these are, and how they are to be written.
 type Label struct {
 	Tag, Stream string
-	Color       string // from Color; empty for none
-	Format      procfile.LogFormat
+	Color       string             // from Color; empty for none
+	Format      procfile.LogFormat // empty for that of notices
 }
 
 // A batch is formatted lines on their way to one write. Nothing here allocates

@@ -3,6 +3,7 @@ package logsink
 import (
 	"bytes"
 	"sync/atomic"
+	"time"
 	"unicode/utf8"
 )
 
@@ -130,7 +131,7 @@ func (s *Sink) capUnfinished() {
 // cut writes out a source's unfinished line.
 func (s *Sink) cut(src *Source) {
 	before := len(src.lines.partial)
-	s.beginLines(src.label)
+	s.beginLines(src.label, time.Now())
 	src.lines.cut(&s.batch)
 	s.account(len(src.lines.partial) - before)
 	s.writeIfFull()

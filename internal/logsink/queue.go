@@ -109,8 +109,7 @@ func (s *Sink) awaitPeer(caughtUp <-chan struct{}) {
 }
 
 func (s *Sink) addNotice(text string, at time.Time) {
-	style := s.style.Load()
-	s.batch.setPrefix(Label{Tag: "tend", Stream: "stderr", Format: style.NoticeFormat}, style, s.toTerminal(), at)
+	s.beginLines(Label{Tag: "tend", Stream: "stderr"}, at)
 	for rest := []byte(text + "\n"); len(rest) > 0; s.writeIfFull() {
 		rest = rest[s.batch.addLines(rest):]
 	}

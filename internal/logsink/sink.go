@@ -151,7 +151,7 @@ func (s *Sink) relay(src *Source, tail *Tail, data []byte) {
 	}
 	before := len(src.lines.partial)
 	src.lines.tail = tail
-	s.beginLines(src.label)
+	s.beginLines(src.label, time.Now())
 	for rest := data; len(rest) > 0; s.writeIfFull() {
 		rest = src.lines.feed(&s.batch, rest)
 	}
@@ -163,10 +163,12 @@ func (s *Sink) relay(src *Source, tail *Tail, data []byte) {
 	s.capUnfinished()
 }
 
-// beginLines makes the prefix for lines that carry l.
-func (s *Sink) beginLines(l Label) { s.batch.setPrefix(l, s.style.Load(), s.toTerminal(), time.Now()) }
-
-func (s *Sink) toTerminal() bool { return s.isTerminal && s.logger.Load() == nil }
+// beginLines makes the prefix for lines that carry l and a time.
+func (s *Sink) beginLines(l Label, at time.Time) {
+	style, toTerminal := s.style.Load(), s.isTerminal && s.logger.Load() == nil
+	l.Format = cmp.Or(l.Format, style.NoticeFormat)
+	s.batch.setPrefix(l, style, toTerminal, at)
+}
 
 func (s *Sink) writeIfFull() {
 	if s.batch.full() {

@@ -1,7 +1,6 @@
 package logsink
 
 import (
-	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -98,9 +97,7 @@ func (s *Syslog) relay() {
 			run = &SyslogRun{Label: Label{Tag: m.tag(), Stream: SyslogStream}}
 		}
 		s.line = m.appendText(s.line)
-		label := run.Label
-		label.Format = cmp.Or(label.Format, s.sink.style.Load().NoticeFormat)
-		s.sink.beginLines(label)
+		s.sink.beginLines(run.Label, time.Now())
 		s.sink.batch.add(s.line)
 		run.Tail.add(s.line)
 		s.sink.writeIfFull()
@@ -117,12 +114,12 @@ func (s *Syslog) next() (datagram []byte, pid int, ok bool) {
 		return nil, 0, false
 	}
 	size, err := raw.Unread(fd)
-	if err != nil || size > maxMessage {
+	if err != nil {
 		size = maxMessage
 	}
-	if size > len(s.datagram) {
-		s.datagram = make([]byte, min(size+1024, maxMessage))
+	if size = min(size, maxMessage); size >= len(s.datagram) {
+		s.datagram = make([]byte, size+1024)
 	}
-	n, sender, err := raw.Receive(fd, s.datagram)
+	n, sender, err := raw.Receive(fd, s.datagram[:min(len(s.datagram), maxMessage)])
 	return s.datagram[:n], int(sender.Pid), err == nil
 }

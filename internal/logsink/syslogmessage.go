@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 )
 
 const maxIdent = 48
@@ -76,7 +77,7 @@ func isName(text []byte) bool {
 // of which has a dot.
 func (m syslogMessage) tag() string {
 	tag := strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' || r == '/' {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '/' { // an ident is ASCII
 			return r
 		}
 		return '_'

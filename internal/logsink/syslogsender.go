@@ -21,7 +21,7 @@ const (
 
 // A SyslogRun is a leader and its descendants, whose messages carry one label.
 type SyslogRun struct {
-	Label  Label // without a Format, its messages are written as notices are
+	Label  Label
 	Tail   *Tail
 	leader int
 }
