@@ -82,13 +82,12 @@ func printable(text string) string {
 
 func defineList(*Flags) action {
 	return func([]string) error {
-		table := newTable(os.Stdout)
-		fmt.Fprintln(table, "NAME\tPID\tSOCKET\tPROCFILE")
+		var rows string
 		for _, t := range control.Find() {
 			if r, err := t.Report(nil); err == nil {
-				fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", r.Name, r.PID, t.Address, cmp.Or(strings.Join(r.Procfiles, " "), "-"))
+				rows += fmt.Sprintf("%s\t%d\t%s\t%s\n", r.Name, r.PID, t.Address, cmp.Or(strings.Join(r.Procfiles, " "), "-"))
 			}
 		}
-		return table.Flush()
+		return show("NAME\tPID\tSOCKET\tPROCFILE\n%s", rows)
 	}
 }
