@@ -57,10 +57,19 @@ var entrypoints = []entrypoint{
 		./app app & pid=$!; wait`},
 	{name: "exec-with-a-job", shell: "dash", script: `(sleep 1000 &); sleep 1000 & exec ./app app`, want: byTheTrap[1:]},
 	{name: "exec-with-a-producer", shell: "bash", script: `exec ./app app < <(./app producer)`, want: byTheTrap[1:]},
+	{name: "two-jobs-on-one-line", shell: "bash", script: forwardingTrap + `sleep 1000 & ./app app & pid=$!; wait -n`, want: byTheTrap},
+	{name: "jobs-from-a-list", shell: "bash", script: forwardingTrap + `echo app >list; while read -r name; do ./app $name & pid=$!; done <list; wait`, want: byTheTrap},
+	{name: "job-with-a-console", shell: "dash", script: forwardingTrap + `mkfifo console; exec 3<>console; ./app app <console & pid=$!; wait`, want: byTheTrap},
+	{name: "flag-under-set-e", shell: "bash", want: append(inOrder, "cleanup"), script: `set -e; trap 'stop=1' TERM
+		./app db & db=$!; ` + awaitDB + `
+		./app app & pid=$!
+		until [ "$stop" ]; do sleep 1; done; kill $pid; wait $pid; kill $db; wait $db; echo cleanup`},
 	{name: "short-sleeps", shell: "dash", script: `set -e; ` + forwardingTrap + `./app app & pid=$!; while :; do sleep 0.2; done`, want: byTheTrap},
 
 	{name: "long-sleep-dash", shell: "dash", beyondTini: true, script: longSleep, want: inOrder},
 	{name: "long-sleep-bash", shell: "bash", beyondTini: true, script: longSleep, want: inOrder},
+	{name: "long-sleep-one-line", shell: "bash", beyondTini: true, want: byTheTrap,
+		script: forwardingTrap + `sleep 1000 & ./app app & pid=$!; while :; do sleep 600; done`},
 	{name: "foreground-script", shell: "dash", beyondTini: true, script: `trap 'echo trap began' TERM; bash -c './app app; :'`, want: byTheTrap[1:]},
 	{name: "loop-in-a-job", shell: "dash", beyondTini: true, want: []string{"app drained", "loop ended"},
 		script: `(trap 'echo loop ended; exit' TERM; while :; do sleep 600; done) & exec ./app app`},

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"tend/internal/linux"
 
@@ -68,6 +69,8 @@ func (f *fake) start(text string) *fakeProcess {
 			p.Out[0] = "pipe:" + value
 		case "&":
 			p.NullInput = true
+		case "old":
+			p.Age = time.Minute
 		case "hidden":
 			p.Hidden = true
 		case "setpgid":

@@ -12,7 +12,7 @@ import (
 
 // Each step is an action, and after a colon the signals that it sends.
 func TestWhoGetsASignal(t *testing.T) {
-	auto, job := Rules{Target: procfile.Auto}, Rules{Target: procfile.Auto, Job: true}
+	auto, inJob := Rules{Target: procfile.Auto}, Rules{Target: procfile.Auto, Job: true}
 	group, masters := Rules{Target: procfile.Group}, Rules{Target: procfile.Leader}
 	for _, c := range []struct {
 		name             string
@@ -38,8 +38,8 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"also behind hidden streams", auto, "tend>sh; sh>app hidden catches=TERM; sh>tee in=a", "stop TERM: TERM sh, TERM app"},
 		{"a reader is before a writer that just dies", auto, "tend>sh; sh>dump out=a; sh>sed in=a out=b; sh>sub script in=b; sub>gzip in=b",
 			"stop TERM: TERM sh, TERM sub, TERM gzip, TERM sed, TERM dump"},
-		{"and in a job before any", job, "tend>sh; sh>dump script out=a catches=TERM; sh>gzip in=a", "stop TERM: TERM sh, TERM gzip, TERM dump"},
-		{"but for a trap's own logger", job, "tend>sh out=a catches=TERM; sh>sub script in=a; sub>ts in=a out=b; sub>tee in=b; sh>app out=a",
+		{"and in a job before any", inJob, "tend>sh; sh>dump script out=a catches=TERM; sh>gzip in=a", "stop TERM: TERM sh, TERM gzip, TERM dump"},
+		{"but for a trap's own logger", inJob, "tend>sh out=a catches=TERM; sh>sub script in=a; sub>ts in=a out=b; sub>tee in=b; sh>app old out=a",
 			"stop TERM: TERM sh, TERM app"},
 		{"a master that reads from its child", auto, "tend>app in=a; app>source out=a catches=TERM", "stop TERM: TERM app"},
 		{"a ring of pipes", auto, "tend>sh; sh>nc in=a out=b; sh>app in=b out=a catches=TERM", "stop TERM: TERM sh; escalate: TERM nc, TERM app"},
@@ -47,8 +47,13 @@ func TestWhoGetsASignal(t *testing.T) {
 			"stop TERM: TERM app; end app; end tee: TERM sh"},
 		{"a trap's jobs are its own", auto, "tend>sh catches=TERM; sh>db &; sh>app ignores=QUIT; app>pool",
 			"stop TERM: TERM sh; end app; escalate; end sh: TERM db, TERM pool"},
-		{"but not the command that it waits for", auto, "tend>sh catches=TERM; sh>db &; sh>inner script ignores=QUIT; inner>sleep",
+		{"but not the command that it waits for", auto, "tend>sh catches=TERM; sh>db &; sh>inner script old ignores=QUIT; inner>sleep",
 			"stop TERM: TERM sh, TERM inner, TERM sleep; end inner; end sleep; end sh: TERM db"},
+		{"a short command may finish", auto, "tend>sh catches=TERM; sh>sleep", "stop TERM: TERM sh; poll; age sleep: TERM sleep"},
+		{"one that handles the signal gets it at once", auto, "tend>sh catches=TERM; sh>db &; sh>app catches=TERM", "stop TERM: TERM sh, TERM app"},
+		{"unless it may be a job of bash's", auto, "tend>sh script catches=TERM; sh>db &; sh>node old catches=TERM", "stop TERM: TERM sh; poll; escalate: TERM node"},
+		{"or a job with a stdin of its own", auto, "tend>sh catches=TERM; sh>node old in=a catches=TERM", "stop TERM: TERM sh; end sh: TERM node"},
+		{"a job's reader is first under a trap too", inJob, "tend>sh catches=TERM; sh>dump old out=a; sh>gzip in=a catches=TERM", "stop TERM: TERM sh, TERM gzip, TERM dump"},
 		{"what is older than a job is one", auto, "tend>sh catches=TERM; sh>node; sh>loop script ignores=INT", "stop TERM: TERM sh"},
 		{"a job under set -m", auto, "tend>sh catches=TERM; sh>app setpgid", "stop TERM: TERM sh"},
 		{"a job with hidden streams", auto, "tend>sh catches=TERM; sh>app hidden", "stop TERM: TERM sh"},
@@ -58,7 +63,7 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"unless it has no command yet", auto, "tend>runuser", "stop TERM: TERM runuser"},
 		{"a wrapper that dies", auto, "tend>npm; npm>sh; sh>node; node>job",
 			"stop TERM: TERM npm; end npm: TERM sh, TERM node"},
-		{"a wrapper that dies under a shell that waits", auto, "tend>sh catches=TERM; sh>flock; flock>app",
+		{"a wrapper that dies under a shell that waits", auto, "tend>sh catches=TERM; sh>flock old; flock>app",
 			"stop TERM: TERM sh, TERM flock; end flock: TERM app"},
 		{"an orphan waits for the master that was above it", auto, "tend>worker; worker>sh; sh>job setsid",
 			"stop TERM: TERM worker; end sh; end worker: TERM job"},
@@ -67,7 +72,7 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"one that has left the group gets TERM", auto, "tend>app; tend>helper setsid ps=d.1", "stop INT: INT app; end app; adopt: TERM helper; escalate"},
 		{"an orphan made while a master drains", auto, "tend>app",
 			"stop TERM: TERM app; start tend>helper; end app: TERM helper"},
-		{"what a trap starts may finish", auto, "tend>sh catches=TERM; sh>sleep",
+		{"what a trap starts may finish", auto, "tend>sh catches=TERM; sh>sleep old",
 			"stop TERM: TERM sh, TERM sleep; end sleep; start sh>cleanup; poll; end sh: TERM cleanup"},
 		{"a master that called setsid", auto, "tend>sh; sh>master setsid; master>smtpd",
 			"stop TERM: TERM sh, TERM master; end sh; end master: TERM smtpd; end smtpd; over"},
@@ -160,6 +165,8 @@ func act(f *fake, tree *Tree, action string) (err error) {
 		return tree.Kill()
 	case "start":
 		f.start(arg)
+	case "age":
+		f.named(arg).Age = shortCommand
 	case "exec":
 		f.named(arg).Forked = false
 	case "reuse":
