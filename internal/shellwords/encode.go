@@ -50,12 +50,17 @@ func holdsAny(text string, parts []string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
-// isPassword reports whether a place is between the ://USER: and the @ of a URL.
+// isPassword reports whether a place is between the ://USER: and the @ of a URL,
+// or follows the password= of its query.
 func isPassword(before, after string) bool {
-	const ends = "/?# \t\r\n\"'`"
-	user := strings.LastIndexAny(before, ends) + 1
-	end := max(strings.IndexAny(after, ends+"@"), 0) // after starts with a placeholder
-	return strings.HasSuffix(before[:user], "://") && strings.Contains(before[user:], ":") && after[end] == '@'
+	const wordEnds = " \t\r\n\"'`"
+	word := strings.ToLower(before[strings.LastIndexAny(before, wordEnds)+1:])
+	if _, query, ok := strings.Cut(word, "?"); ok && strings.Contains(word, "://") {
+		return strings.HasSuffix(query, "password=")
+	}
+	user := strings.LastIndexAny(word, "/?#") + 1
+	end := max(strings.IndexAny(after, wordEnds+"/?#@"), 0) // after starts with a placeholder
+	return strings.HasSuffix(word[:user], "://") && strings.Contains(word[user:], ":") && after[end] == '@'
 }
 
 // isValidPassword reports whether text may stand as it is as the password of a URL.
@@ -97,6 +102,9 @@ func (q *quoting) advance(line string, to int) {
 // fit returns a value as it must be written in its place, or else why it cannot be.
 func (q *quoting) fit(line string, v heldValue, isSecret bool) (text, advice string) {
 	q.advance(line, v.at)
+	if q.open == "" && strings.HasSuffix(line[:v.at], "'") && strings.HasPrefix(line[v.at+1:], "'") {
+		q.open = "'" // which an apostrophe before it has seemed to close
+	}
 	isYAML := q.format == ".yaml" || q.format == ".yml"
 	outer, _, inDouble := strings.Cut(q.open, `"`)
 	text, unsafe := v.text, q.open
@@ -134,7 +142,7 @@ func (q *quoting) fit(line string, v heldValue, isSecret bool) (text, advice str
 func yamlMisreads(before, value string, isSecret bool) bool {
 	key := strings.TrimSpace(before)
 	if !strings.Contains(before, ": ") && !strings.HasPrefix(key, "-") { // a line of its own, or of a block of text
-		return false
+		return isSecret && before != "" && strings.Contains(value, "\n") // whose further lines would lack the indent
 	}
 	breaks, starts := []string{" #", "\t#"}, "#&!"
 	if isSecret {

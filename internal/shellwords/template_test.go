@@ -85,6 +85,8 @@ func TestAValueStaysText(t *testing.T) {
 		{"", "${U:-smtp://me@x.org:${V}@mail}", "a#b", plain, "smtp://me@x.org:a%23b@mail"},
 		{"", "pg://app:${V|raw}@db", "a/b", secret, "pg://app:a/b@db"},
 		{"", "http://db:${V}/a@b ${V}@b", "80/x", plain, "http://db:80/x/a@b 80/x@b"},
+		{"", "jdbc:pg://h/d?user=u&password=${V}&x=${V}", "a+b&c", secret, "jdbc:pg://h/d?user=u&password=a%2Bb%26c&x=a+b&c"},
+		{"", "password=${V}", "a+b&c", secret, "password=a+b&c"},
 		{"", "app:${V}@tcp(db)/x", "a/b", secret, "app:a/b@tcp(db)/x"},
 
 		{".json", `{"it's": "${V}", "b's": 1}`, `a"b\t'`, secret, `{"it's": "a\"b\\t'", "b's": 1}`},
@@ -110,6 +112,7 @@ func TestAValueStaysText(t *testing.T) {
 		{".yaml", "pw: ${V}", "a#b,c:d/+=", secret, "pw: a#b,c:d/+="},
 		{".yaml", "hosts: ${V}", "[a, b]", plain, "hosts: [a, b]"},
 		{".yaml", "  ${V}", "a: 1 # why", plain, "  a: 1 # why"},
+		{".yaml", "  ${V}", "line\nline", secret, refused},
 		{".conf", "pw: ${V}", "abc #def", secret, "pw: abc #def"},
 
 		{".sql", "PASSWORD '${V}';", "a'b", plain, refused},
@@ -120,6 +123,7 @@ func TestAValueStaysText(t *testing.T) {
 		{".conf", `location ~ "${V}"`, `\.php$`, plain, `location ~ "\.php$"`},
 		{"", `psql -c "SET x '${V}'"`, "a'b", plain, refused},
 		{".php", `$pw = "${V}";`, "a$b", secret, refused},
+		{".php", "/* it's */ echo '${V}';", "a'b", secret, refused},
 		{".js", "`${V}`", "a`b", plain, refused},
 		{".html", "It's ${V}", "O'Brien", plain, "It's O'Brien"},
 		{"", `'a' ${V} 'b'`, "it's", secret, `'a' it's 'b'`},
