@@ -124,6 +124,8 @@ func TestTryMayLastTheHealthInterval(t *testing.T) {
 	w := newWorld(t, "health-interval = 30\nd: x\n ready = tcp://:1\n health = tcp://:1\n health-retries = 1")
 	w.run(29 * sec)
 	w.probe("d.1", nil)
+	w.expectAnswer(w.ask("health"), 1, "waiting for its first health check")
+	w.probe("d.1", nil)
 	w.run(59 * sec)
 	w.probe("d.1", nil)
 	w.run(time.Minute)
@@ -202,5 +204,16 @@ func TestStatusShowsWhatIsOffAndAJobsLastRun(t *testing.T) {
 	want := &control.LastRun{At: w.began.Add(30 * sec), Seconds: 2, Exit: 3, Result: "exited with status 3 after 2s"}
 	if got := w.ask("status j").Report.Instances[0].LastRun; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestOnceThatFailsWhenItIsRunAgainSaysSo(t *testing.T) {
+	w := newWorld(t, "release: x life=1s\nweb: x")
+	w.run(2 * sec)
+	w.onSpawn = func(p *fakeProcess) { p.status = 1 << 8 }
+	w.ask("restart release")
+	w.run(2 * sec)
+	if got := w.ask("status release").Report.Instances[0]; got.State != "done" || got.Detail != "its last run exited with status 1 after 1s" {
+		t.Errorf("got %+v, want done, and how its last run ended", got)
 	}
 }

@@ -95,7 +95,7 @@ func (w *outsideWait) tryUntilPass(s *supervisor, p *prober) {
 		p.remind = func(waited time.Duration) { s.warn("%s has waited %s for %s", w.def.Name, waited, p) }
 		logFirstMiss = sync.OnceFunc(func() { s.warn("%s is waiting for %s", w.def.Name, p) })
 	}
-	p.begin(s, w.def, s.now, minReadyTimeout)
+	p.begin(s, w.def, minReadyTimeout)
 	p.result = func(err error) {
 		if _, cannotExecute := errors.AsType[*exit.Error](err); cannotExecute && !isShortage(err) {
 			w.err = fmt.Errorf("after %s: %w", p.Shown, err)

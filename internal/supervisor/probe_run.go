@@ -85,7 +85,7 @@ func (r *run) awaitReadiness(s *supervisor) {
 	}
 	r.expireAt = s.after(in.live.ReadyTimeout)
 	p.remind = func(waited time.Duration) { s.warn("%s is not ready after %s (%s)", in.tag, waited, p) }
-	if p.begin(s, in.live, s.now, minReadyTimeout); in.live.Ready.Notify {
+	if p.begin(s, in.live, minReadyTimeout); in.live.Ready.Notify {
 		p.nextAt = never
 	}
 	p.result = func(err error) {
@@ -100,23 +100,20 @@ func (r *run) awaitReadiness(s *supervisor) {
 
 func (r *run) becomeReady(s *supervisor) {
 	r.expireAt = s.after(r.instance.live.Timeout)
-	if s.setReady(r); r.health == nil || r.readiness != nil {
+	if s.setReady(r); r.health == nil {
 		s.setUp(r)
-	}
-	if r.health != nil {
+	} else {
 		r.checkHealth(s)
 	}
 }
 
 // checkHealth begins the health checks of a run that has become ready. Until
-// a probe has shown the run to be up they are made as often as a ready probe's,
-// but only one miss in each interval counts, and none ends its time to start.
+// one has passed they are made as often as a ready probe's, but only one miss in
+// each interval counts. With no ready probe, none ends the run's time to start.
 func (r *run) checkHealth(s *supervisor) {
 	in, p, misses := r.instance, r.health, 0
 	dueAt := s.after(in.live.HealthInterval)
-	if p.begin(s, in.live, dueAt, time.Second); !in.isUp() {
-		p.nextAt = s.now
-	}
+	p.begin(s, in.live, time.Second)
 	p.result = func(err error) {
 		def, counts := in.live, s.reached(dueAt)
 		p.timeout, p.nextAt = max(def.HealthInterval, time.Second), s.after(def.HealthInterval)
@@ -145,7 +142,7 @@ func (r *run) checkHealth(s *supervisor) {
 		if _, notTried := err.(probe.NotTried); notTried {
 			return
 		}
-		hadTime := in.isUp() || s.now.Sub(r.startedAt) >= def.timeToStart()
+		hadTime := in.isUp() || r.readiness != nil || s.now.Sub(r.startedAt) >= def.timeToStart()
 		if misses++; def.HealthRetries > 0 && misses >= def.HealthRetries && hadTime {
 			r.fail(s, "missed %d health checks (%s)", misses, p)
 		}

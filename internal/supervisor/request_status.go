@@ -70,6 +70,8 @@ func (in *instance) detail(s *supervisor) string {
 		return fmt.Sprintf("%s; next try in %s", in.lastError, phrase.Duration(max(in.startAt.Sub(s.now), 0)))
 	case state == failed:
 		return in.last.text
+	case state == done && in.last != nil && in.last.status != 0: // a change ran it again, and was undone
+		return "its last run " + in.last.text
 	}
 	return ""
 }

@@ -21,7 +21,7 @@ type run struct {
 	tree     *proctree.Tree
 
 	spawnedAt, startedAt time.Time // before and after the spawn
-	readyAt, upAt        time.Time // the second is later only if it has health and no ready
+	readyAt, upAt        time.Time // the second is when its health probe, if any, has passed too
 	exitedAt             time.Time
 	expireAt             time.Time // the timeout of a job, or the ready-timeout of a daemon
 

@@ -63,7 +63,7 @@ func (in *instance) state() state {
 	return in.rest
 }
 
-// isUp reports whether the instance is running, and any probe that it has has passed.
+// isUp reports whether the instance is running, and each of its probes has passed.
 func (in *instance) isUp() bool {
 	return in.run != nil && in.run.stage == active && !in.run.upAt.IsZero()
 }
