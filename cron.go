@@ -86,7 +86,7 @@ func newCalendar() (*calendar, error) {
 		c.flags = unix.TFD_TIMER_ABSTIME // gVisor; a step back is then seen only at the next wake-up
 		err = c.set(time.Time{})
 	}
-	file, _ := sock.NewFile(fd) // fails only for a bad descriptor
+	file := sock.NewFile(fd)
 	go func() {
 		for expirations := make([]byte, 8); ; c.rang <- struct{}{} {
 			if _, err := file.Read(expirations); err != nil && err != unix.ECANCELED {

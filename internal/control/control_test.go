@@ -20,8 +20,8 @@ func roundTrip(t *testing.T, sent Response) (got Response) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server, err1 := sock.NewFile(ends[0])
-	client, err2 := sock.NewFile(ends[1])
+	server := sock.NewFile(ends[0])
+	client := sock.NewFile(ends[1])
 	if err := errors.Join(err1, err2); err != nil {
 		t.Fatal(err)
 	}

@@ -17,6 +17,8 @@ const (
 	CannotExecute = 126
 	NotFound      = 127
 	Signal        = 128 // plus the signal's number
+	Killed        = Signal + int(unix.SIGKILL)
+	Terminated    = Signal + int(unix.SIGTERM)
 )
 
 // An Error is an error that has an exit status of its own. With no cause

@@ -157,3 +157,7 @@ func unescape(field string) string {
 	}
 	return field
 }
+
+// StayDumpable follows a thread's return from another user. Any change of user makes
+// the process undumpable, which would keep even root from opening /proc/1/fd/1.
+func StayDumpable() { unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) }

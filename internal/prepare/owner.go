@@ -7,6 +7,8 @@ import (
 	"os"
 	"runtime"
 
+	"tend/internal/linux"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -42,6 +44,7 @@ func (s *setup) touch(what string, work func() error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		own, _ := unix.Getgroups()
+		defer linux.StayDumpable()
 		defer s.actAs(0, os.Getegid(), own)
 		var groups []int
 		for _, gid := range c.Groups {
@@ -63,5 +66,4 @@ func (s *setup) actAs(uid, gid int, groups []int) {
 	}
 	unix.Setfsgid(gid)
 	unix.Setfsuid(uid)
-	unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) // which those clear, so that /proc/1/fd would be shut
 }

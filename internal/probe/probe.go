@@ -33,15 +33,14 @@ type Check struct {
 	since time.Time // a file must have changed after this
 }
 
-// New returns the check of an entry's probe, with the entry's variables, or with
-// what launch makes of its command.
-func New(owner string, spec *procfile.Probe, env procfile.Env, launch func(*procfile.Command) (*prepare.Launch, error)) (c *Check, err error) {
+// New returns the check of an entry's probe, beside a launch of that entry.
+func New(owner string, spec *procfile.Probe, l *prepare.Launch) (c *Check, err error) {
 	c = &Check{owner: owner}
 	switch c.Shown = spec.Shown; {
 	case spec.Exec != nil:
-		c.Command, err = launch(spec.Exec)
+		c.Command, err = l.Beside(spec.Exec)
 	case !spec.Notify:
-		c.Target, err = spec.Target(env)
+		c.Target, err = spec.Target(l.Env)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", spec.Shown, err)
@@ -51,15 +50,6 @@ func New(owner string, spec *procfile.Probe, env procfile.Env, launch func(*proc
 
 // A Runner runs a command to its end, and then kills what is left in its group.
 type Runner func(*prepare.Launch) (unix.WaitStatus, error)
-
-// NotTried is the error of a try that could not be made, and so says nothing
-// about the daemon.
-type NotTried struct{ Cause error }
-
-func (e NotTried) Error() string { return e.Cause.Error() }
-
-// Unwrap returns why the try could not be made.
-func (e NotTried) Unwrap() error { return e.Cause }
 
 // ErrNoAnswer is the error of a try that has run out of time.
 var ErrNoAnswer = errors.New("no answer in time")
@@ -79,9 +69,7 @@ func (c *Check) Try(ctx context.Context, run Runner) (err error) {
 	case c.Address.Addr != "":
 		err = c.trySocket(ctx)
 	}
-	if _, notTried := err.(sock.NotTried); notTried {
-		return NotTried{err}
-	} else if err != nil && ctx.Err() != nil {
+	if _, notTried := err.(sock.NotTried); err != nil && !notTried && ctx.Err() != nil {
 		return ErrNoAnswer
 	}
 	return err
@@ -107,13 +95,9 @@ func (c *Check) trySocket(ctx context.Context) error {
 func tryCommand(l prepare.Launch, run Runner) error {
 	r, w, public, err := raw.OutputPipe()
 	if err != nil {
-		return NotTried{err}
+		return sock.NotTried{Cause: err}
 	}
-	output, err := sock.NewFile(r)
-	if err != nil {
-		raw.Close(w)
-		return NotTried{err}
-	}
+	output := sock.NewFile(r)
 	defer output.Close()
 	if c := l.Credential; c != nil && !public {
 		raw.Chown(w, int(c.Uid), int(c.Gid)) // or else only /dev/stdout by name is lost to it
@@ -130,7 +114,7 @@ func tryCommand(l prepare.Launch, run Runner) error {
 	output.SetReadDeadline(time.Now().Add(drainTimeout))
 	switch {
 	case err != nil:
-		return NotTried{err}
+		return sock.NotTried{Cause: err}
 	case status != 0:
 		return errors.New(strings.TrimSuffix(exit.Describe(status)+": "+string(bytes.TrimSpace(<-printed)), ": "))
 	}

@@ -3,6 +3,7 @@ package sock
 import (
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"net"
 	"net/netip"
 	"strconv"
@@ -34,14 +35,10 @@ func addressesOf(host string) []netip.Addr {
 	return nil
 }
 
-func isOwnAddress(fd int, address netip.AddrPort) bool {
-	switch own, _ := unix.Getsockname(fd); own := own.(type) {
-	case *unix.SockaddrInet4:
-		return address == netip.AddrPortFrom(netip.AddrFrom4(own.Addr), uint16(own.Port))
-	case *unix.SockaddrInet6:
-		return address == netip.AddrPortFrom(netip.AddrFrom16(own.Addr), uint16(own.Port))
-	}
-	return false
+func isConnectedToItself(fd int) bool {
+	own, _ := unix.Getsockname(fd)
+	peer, _ := unix.Getpeername(fd)
+	return fmt.Sprint(own) == fmt.Sprint(peer)
 }
 
 func familyOf(ip netip.Addr) int {

@@ -13,11 +13,12 @@ import (
 
 // NotTried is the error of a try that never got as far as its target, for a
 // reason that says nothing of that.
-type NotTried string
+type NotTried struct{ Cause error }
 
-func (e NotTried) Error() string { return string(e) }
+func (e NotTried) Error() string { return e.Cause.Error() }
+func (e NotTried) Unwrap() error { return e.Cause }
 
-const errNameServer NotTried = "the name server does not answer"
+var errNameServer = NotTried{errors.New("the name server does not answer")}
 
 // promptAnswer is less than the shortest time that a probe has for a try.
 const promptAnswer = 50 * time.Millisecond

@@ -26,7 +26,7 @@ func must[T any](v T, err error) T {
 
 func pair(t *testing.T) (a, b *File) {
 	ends := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
-	a, b = must(NewFile(ends[0])), must(NewFile(ends[1]))
+	a, b = NewFile(ends[0]), NewFile(ends[1])
 	t.Cleanup(func() { a.Close(); b.Close() })
 	return a, b
 }

@@ -21,7 +21,6 @@ type reload struct {
 	byName         map[string]*entry // the entries that stay, and those added so far
 	unchecked      []*definition     // in the order of their updates
 	toAdd          []*definition     // and not up yet
-	leavesGap      bool              // it has stopped a daemon that was up
 }
 
 // reloadAndRestart is the reload action of a signal.
@@ -63,12 +62,15 @@ func (r *reload) begin(plan *procfile.Plan) step {
 	plan.Name, plan.Socket, plan.Logger = old.Name, old.Socket, old.Logger
 	r.plan, r.byName = plan, map[string]*entry{}
 	defs, inOrder := definitionsOf(plan)
+	counts := map[string]int{} // that stand, even if scale has set them
 	for _, e := range r.entries {
 		if def := defs[e.Name]; !e.removed && def != nil && def.Kind == e.Kind {
-			r.byName[e.Name] = e
+			if r.byName[e.Name] = e; def.Count == e.Count {
+				counts[e.Name] = e.count()
+			}
 		}
 	}
-	if err := r.checkRoom(countsOf(plan, r.byName)); err != nil {
+	if err := r.checkRoom(plan, counts); err != nil {
 		return failWith(fmt.Errorf("nothing was changed: %w", err))
 	}
 	r.unchecked = inOrder
@@ -123,12 +125,13 @@ func (r *reload) remove(isDue func(*entry) bool) step {
 	return inTurn(append(steps, later(func() step {
 		var waits []step
 		for _, e := range due {
-			r.leavesGap = r.leavesGap || e.Kind == procfile.Daemon && e.tally.up > 0
+			if e.Kind == procfile.Daemon && e.tally.up > 0 {
+				r.gap = r.describeGap
+			}
 			r.setRemoved(e, true)
 			r.revert = append(r.revert, func() { r.setRemoved(e, false) })
 			waits = append(waits, r.setCount(e, 0))
 		}
-		r.updateGap()
 		return inTurn(waits...)
 	}))...)
 }
@@ -148,16 +151,15 @@ func (r *reload) awaitOutside(def *definition) step {
 	}
 }
 
-// updateGap has tend health fail from when a daemon is removed until all that are
+// describeGap has tend health fail from when a daemon is removed until all that are
 // added are up, as one of those may be its successor.
-func (r *reload) updateGap() {
-	r.gap = ""
+func (r *reload) describeGap() string {
 	for _, def := range r.toAdd {
-		if r.leavesGap && def.Kind == procfile.Daemon {
-			r.gap = def.Name + " is not up yet, and the reload has stopped what it removes"
-			return
+		if def.Kind == procfile.Daemon {
+			return def.Name + " is not up yet, and the reload has stopped what it removes"
 		}
 	}
+	return ""
 }
 
 func (s *supervisor) setRemoved(e *entry, removed bool) {

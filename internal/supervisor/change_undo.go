@@ -86,7 +86,7 @@ func stillDown(returned []*snapshot) string {
 
 // hasEndedForGood reports whether an instance has given up, or is a daemon that is done.
 func (in *instance) hasEndedForGood() bool {
-	return in.gaveUp() || in.role.traits().service && in.state() == done
+	return in.gaveUp() || in.isService && in.state() == done
 }
 
 // stillTrying reports whether an instance is on its way up with the definition
@@ -131,7 +131,7 @@ func (c *change) restore(was *snapshot) step {
 	}
 	switch {
 	case in.stoppedBy > c.number && was.state != done, was.want == down: // what is done is not stopped, so that the next reload runs it
-		c.putBack(in, down, in.role.traits().initial)
+		c.putBack(in, down, in.initial)
 	case !was.wasWorking():
 		c.putBack(in, up, was.state)
 	default:

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"slices"
 
 	"tend/internal/procfile"
@@ -54,7 +55,6 @@ func (r *reload) add(def *definition) step {
 	r.setAfter(e, lookUp(r.byName, def.After))
 	return inTurn(r.setCount(e, def.Count), func() progress {
 		r.toAdd = slices.DeleteFunc(r.toAdd, func(other *definition) bool { return other == def })
-		r.updateGap()
 		return finished()
 	})
 }
@@ -111,19 +111,17 @@ func (r *reload) replaceStale(e *entry, instances []*instance) step {
 		}
 		return func() step {
 			restart := r.restartDaemons && e.Kind == procfile.Daemon && e.tally.busy > 0
-			isStale := func(i int) bool {
-				in := instances[i]
-				waitsElsewhere := !e.reached && !slices.Equal(shown(def.AfterProbes...), shown(in.live.AfterProbes...))
-				return fingerprints[i] != in.fingerprint || waitsElsewhere || restart && in.state() != done
-			}
-			anyStale := false
-			for i := range instances {
-				anyStale = anyStale || isStale(i)
+			isStale := map[*instance]bool{}
+			for i, in := range instances {
+				waitsElsewhere := !e.reached && fmt.Sprint(def.AfterProbes) != fmt.Sprint(in.live.AfterProbes)
+				if fingerprints[i] != in.fingerprint || waitsElsewhere || restart && in.state() != done {
+					isStale[in] = true
+				}
 			}
 			var stale []*instance
-			for i, in := range instances {
+			for _, in := range instances {
 				// One that has failed on these very files must come up before another is given up.
-				if isStale(i) || anyStale && in.trial == restored {
+				if isStale[in] || len(isStale) > 0 && in.trial == restored {
 					stale = append(stale, in)
 				} else {
 					r.keep(in, def)

@@ -36,7 +36,7 @@ func (e *entry) deadline() time.Time { return never }
 func (s *supervisor) adoptFirstPlan() {
 	s.fitTags(s.Plan.Entries...)
 	if spec := s.Plan.Logger; spec != nil {
-		s.logger = s.newEntry(newDefinition(s.Plan, spec), 0)
+		s.logger = s.newEntry(&definition{Entry: spec, plan: s.Plan}, 0)
 		in := s.addInstance(s.logger, 1)
 		in.tag, in.boot = "logger", queued
 		in.stdio, in.stdioFor = s.Output.OpenLogger(), in.next
@@ -140,7 +140,7 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 
 func (s *supervisor) addInstance(e *entry, n int) *instance {
 	in := &instance{slot: s.newSlot(), entry: e, number: n, tag: tagOf(e.Name, n), next: e.definition}
-	in.role = newRole(in)
+	in.role, in.traits = newRole(in)
 	e.instances = append(e.instances, in)
 	s.revive(in)
 	return in

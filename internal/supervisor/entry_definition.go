@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"fmt"
-	"hash/maphash"
 
 	"tend/internal/prepare"
 	"tend/internal/procfile"
@@ -15,12 +14,8 @@ import (
 type definition struct {
 	*procfile.Entry
 	plan     *procfile.Plan
-	settings uint64 // their part of each fingerprint
+	settings string // their part of each fingerprint
 	depth    int    // the length of the longest chain of after that leads to it
-}
-
-func newDefinition(plan *procfile.Plan, spec *procfile.Entry) *definition {
-	return &definition{Entry: spec, plan: plan, settings: hashSettings(spec)}
 }
 
 // definitionsOf returns those of a plan's entries by name, and in an order in
@@ -28,7 +23,7 @@ func newDefinition(plan *procfile.Plan, spec *procfile.Entry) *definition {
 func definitionsOf(plan *procfile.Plan) (byName map[string]*definition, inOrder []*definition) {
 	byName = map[string]*definition{}
 	for _, spec := range plan.InOrder() {
-		def := newDefinition(plan, spec)
+		def := &definition{Entry: spec, plan: plan, settings: settingsOf(spec)}
 		for _, name := range spec.After {
 			def.depth = max(def.depth, byName[name].depth+1)
 		}
@@ -38,15 +33,14 @@ func definitionsOf(plan *procfile.Plan) (byName map[string]*definition, inOrder 
 }
 
 // A fingerprint sums up all about an instance that only a new start can change.
-type fingerprint struct{ settings, launch uint64 }
+type fingerprint struct {
+	settings string
+	launch   uint64
+}
 
-var fingerprintSeed = maphash.MakeSeed()
-
-// hashSettings sums up those of an entry's settings that are not in a launch.
-func hashSettings(e *procfile.Entry) uint64 {
-	settings := fmt.Sprintln(e.LogFormat, e.TTY, e.Listen, e.Tubes, e.Beanstalkd.Addr)
-	probes := fmt.Sprintf("%q", shown(e.Ready, e.Health))
-	return maphash.String(fingerprintSeed, settings+probes)
+// settingsOf spells out those of an entry's settings that are not in a launch.
+func settingsOf(e *procfile.Entry) string {
+	return fmt.Sprintln(e.LogFormat, e.TTY, e.Listen, e.Tubes, e.Beanstalkd.Addr, e.Ready, e.Health)
 }
 
 // fingerprintOf takes a nil launch for one that could not be prepared.
@@ -56,17 +50,6 @@ func (d *definition) fingerprintOf(l *prepare.Launch) fingerprint {
 		f.launch = l.Fingerprint()
 	}
 	return f
-}
-
-// shown returns probes as they were written, with nothing for one that is nil.
-func shown(probes ...*procfile.Probe) []string {
-	texts := make([]string, len(probes))
-	for i, p := range probes {
-		if p != nil {
-			texts[i] = p.Shown
-		}
-	}
-	return texts
 }
 
 // fingerprint returns that of instance n if it were started now. It may block.

@@ -78,7 +78,7 @@ func (s *supervisor) clear(e *entry) {
 		s.changed(in)
 	}
 	s.wakeSchedule(e)
-	if len(e.instances) > 0 && e.instances[0].role.traits().job && !e.Schedule.Reboot {
+	if len(e.instances) > 0 && e.instances[0].runsJobs && !e.Schedule.Reboot {
 		e.checkJobs(s)
 	}
 }

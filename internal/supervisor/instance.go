@@ -9,10 +9,11 @@ import (
 // An instance is one numbered copy of an entry. It has one run at a time.
 type instance struct {
 	slot
-	entry    *entry
-	number   int
-	tag      string
-	role     role
+	entry  *entry
+	number int
+	tag    string
+	role   role
+	traits
 	original *instance // if this is a twin, which exists only to run a cron job beside that one
 
 	// Its state, which only state.go changes.

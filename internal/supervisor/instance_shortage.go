@@ -65,11 +65,16 @@ func (in *instance) endShortage(s *supervisor) {
 // ownDescriptors are enough for tend's own files, and for the starts that are under way.
 const ownDescriptors = 24
 
-// checkRoom refuses counts that pass a limit. What fits can still meet a shortage
+// checkRoom refuses a plan whose counts pass a limit; counts has those that differ
+// from the file's, by name. What fits can still meet a shortage
 // of descriptors for a while, as when many probes are out at once.
-func (s *supervisor) checkRoom(counts map[*procfile.Entry]int) error {
+func (s *supervisor) checkRoom(plan *procfile.Plan, counts map[string]int) error {
 	instances, descriptors := 0, ownDescriptors+control.Room()
-	for e, count := range counts {
+	for _, e := range plan.Entries {
+		count, scaled := counts[e.Name]
+		if !scaled {
+			count = e.Count
+		}
 		each := s.Output.Descriptors(e)
 		if e.Kind == procfile.Tube {
 			each += 2 // its connection, and a job's body
@@ -84,17 +89,4 @@ func (s *supervisor) checkRoom(counts map[*procfile.Entry]int) error {
 		return exit.Usagef("%d instances need %d open files, and the hard limit is %d; raise it, as with docker run --ulimit nofile=%[2]d", instances, descriptors, limit)
 	}
 	return nil
-}
-
-// countsOf returns how many instances each entry of a plan is to have. One that
-// keeps its count in the file keeps what scale has made of that.
-func countsOf(plan *procfile.Plan, running map[string]*entry) map[*procfile.Entry]int {
-	counts := map[*procfile.Entry]int{}
-	for _, spec := range plan.Entries {
-		counts[spec] = spec.Count
-		if e := running[spec.Name]; e != nil && e.Count == spec.Count {
-			counts[spec] = e.count()
-		}
-	}
-	return counts
 }

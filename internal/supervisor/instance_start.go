@@ -171,7 +171,7 @@ func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 	in.boot = booted
 	in.starts++
 	r.marker = l.Marker
-	if in.role.traits().service {
+	if in.isService {
 		in.inputs = l.Inputs
 	}
 	r.begin(s)
@@ -200,7 +200,7 @@ func (in *instance) failStart(s *supervisor, err error) {
 	in.boot = booted
 	in.starts++
 	end := in.recordNotStarted(s, err)
-	if _, late := err.(gaveUpError); atBoot && !late {
+	if atBoot && end.status != gaveUpStatus {
 		s.warn("%s %s", in.tag, end.text)
 		s.settle(in, failed)
 		s.beginStop(end.status, in.tag+" cannot start")
@@ -211,9 +211,6 @@ func (in *instance) failStart(s *supervisor, err error) {
 
 func (in *instance) recordNotStarted(s *supervisor, err error) *outcome {
 	end := &outcome{status: exit.StatusOf(err, exit.CannotExecute), failed: true, text: "cannot start: " + err.Error()}
-	if _, late := err.(gaveUpError); late {
-		end.status = 1
-	}
 	s.record(in, end)
 	return end
 }

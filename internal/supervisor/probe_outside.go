@@ -30,8 +30,8 @@ type outsideWait struct {
 	err         error
 }
 
-// A gaveUpError is a wait for a probe in after that has timed out.
-type gaveUpError struct{ error }
+// gaveUpStatus is that of a start whose wait for a probe in after has timed out.
+const gaveUpStatus = 1
 
 func newOutsideWait(s *supervisor, def *definition, number int, limit time.Duration, waiter actor) *outsideWait {
 	w := &outsideWait{def: def, number: number, waiter: waiter, limit: limit, expireAt: s.after(limit), left: def.AfterProbes}
@@ -43,7 +43,7 @@ func newOutsideWait(s *supervisor, def *definition, number int, limit time.Durat
 // progress says how the wait stands, and ends it if it is over.
 func (w *outsideWait) progress(s *supervisor) progress {
 	if w.err == nil && s.reached(w.expireAt) {
-		w.err = gaveUpError{fmt.Errorf("gave up after %s on %s", w.limit, w.prober)}
+		w.err = exit.Errorf(gaveUpStatus, "gave up after %s on %s", w.limit, w.prober)
 	}
 	if len(w.left) == 0 {
 		return finished()
@@ -64,21 +64,18 @@ func (w *outsideWait) prepareNext(s *supervisor) {
 	def, spec := w.def, w.left[0]
 	w.prober = &prober{Check: &probe.Check{Target: procfile.Target{Shown: spec.Shown}}}
 	s.filesOf(def.Name).push(s, fileCall{ctx: w.ctx, work: func() event {
-		var env procfile.Env
-		var secrets []string
+		l := new(prepare.Launch)
 		var check *probe.Check
 		var err error
 		if spec.HasVariables() || spec.Exec != nil {
-			env, secrets, err = prepare.Environment(def.plan, def.Entry, w.number)
+			l, err = prepare.Environment(def.plan, def.Entry, w.number)
 		}
 		if err == nil {
-			check, err = probe.New(def.Name, spec, env, func(command *procfile.Command) (*prepare.Launch, error) {
-				return prepare.Command(def.plan, def.Entry, w.number, command)
-			})
+			check, err = probe.New(def.Name, spec, l)
 		}
 		fingerprint := def.fingerprint(w.number)
 		return func() {
-			s.secrets.Add(secrets...)
+			s.secrets.Add(l.Secrets...)
 			s.wake(w.waiter)
 			if w.fingerprint, w.err = fingerprint, err; err == nil && w.ctx.Err() == nil {
 				w.prober.Check = check

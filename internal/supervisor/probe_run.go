@@ -8,6 +8,7 @@ import (
 	"tend/internal/prepare"
 	"tend/internal/probe"
 	"tend/internal/procfile"
+	"tend/internal/sock"
 )
 
 // startupGrace is how long a daemon may take to come up, unless it has a ready-timeout.
@@ -29,7 +30,7 @@ func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err
 			return nil
 		}
 		p := new(prober)
-		if p.Check, err = probe.New(def.Name, spec, l.Env, l.Beside); err == nil {
+		if p.Check, err = probe.New(def.Name, spec, l); err == nil {
 			p.Baseline()
 		}
 		return p
@@ -139,7 +140,7 @@ func (r *run) checkHealth(s *supervisor) {
 			s.warn("%s is unhealthy (%s)", in.tag, p)
 		}
 		in.unwell = p.String()
-		if _, notTried := err.(probe.NotTried); notTried {
+		if _, notTried := err.(sock.NotTried); notTried {
 			return
 		}
 		hadTime := in.isUp() || r.readiness != nil || s.now.Sub(r.startedAt) >= def.timeToStart()

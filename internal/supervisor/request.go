@@ -124,7 +124,10 @@ func (c *change) scale(pairs []string) step {
 
 // parseCounts reads the NAME=N of tend scale.
 func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
-	counts := map[*entry]int{}
+	counts, all := map[*entry]int{}, map[string]int{}
+	for _, e := range s.entries {
+		all[e.Name] = e.count()
+	}
 	for _, pair := range pairs {
 		name, text, _ := strings.Cut(pair, "=")
 		e, err := s.findEntry(name)
@@ -141,18 +144,11 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 		} else if counts[e], err = procfile.ParseCount(text); err != nil {
 			return nil, exit.Usagef("%.70s: %v", pair, err)
 		}
-		if e.PortOf(counts[e]) > 65535 {
+		if all[name] = counts[e]; e.PortOf(counts[e]) > 65535 {
 			return nil, exit.Usagef("%s: its ports would pass 65535", pair)
 		}
 	}
-	wanted := map[*procfile.Entry]int{}
-	for _, e := range s.entries {
-		wanted[e.Entry] = e.count()
-		if count, changes := counts[e]; changes {
-			wanted[e.Entry] = count
-		}
-	}
-	return counts, s.checkRoom(wanted)
+	return counts, s.checkRoom(s.Plan, all)
 }
 
 // trigger fires a cron entry now, and answers with its status. It does not

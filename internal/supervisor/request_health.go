@@ -21,7 +21,7 @@ func (s *supervisor) health() error {
 // unhealthy yields a reason for each instance that is. What a change is adding does not count yet.
 func (s *supervisor) unhealthy(yield func(reason string) bool) {
 	for _, t := range s.tasks.tasks {
-		if t.gap != "" && !yield(t.gap) {
+		if t.gap != nil && t.gap() != "" && !yield(t.gap()) {
 			return
 		}
 	}

@@ -18,6 +18,10 @@ type progress struct {
 
 func finished() progress { return progress{done: true} }
 
+func halted(format string, args ...any) progress {
+	return progress{err: fmt.Errorf("halted: "+format, args...)}
+}
+
 func failWith(err error) step { return func() progress { return progress{err: err} } }
 
 // inTurn makes one step of several.
@@ -94,7 +98,7 @@ func (s *supervisor) offLoop(w *fileQueue, work func() (then func() step), disca
 				return next()
 			case s.reached(deadline):
 				cancel()
-				return progress{err: fmt.Errorf("halted: %s is %s", w.owner, w)}
+				return halted("%s is %s", w.owner, w)
 			}
 			return progress{wakeAt: deadline}
 		}

@@ -32,7 +32,7 @@ type task struct {
 
 	stopped []*run          // by this task
 	culprit *outcome        // of the run that made it fail
-	gap     string          // why tend health fails while this change lasts, if it does
+	gap     func() string   // says why tend health fails during this change, if it does
 	note    string          // for the client, whatever the outcome
 	launch  *control.Launch // for tend run
 }

@@ -12,7 +12,6 @@ import (
 // A role is what makes an instance a daemon, a once, a cron job or a tube
 // worker: what starts a run, and what follows its end.
 type role interface {
-	traits() traits
 	// reset gives it a clean slate.
 	reset()
 	// advance starts what is due.
@@ -32,8 +31,8 @@ type role interface {
 
 	// ready reports whether what is after the instance may start.
 	ready() bool
-	// upAt returns when a change may count it as up, if it must stay ready for hold.
-	upAt(now time.Time, hold time.Duration) time.Time
+	// proven reports whether a change may count it as up with no further wait.
+	proven() bool
 	// unhealthy returns why it fails tend health, or nothing.
 	unhealthy(*supervisor) string
 	// detail adds to the state of one that is running.
@@ -42,29 +41,27 @@ type role interface {
 	describe(*control.InstanceReport)
 }
 
-// traits are the fixed facts of a role.
+// traits are the facts of an instance that its role fixes.
 type traits struct {
-	initial state // at rest, before its first run
-	// A job is left to finish in a stop.
-	job bool
+	initial  state // at rest, before its first run
+	runsJobs bool  // which are left to finish in a stop
 	// A service has ended when all its processes have. Any other run ends with
 	// its leader, and what it put in the background may finish.
-	service bool
+	isService bool
 }
 
-func newRole(in *instance) role {
-	switch common := (commonRole{in}); in.entry.Kind {
-	case procfile.Once:
-		if in.entry.Foreground {
-			return &foreground{once{commonRole: common}}
-		}
-		return &once{commonRole: common}
-	case procfile.Cron:
-		return &cronJob{commonRole: common, history: new(cronHistory)}
-	case procfile.Tube:
-		return &tubeWorker{commonRole: common, counts: map[beanstalk.Action]int{}}
+func newRole(in *instance) (role, traits) {
+	switch common := (commonRole{in}); {
+	case in.entry.Foreground:
+		return &foreground{once{commonRole: common}}, traits{initial: waiting}
+	case in.entry.Kind == procfile.Once:
+		return &once{commonRole: common}, traits{initial: waiting}
+	case in.entry.Kind == procfile.Cron:
+		return &cronJob{commonRole: common, history: new(cronHistory)}, traits{initial: idle, runsJobs: true}
+	case in.entry.Kind == procfile.Tube:
+		return &tubeWorker{commonRole: common, counts: map[beanstalk.Action]int{}}, traits{initial: waiting, runsJobs: true}
 	default:
-		return &daemon{commonRole: common}
+		return &daemon{commonRole: common}, traits{initial: waiting, isService: true}
 	}
 }
 

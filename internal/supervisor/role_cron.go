@@ -40,8 +40,6 @@ func (h *cronHistory) count(missed bool, how string) {
 	}
 }
 
-func (*cronJob) traits() traits { return traits{initial: idle, job: true} }
-
 func (c *cronJob) reset() { c.owed = c.in.next.Schedule.Reboot && c.in.original == nil }
 
 func (c *cronJob) advance(s *supervisor) {
@@ -143,11 +141,9 @@ func (c *cronJob) dismiss(*supervisor) {
 
 func (c *cronJob) ready() bool { return c.in.entry.cleared }
 
-func (c *cronJob) upAt(now time.Time, _ time.Duration) time.Time {
-	if state := c.in.state(); state == waiting || state == stopping || c.owed && c.in.run == nil {
-		return never
-	}
-	return now
+func (c *cronJob) proven() bool {
+	state, owesARun := c.in.state(), c.owed && c.in.run == nil
+	return state != waiting && state != stopping && !owesARun
 }
 
 func (c *cronJob) unhealthy(*supervisor) string {

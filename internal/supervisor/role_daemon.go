@@ -31,8 +31,6 @@ type daemon struct {
 	leftBehind *proctree.Process // by its last run
 }
 
-func (*daemon) traits() traits { return traits{initial: waiting, service: true} }
-
 func (d *daemon) reset() { d.failures, d.crashes, d.quickExits, d.leftBehind = 0, 0, 0, nil }
 
 func (d *daemon) started(s *supervisor, r *run) {
@@ -155,15 +153,7 @@ func (d *daemon) stopIfVital(s *supervisor) {
 
 func (d *daemon) ready() bool { return d.in.state() == running || d.in.state() == done }
 
-func (d *daemon) upAt(now time.Time, hold time.Duration) time.Time {
-	switch {
-	case d.in.isUp():
-		return d.in.run.upAt.Add(hold)
-	case d.in.state() == done:
-		return now
-	}
-	return never
-}
+func (d *daemon) proven() bool { return d.in.state() == done }
 
 func (d *daemon) unhealthy(s *supervisor) string {
 	in := d.in

@@ -21,8 +21,6 @@ type once struct {
 	markBy time.Time
 }
 
-func (*once) traits() traits { return traits{initial: waiting} }
-
 // ended has the marker of creates made, if the run has come to its end by itself.
 // A stop waits for that, or the next boot would do the step again.
 func (o *once) ended(s *supervisor, r *run, end *outcome) {
@@ -31,9 +29,8 @@ func (o *once) ended(s *supervisor, r *run, end *outcome) {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	o.markBy = s.after(min(fileTimeout, o.in.live.StopTimeout.Grace+stuckAfter))
-	o.marked = func(err error) {
-		if ctx.Err() != nil {
+	marked := func(err error) {
+		if ctx.Err() != nil { // its time has run out
 			return
 		}
 		cancel()
@@ -45,7 +42,7 @@ func (o *once) ended(s *supervisor, r *run, end *outcome) {
 		s.setChore(o.in, "")
 		o.conclude(s, r, end)
 	}
-	marked := o.marked
+	o.marked, o.markBy = marked, s.after(min(fileTimeout, o.in.live.StopTimeout.Grace+stuckAfter))
 	s.setChore(o.in, running)
 	o.in.entry.files.push(s, fileCall{ctx: ctx, work: func() event {
 		err := r.marker.Make()
@@ -97,12 +94,7 @@ func (o *once) stopIfVital(s *supervisor) {
 
 func (o *once) ready() bool { return o.in.state() == done }
 
-func (o *once) upAt(now time.Time, _ time.Duration) time.Time {
-	if o.ready() {
-		return now
-	}
-	return never
-}
+func (o *once) proven() bool { return o.ready() }
 
 // unhealthy leaves out a once that a change runs again: what it prepared is still there.
 func (o *once) unhealthy(s *supervisor) string {
@@ -139,7 +131,7 @@ func (f *foreground) ended(s *supervisor, r *run, end *outcome) {
 		s.shutdown.status = end.status
 	}
 	if r.failure != "" && s.shutdown.status == 0 {
-		s.shutdown.status = exit.Signal + int(unix.SIGTERM)
+		s.shutdown.status = exit.Terminated
 	}
 	s.shutdown.requested = false
 }
@@ -154,6 +146,6 @@ func (f *foreground) unhealthy(s *supervisor) string {
 // dismiss gives a command that has not begun the status of one that was cut short.
 func (f *foreground) dismiss(s *supervisor) {
 	if d := s.shutdown; f.in.run == nil && f.in.last == nil && d.status == 0 {
-		d.status = exit.Signal + int(unix.SIGTERM)
+		d.status = exit.Terminated
 	}
 }

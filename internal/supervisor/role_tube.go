@@ -44,8 +44,6 @@ type link struct {
 	cancel context.CancelFunc // makes it reserve no more
 }
 
-func (*tubeWorker) traits() traits { return traits{initial: waiting, job: true} }
-
 func (w *tubeWorker) reset() { w.failures, w.lostAt = 0, never }
 
 func (w *tubeWorker) advance(s *supervisor) {
@@ -196,12 +194,7 @@ func (w *tubeWorker) dismiss(s *supervisor) {
 
 func (w *tubeWorker) ready() bool { return w.in.entry.cleared && w.in.state() != waiting }
 
-func (w *tubeWorker) upAt(now time.Time, _ time.Duration) time.Time {
-	if state := w.in.state(); state == idle || state == running {
-		return now
-	}
-	return never
-}
+func (w *tubeWorker) proven() bool { return w.in.state() == idle || w.in.state() == running }
 
 func (w *tubeWorker) unhealthy(s *supervisor) string {
 	if w.in.want != up || w.lostAt.IsZero() || s.now.Sub(w.lostAt) < lostTimeout {

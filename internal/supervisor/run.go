@@ -54,7 +54,7 @@ func (r *run) survey() { r.isShell = r.tree.Survey() }
 func (r *run) begin(s *supervisor) {
 	in := r.instance
 	r.startedAt = s.now
-	r.tree = proctree.New(s.Kernel, r.pid, proctree.Rules{Target: in.live.SignalTarget, Job: !in.role.traits().service})
+	r.tree = proctree.New(s.Kernel, r.pid, proctree.Rules{Target: in.live.SignalTarget, Job: !in.isService})
 	s.setRun(in, r)
 	r.awaitReadiness(s)
 	in.role.started(s, r)
@@ -67,7 +67,7 @@ func (r *run) leaderChanged(s *supervisor, status unix.WaitStatus) {
 		return
 	}
 	r.exitedAt, r.status, r.stageAtExit = s.now, status, r.stage
-	r.outOfMemory = r.stage < killed && exit.Status(status) == exit.Signal+int(unix.SIGKILL) && s.Kernel.OOMKilled()
+	r.outOfMemory = r.stage < killed && exit.Status(status) == exit.Killed && s.Kernel.OOMKilled()
 	r.tree.LeaderEnded()
 	r.readiness.stop()
 	r.health.stop()
@@ -86,7 +86,7 @@ func (r *run) advance(s *supervisor) {
 	in := r.instance
 	if r.exited() || s.reached(r.pollAt) {
 		// sh -c dies at once, while the real daemon still drains.
-		waitsForAll := in.role.traits().service || r.stage >= signalled || r.interrupted
+		waitsForAll := in.isService || r.stage >= signalled || r.interrupted
 		if waitsForAll && r.exited() && !r.adopted {
 			r.adoptOrphans(s)
 		}
@@ -131,7 +131,7 @@ func (r *run) failed() bool {
 	case r.failure != "", r.dismissed && r.stage >= killed:
 		return true
 	case r.stageAtExit >= signalled:
-		return r.instance.role.traits().job
+		return r.instance.runsJobs
 	}
 	return r.status != 0
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"tend/internal/control"
 	"tend/internal/exit"
 	"tend/internal/phrase"
@@ -57,9 +55,9 @@ func (s *supervisor) over() bool { return s.shutdown != nil && s.shutdown.phase 
 func (d *shutdown) exitStatus() int {
 	switch {
 	case d.requested && (d.hadToKill || d.orphans.Killed):
-		return exit.Signal + int(unix.SIGKILL)
+		return exit.Killed
 	case d.requested && d.cutShort:
-		return exit.Signal + int(unix.SIGTERM)
+		return exit.Terminated
 	}
 	return d.status
 }

@@ -71,7 +71,7 @@ func (in *instance) isUp() bool {
 // revive wants the instance up, with a clean slate.
 func (s *supervisor) revive(in *instance) {
 	in.want = up
-	in.rest = in.role.traits().initial
+	in.rest = in.initial
 	in.startAt = never
 	in.lastError = ""
 	in.role.reset()
@@ -148,7 +148,7 @@ func (s *supervisor) dropStart(in *instance) {
 func (s *supervisor) setRun(in *instance, r *run) {
 	in.run = r
 	if r != nil {
-		in.rest = in.role.traits().initial
+		in.rest = in.initial
 	}
 	s.changed(in)
 }

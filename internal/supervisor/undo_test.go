@@ -80,7 +80,7 @@ func (sim *simulation) expectRecovery(states string) {
 		if in.run != nil && in.live != in.next && sim.procs[in.run.pid] != nil {
 			p := sim.procs[in.run.pid]
 			p.endAt, p.status = sim.mono, 0
-			if in.role.traits().service {
+			if in.isService {
 				p.status = pick[unix.WaitStatus](sim.Rand, 0, 1<<8)
 			}
 		}
