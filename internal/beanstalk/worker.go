@@ -76,11 +76,10 @@ func (w *Worker) serve(ctx context.Context) error {
 	err = w.unlessCancelled(ctx, func() (err error) {
 		for job == nil && err == nil {
 			job, err = w.Reserve(reserveWait, func(size int64) io.Writer {
-				w.Bodies.release(room) // of a job that was lost on its way
 				if room, received = w.Bodies.request(size); !received {
 					return nil
 				}
-				return &bodyWriter{fd: body}
+				return bodyFile(body)
 			})
 		}
 		if err != nil || received || job.Size > w.Bodies.Size {
@@ -89,11 +88,12 @@ func (w *Worker) serve(ctx context.Context) error {
 		if _, err := touchUntil(w.Conn, job, room.granted, ctx.Done()); err != nil {
 			return err
 		}
-		return w.Fetch(job, &bodyWriter{fd: body})
+		return w.Fetch(job, bodyFile(body))
 	})
 	if err != nil {
 		return err
 	}
+	raw.Rewind(body)
 	job.Body = body
 	w.Reserved(job)
 	err = w.hold(job)
@@ -134,14 +134,7 @@ func touchUntil[T any](c *Conn, job *Job, awaited <-chan T, cancelled <-chan str
 	}
 }
 
-// A bodyWriter fills a file in memory, and leaves its offset at the start for the job.
-type bodyWriter struct {
-	fd   int
-	size int
-}
+// A bodyFile is the descriptor of a file in memory.
+type bodyFile int
 
-func (w *bodyWriter) Write(b []byte) (n int, err error) {
-	n, err = raw.WriteAt(w.fd, b, w.size)
-	w.size += n
-	return n, err
-}
+func (f bodyFile) Write(b []byte) (int, error) { return raw.Write(int(f), b) }

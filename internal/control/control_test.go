@@ -2,7 +2,6 @@ package control
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -22,9 +21,6 @@ func roundTrip(t *testing.T, sent Response) (got Response) {
 	}
 	server := sock.NewFile(ends[0])
 	client := sock.NewFile(ends[1])
-	if err := errors.Join(err1, err2); err != nil {
-		t.Fatal(err)
-	}
 	defer client.Close()
 	go func() {
 		writeResponse(server, sent)

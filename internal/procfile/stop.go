@@ -1,7 +1,6 @@
 package procfile
 
 import (
-	"strings"
 	"time"
 )
 
@@ -25,16 +24,26 @@ const defaultKill = 28 * time.Second
 // defaultStopTimeout signals everything within the 10 s that Docker gives.
 var defaultStopTimeout = StopTimeout{10 * time.Second, defaultKill}
 
-// DefaultStopTimeoutFor returns the default for the platform that env shows.
-// Each is known by a variable that it sets; DYNO is Heroku's.
-func DefaultStopTimeoutFor(env Env) StopTimeout {
-	for name := range strings.FieldsSeq("KUBERNETES_SERVICE_HOST ECS_CONTAINER_METADATA_URI_V4 ECS_CONTAINER_METADATA_URI DYNO RENDER_INSTANCE_ID") {
-		if env.Get(name) != "" {
-			return StopTimeout{defaultKill, defaultKill}
+// platforms are those that give another time than Docker, each with a variable that it sets.
+var platforms = []struct {
+	variable string
+	grace    time.Duration
+}{
+	{"KUBERNETES_SERVICE_HOST", defaultKill},
+	{"ECS_CONTAINER_METADATA_URI_V4", defaultKill},
+	{"ECS_CONTAINER_METADATA_URI", defaultKill},
+	{"DYNO", defaultKill}, // Heroku
+	{"RENDER_INSTANCE_ID", defaultKill},
+	{"FLY_MACHINE_ID", 5 * time.Second},
+	{"NOMAD_ALLOC_ID", 5 * time.Second},
+}
+
+// DefaultStopTimeoutFor returns the default for the platform that the variables show.
+func DefaultStopTimeoutFor(getenv func(string) string) StopTimeout {
+	for _, p := range platforms {
+		if getenv(p.variable) != "" {
+			return StopTimeout{p.grace, defaultKill}
 		}
-	}
-	if env.Get("FLY_MACHINE_ID") != "" || env.Get("NOMAD_ALLOC_ID") != "" {
-		return StopTimeout{5 * time.Second, defaultKill}
 	}
 	return defaultStopTimeout
 }

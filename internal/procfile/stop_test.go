@@ -11,7 +11,7 @@ func TestAPlatformMovesOnlyTheEarlierSteps(t *testing.T) {
 	} {
 		var env Env
 		env.Set(pair)
-		if got, want := DefaultStopTimeoutFor(env), (StopTimeout{grace * time.Second, 28 * time.Second}); got != want {
+		if got, want := DefaultStopTimeoutFor(env.Get), (StopTimeout{grace * time.Second, 28 * time.Second}); got != want {
 			t.Errorf("with %s: got %v, want %v", pair, got, want)
 		}
 	}

@@ -1,7 +1,6 @@
 package raw
 
 import (
-	"cmp"
 	"io"
 	"math/rand/v2"
 	"strconv"
@@ -71,18 +70,8 @@ func MemoryFile(name string) (int, error) {
 	return result(unix.RawSyscall(unix.SYS_MEMFD_CREATE, uintptr(unsafe.Pointer(cString(name))), unix.MFD_CLOEXEC, 0))
 }
 
-// WriteAt writes all of b to a file in memory, and leaves that at its start.
-func WriteAt(fd int, b []byte, offset int) (int, error) {
-	seek := func(to int) error {
-		return failure(unix.RawSyscall(unix.SYS_LSEEK, uintptr(fd), uintptr(to), io.SeekStart))
-	}
-	err := seek(offset)
-	written := 0
-	for n := 0; written < len(b) && err == nil; written += n {
-		n, err = Write(fd, b[written:])
-	}
-	return written, cmp.Or(err, seek(0))
-}
+// Rewind goes back to the start of a file in memory, which cannot fail.
+func Rewind(fd int) { unix.RawSyscall(unix.SYS_LSEEK, uintptr(fd), 0, io.SeekStart) }
 
 // EmptyIfRead frees the content of a file in memory, if its offset is at its end.
 func EmptyIfRead(fd int) {
