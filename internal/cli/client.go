@@ -21,7 +21,8 @@ func defineRemote(f *Flags) func() (*control.Remote, error) {
 			return &control.Remote{Address: socket}, nil
 		}
 		t, err := control.Choose(name)
-		if socket := os.Getenv("TEND_SOCKET"); err == control.ErrNotRunning && name == "" && socket != "" && socket != "none" {
+		socket := cmp.Or(os.Getenv("TEND_SOCKET"), "none")
+		if err == control.ErrNotRunning && name == "" && socket != "none" {
 			return &control.Remote{Address: socket}, nil
 		}
 		return t, err

@@ -68,7 +68,9 @@ func (s *setup) login(user string) (variables []string, err error) {
 // unless that is root's own, which Docker sets when it is given none.
 func (s *setup) homeWithoutRow(users [][]string) string {
 	home := s.plan.Env.Get("HOME")
-	if _, root, _ := findID(users, "0"); home == "" || home == "/root" || root != nil && home == root[5] {
+	_, root, _ := findID(users, "0")
+	isRoots := home == "/root" || root != nil && home == root[5]
+	if home == "" || isRoots {
 		return "/"
 	}
 	return home

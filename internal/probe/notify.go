@@ -30,7 +30,7 @@ func ListenForNotify(deliver func(Message)) (address string, close func(), err e
 	var socket *sock.File
 	path, folder := memoryFolder()
 	if address = path + "/" + name; path != "" {
-		socket, err = sock.ListenForDatagrams(address)
+		socket, _ = sock.ListenForDatagrams(address) // or else the abstract name serves
 	}
 	if socket == nil {
 		address = "@" + name

@@ -113,7 +113,8 @@ func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
 		if err != nil || p.Zombie {
 			continue
 		}
-		own := certain || run.mayHaveMade(p) && (l.Tag != "" || p.Session != tend.Session)
+		hasASign := l.Tag != "" || p.Session != tend.Session
+		own := certain || hasASign && run.mayHaveMade(p)
 		if own && (left == nil || strings.Contains(run.Command, p.Name)) {
 			left = &p
 		}

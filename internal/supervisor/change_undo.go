@@ -77,7 +77,9 @@ func (c *change) undo(cause error) step {
 func stillDown(returned []*snapshot) string {
 	var tags []string
 	for _, was := range returned {
-		if in := was.instance; was.state == running && in.want == up && in.lastError != "" && !was.passed {
+		in := was.instance
+		hasFailed := in.lastError != "" && !was.passed
+		if was.state == running && in.want == up && hasFailed {
 			tags = append(tags, in.tag)
 		}
 	}

@@ -114,7 +114,8 @@ func (r *reload) replaceStale(e *entry, instances []*instance) step {
 			isStale := map[*instance]bool{}
 			for i, in := range instances {
 				waitsElsewhere := !e.reached && fmt.Sprint(def.AfterProbes) != fmt.Sprint(in.live.AfterProbes)
-				if fingerprints[i] != in.fingerprint || waitsElsewhere || restart && in.state() != done {
+				isRestarted := restart && in.state() != done
+				if fingerprints[i] != in.fingerprint || waitsElsewhere || isRestarted {
 					isStale[in] = true
 				}
 			}

@@ -60,7 +60,9 @@ func (s *supervisor) count(in *instance, now tally) {
 // entryChanged passes a change of an entry on to the totals and to its neighbours.
 func (s *supervisor) entryChanged(e *entry) {
 	t := e.tally
-	alive := t.busy > 0 || t.stopped > 0 || t.upcoming > 0 && e.blockedBy == nil || e.scaled && !e.removed && len(e.instances) == 0
+	willStart := t.upcoming > 0 && e.blockedBy == nil
+	scaledToNone := e.scaled && !e.removed && len(e.instances) == 0
+	alive := t.busy+t.stopped > 0 || willStart || scaledToNone
 	if alive && !e.alive {
 		s.totals.alive++
 	} else if e.alive && !alive {

@@ -33,7 +33,8 @@ func (in *instance) waitsOutside() bool { return in.start != nil && in.start.out
 
 // mayStart reports whether an instance that wants to start is free to.
 func (in *instance) mayStart(s *supervisor) bool {
-	return !in.busy() && in.startAt.IsZero() && in.boot != queued && in.entry.cleared && s.shutdown == nil
+	hasItsTurn := in.startAt.IsZero() && in.boot != queued && in.entry.cleared
+	return hasItsTurn && !in.busy() && s.shutdown == nil
 }
 
 // startRun begins a run of the instance's next definition.

@@ -46,7 +46,8 @@ func (in *instance) isHeldUp() bool {
 	if in.start != nil && in.entry.files.stalled() {
 		return true
 	}
-	return len(in.next.AfterProbes) > 0 && !in.entry.reached && (in.start != nil || in.state() == backoff)
+	isTrying := in.start != nil || in.state() == backoff
+	return isTrying && len(in.next.AfterProbes) > 0 && !in.entry.reached
 }
 
 // announceHealth calls Healthy, the first time that tend is.

@@ -106,7 +106,8 @@ func (d *daemon) hintAtTerminal(s *supervisor, r *run, end *outcome) {
 func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) {
 	in, e := d.in, d.in.next
 	// The second copy of a daemon that forks away may instead find its port taken.
-	twice := d.leftBehind != nil && (r.leftBehind != nil || end.failed && s.Kernel.Kill(d.leftBehind.PID, 0) != unix.ESRCH)
+	portTaken := d.leftBehind != nil && end.failed && s.Kernel.Kill(d.leftBehind.PID, 0) != unix.ESRCH
+	twice := portTaken || d.leftBehind != nil && r.leftBehind != nil
 	if left := cmp.Or(r.leftBehind, d.leftBehind); r.leftBehind != nil || twice {
 		next = fmt.Sprintf(", and has left %s in the background; run it in the foreground", left)
 	}
