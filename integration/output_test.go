@@ -242,7 +242,7 @@ func TestStalledReaderHoldsBackSyslog(t *testing.T) {
 
 func TestFirstCommandHasStdoutToItself(t *testing.T) {
 	t.Parallel()
-	b := newBox(t, "tagged: echo one\n once = true\nplain: echo two\n once = true\n log-format = inherit\ntask: echo result\n after = tagged plain", "tend", "run", "-f", "Procfile", "task")
+	b := newBox(t, "tagged: echo one\n once = true\nplain: echo two\n once = true\n log-format = inherit\ntask: echo result\n after = tagged plain", "tend", "run", "-f", "Procfile", "--after", "tagged,plain", "task")
 	if got := string(must(io.ReadAll(b.separateStdout()))); got != "result\n" {
 		t.Errorf("got %q on stdout, want only the command's own line", got)
 	}

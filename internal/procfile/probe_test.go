@@ -46,9 +46,9 @@ func TestAfterTakesHeadersAndACommand(t *testing.T) {
 		"db,exec pg_isready -h a,b":                      `[db] [exec pg_isready -h a,b]`,
 		"exec a | b":                                     `[] [exec a | b/bin/sh]`,
 		"db # exec later":                                `[db] []`,
-		"exec, db":                                       `[exec db] []`,
+		"exec db\nexec: e":                               `[exec db] []`,
 	} {
-		e := mustLoad(t, "a: a\n after = "+after+"\ndb: d\nexec: e", Loader{}).Entries[0]
+		e := mustLoad(t, "a: a\n after = "+after+"\ndb: d", Loader{}).Entries[0]
 		var probes []string
 		for _, p := range e.AfterProbes {
 			if p.Exec != nil {
