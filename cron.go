@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/cronexpr"
 	"tend/internal/procfile"
 	"tend/internal/sock"
 	"tend/internal/supervisor"
@@ -15,22 +14,21 @@ import (
 
 // A ticker is the ticks of one schedule, by the wall clock.
 type ticker struct {
-	schedule cronexpr.Schedule
-	zone     *time.Location
-	next     time.Time
-	firedAt  time.Time
+	*procfile.Entry
+	next    time.Time
+	firedAt time.Time
 }
 
 // NewTicker returns the ticks of e that come after now.
 func (*calendar) NewTicker(e *procfile.Entry, now time.Time) supervisor.Ticker {
-	t := &ticker{schedule: e.Schedule, zone: e.Zone}
+	t := &ticker{Entry: e}
 	t.next = t.after(now)
 	return t
 }
 
 // after returns the first tick that follows now, or the zero time if none does.
 func (t *ticker) after(now time.Time) time.Time {
-	next, _ := t.schedule.Next(now.In(t.zone))
+	next, _ := t.Schedule.Next(now.In(t.Zone))
 	return next
 }
 
@@ -41,7 +39,7 @@ func (t *ticker) Next() time.Time { return t.next }
 // step of the clock, one run has made up for them all.
 func (t *ticker) Fired(now time.Time) {
 	t.firedAt = now
-	if every := t.schedule.Every; every > 0 {
+	if every := t.Schedule.Every; every > 0 {
 		late := now.Sub(t.next)
 		t.next = t.next.Add(late - late%every + every) // in step, with no drift
 	} else {
@@ -56,10 +54,10 @@ const correction = 3 * time.Hour
 // schedule goes by the new time. One with a wildcard minute or hour does so after
 // a step of a minute or more. Otherwise no tick is repeated.
 func (t *ticker) WentBack(now time.Time, by time.Duration) {
-	if by > correction || t.schedule.RealTime && by >= time.Minute {
+	if by > correction || t.Schedule.RealTime && by >= time.Minute {
 		t.firedAt = time.Time{}
 	}
-	if t.schedule.Every > 0 {
+	if t.Schedule.Every > 0 {
 		t.next = t.next.Add(-by)
 	} else if !t.firedAt.After(now) {
 		t.next = t.after(now)

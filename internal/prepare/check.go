@@ -38,7 +38,9 @@ func Review(plan *procfile.Plan, e *procfile.Entry, find func(l *Launch) error) 
 		}
 		for _, err := range s.Errors {
 			missingSecret := errors.Is(err, procfile.ErrSecret) && errors.Is(err, fs.ErrNotExist)
-			add(Finding{s.mask(err).Error(), missingSecret || errors.Is(err, shellwords.ErrUnset)})
+			text := s.mask(err).Error() // which for a missing file ends with the probe that would wait for it
+			isAwaited := slices.ContainsFunc(e.AfterProbes, func(p *procfile.Probe) bool { return strings.HasSuffix(text, p.Shown) })
+			add(Finding{text, isAwaited || missingSecret || errors.Is(err, shellwords.ErrUnset)})
 		}
 	}
 	return findings

@@ -275,7 +275,7 @@ func TestFingerprint(t *testing.T) {
 			}
 			sh(t, "rm -r data; "+c.script)
 			plan, e = load(t, settings+"\n "+c.more)
-			now, err := Command(plan, e, 1, &e.Command)
+			now, err := Command(plan, e, 1)
 			if err != nil {
 				t.Fatal(err)
 			}

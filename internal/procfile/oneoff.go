@@ -104,6 +104,7 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 		}
 		leftOut = append(leftOut, e.After...)
 		e.Critical = e.Foreground || e.Critical && e.Kind != Once // whose success must not stop tend
+		e.MaxRestarts = min(e.MaxRestarts, 2)                     // or the command would wait for ever on one that cannot run
 		e.After, e.Count = namesOf(p.Entries), max(e.Count, 1)
 		p.Entries = append(p.Entries, e)
 	}

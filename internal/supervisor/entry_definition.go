@@ -54,7 +54,7 @@ func (d *definition) fingerprintOf(l *prepare.Launch) fingerprint {
 
 // fingerprint returns that of instance n if it were started now. It may block.
 func (d *definition) fingerprint(n int) fingerprint {
-	l, _ := prepare.Command(d.plan, d.Entry, n, &d.Command) // the start itself will report an error
+	l, _ := prepare.Command(d.plan, d.Entry, n) // the start itself will report an error
 	return d.fingerprintOf(l)
 }
 
