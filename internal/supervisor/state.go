@@ -161,8 +161,10 @@ func (s *supervisor) setReady(r *run) {
 
 // setUp records that a run has been seen to work, unless it had been already.
 func (s *supervisor) setUp(r *run) {
-	r.upAt = earliest(r.upAt, s.now)
-	s.changed(r.instance)
+	if r.upAt.IsZero() {
+		r.upAt = s.now
+		s.changed(r.instance)
+	}
 }
 
 // setStage moves a run's stop on. It never goes back.
