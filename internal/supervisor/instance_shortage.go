@@ -46,7 +46,7 @@ func (in *instance) waitOutShortage(s *supervisor, err error) {
 	s.backOff(in, s.after(time.Second), "cannot start: "+shortageOf(err))
 }
 
-// endShortage takes an instance off the count of the inShortage.
+// endShortage takes an instance off the count of those that wait one out.
 func (in *instance) endShortage(s *supervisor) {
 	if !in.inShortage {
 		return

@@ -91,7 +91,7 @@ const noStdin = -1
 // launch prepares the run of a start that has begun, and then spawns it.
 func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	def, pinned, r := in.live, in.pinned, &run{instance: in}
-	fingerprint, isWorker := in.fingerprint, in.entry.Kind == procfile.Tube
+	fingerprint := in.fingerprint
 	in.prepareStart(s, func() event {
 		var l *prepare.Launch
 		var err error
@@ -100,7 +100,7 @@ func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 		} else {
 			l, err = prepare.Start(def.plan, def.Entry, in.number, variables...)
 		}
-		if !isWorker { // which keeps that of its connection
+		if def.Kind != procfile.Tube { // a worker keeps that of its connection
 			fingerprint = def.fingerprintOf(l)
 		}
 		skip := err == nil && l.Marker != nil && l.Marker.Found

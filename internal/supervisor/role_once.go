@@ -24,7 +24,7 @@ type once struct {
 // ended has the marker of creates made, if the run has come to its end by itself.
 // A stop waits for that, or the next boot would do the step again.
 func (o *once) ended(s *supervisor, r *run, end *outcome) {
-	if cutShort := r.stageAtExit >= signalled || r.interrupted; r.marker == nil || end.failed || cutShort {
+	if r.marker == nil || end.failed || r.wasCutShort() {
 		o.conclude(s, r, end)
 		return
 	}

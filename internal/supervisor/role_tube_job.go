@@ -77,7 +77,7 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 	key := exitKey(e.Entry, r, end.status)
 	action, mapped := e.OnExit[key]
 	switch {
-	case (r.stageAtExit >= signalled || r.interrupted) && r.failure == "":
+	case r.wasCutShort() && r.failure == "":
 		// Its exit code is ignored: one that exits 0 on TERM may not have finished.
 		w.decide(giveBack)
 		return

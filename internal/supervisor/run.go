@@ -189,3 +189,6 @@ func (r *run) adoptOrphans(s *supervisor) {
 		r.tree.AdoptOrphans(origin)
 	}
 }
+
+// wasCutShort reports whether a signal had asked the run to end before its leader exited.
+func (r *run) wasCutShort() bool { return r.stageAtExit >= signalled || r.interrupted }
