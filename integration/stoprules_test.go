@@ -6,10 +6,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // A stopScript is one of testdata/entrypoints, whose README describes the comments.
@@ -60,7 +62,12 @@ func TestStopRules(t *testing.T) {
 
 // stop runs the script under an init, stops that, and checks what has happened.
 func (s stopScript) stop(t *testing.T, interpreter string, init []string) {
-	b := newBox(t, "web: ./entrypoint\n", init...)
+	signal := cmp.Or(s.comments["signal"], "TERM")
+	procfile := "web: ./entrypoint\n"
+	if signal != "TERM" {
+		procfile += "  stop-signal = " + signal + "\n"
+	}
+	b := newBox(t, procfile, init...)
 	b.write("entrypoint", "#!"+interpreter+"\n"+s.text)
 	for _, path := range must(filepath.Glob("testdata/entrypoints/bin/*")) {
 		b.write("bin/"+filepath.Base(path), string(must(os.ReadFile(path))))
@@ -75,12 +82,15 @@ func (s stopScript) stop(t *testing.T, interpreter string, init []string) {
 		b.eventually(name+" is up", func() bool { return strings.Contains(b.read("events"), name+" up\n") })
 	}
 	b.write("stopping", "")
-	b.signal(syscall.SIGTERM)
+	b.signal(unix.SignalNum("SIG" + signal))
 	b.awaitExit()
 
 	events, status := b.read("events"), b.cmd.ProcessState.ExitCode()
-	isWrapped, isKilled := init[len(init)-1] == "./entrypoint", s.comments["killed"] != ""
-	if isWrapped && (status == 137) != isKilled || !isWrapped && status != 0 {
+	isWrapped, want := init[len(init)-1] == "./entrypoint", s.comments["status"]
+	switch {
+	case isWrapped && want != "" && strconv.Itoa(status) != want:
+		t.Errorf("exit status %d, want %s", status, want)
+	case isWrapped && status == 137, !isWrapped && status != 0:
 		t.Errorf("exit status %d, want that of a clean stop", status)
 	}
 	inOrder := compile(t, "(?s)"+strings.ReplaceAll(s.comments["want"], ", ", "\n.*"))

@@ -136,7 +136,7 @@ func (f *family) settlePipes() {
 		reader := f.members[i]
 		undecided := slices.ContainsFunc(p.writers, func(w *watch) bool { return f.sys.Kill(w.member.PID, 0) != unix.ESRCH })
 		switch {
-		case !undecided && f.haveSucceeded(p.writers), f.hasClosed(p.parent, reader), p.cut && f.endsOnlyWithInput(reader):
+		case !undecided && f.haveSucceeded(p.writers), f.hasClosed(p.parent, reader):
 			p.release()
 		case !undecided && !f.isFed(reader):
 			p.cut = true
@@ -175,17 +175,6 @@ func (f *family) hasClosed(parent, reader *member) bool {
 	return !parent.feeds(reader) && parent.Out[1] != "" // One that has just died has no streams at all.
 }
 
-// endsOnlyWithInput reports whether reader has ignored its signal, as a logger does
-// that wants every line. Under a script that ignores it too, it may only have inherited that.
-func (f *family) endsOnlyWithInput(reader *member) bool {
-	return reader.stage == master && f.sys.Disposition(reader.PID, reader.signal) == Ignored && !reader.above.isUnderDeafScript()
-}
-
-// isUnderDeafScript reports whether m is a script that has ignored its signal, or is below one.
-func (m *member) isUnderDeafScript() bool {
-	return m != nil && (m.trap != nil && !m.handled || m.above.isUnderDeafScript())
-}
-
 // isDoneReading reports whether a reader is to have the signal: it has read what a
 // writer that failed has left, or it has had its time and not ended with its input.
 func (f *family) isDoneReading(m *member) bool {
@@ -195,15 +184,25 @@ func (f *family) isDoneReading(m *member) bool {
 	if !mustEnd && !m.intake.leftover {
 		return false
 	}
-	idle := f.idleTime(m)
-	hasReadAll := m.intake.unread == 0 && m.Asleep && idle >= lastLineTime
-	return mustEnd && hasReadAll || idle >= stallTime
+	return mustEnd && f.hasReadAll(m) || f.idleTime(m) >= stallTime
 }
 
-// awaitsEndInVain reports whether a reader has had its signal, and still waits for the end of a pipe that is cut.
+// hasReadAll reports whether a reader has emptied its pipe, and has had time to pass that on.
+func (f *family) hasReadAll(m *member) bool {
+	idle := f.idleTime(m)
+	return m.intake.unread == 0 && m.Asleep && idle >= lastLineTime
+}
+
+// awaitsEndInVain reports whether a reader has had its signal, and still waits for the end of a pipe
+// that is cut. One that handles the signal has until the Late step to act on it.
 func (f *family) awaitsEndInVain(m *member) bool {
-	p := f.pipes[m.In]
-	return m.intake.isReader && p != nil && p.cut && p.hold != nil && f.idleTime(m) >= stallTime
+	switch p := f.pipes[m.In]; {
+	case !m.intake.isReader || p == nil || !p.cut || p.hold == nil:
+		return false
+	case f.sys.Disposition(m.PID, m.signal) == Ignored && f.hasReadAll(m):
+		return true
+	}
+	return f.Timing().Late && f.idleTime(m) >= stallTime
 }
 
 // idleTime returns how long a reader has been seen to read nothing.

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"tend/internal/exit"
 	"tend/internal/procfile"
 )
 
@@ -95,16 +94,14 @@ func (f *family) keepsTrapWaiting(m *member) bool {
 	return isWorkerInTheWay || f.idlesBeyond(m, max(untilJobs, 0))
 }
 
-// killScriptIfFailed kills a script whose signalled command has not exited 0, as it might go on with work
-// that was cut short, such as a dump. The script's trap is lost, as under tini.
-func (f *family) killScriptIfFailed(w *watch) {
-	if w.script == nil || !w.isSignalled || w.status == 0 {
-		return
-	}
-	f.Warn("%s %s; killing %s, which might go on with work that was cut short", w.member.Process, exit.Describe(w.status), w.script.Process)
+// noteAwaited records the commands that a shell with no trap may be waiting for, before they get a signal
+// that it outlives. Unless one is seen to be in its foreground, that is any which the signal may end.
+func (f *family) noteAwaited(shell *member) {
+	foreground := f.foreground(shell)
 	for _, m := range f.members {
-		if m.within(w.script) && w.member.within(m) {
-			f.kill(m.PID, unix.SIGKILL)
+		mayBeAwaited := m.above == shell && (foreground == nil || slices.Contains(foreground, m))
+		if mayBeAwaited && f.sys.Disposition(m.PID, shell.signal) != Ignored {
+			m.awaitedBy = shell
 		}
 	}
 }

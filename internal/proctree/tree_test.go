@@ -27,15 +27,24 @@ func TestWhoGetsASignal(t *testing.T) {
 			"stop TERM: TERM celery; poll; end celery: TERM pool; end pool: TERM job; end job; over"},
 		{"through shells and scripts", auto, "tend>sh; sh>entry script; entry>celery; celery>pool",
 			"stop TERM: TERM sh; end sh: TERM entry; end entry: TERM celery; end pool; end celery; over"},
-		{"a shell on a terminal is last", auto, "tend>sh terminal; sh>app",
-			"stop TERM: TERM app; poll; start sh>next; end app: TERM sh; end sh: TERM next"},
-		{"and does not wait for the pipeline that it starts next", auto, "tend>sh terminal; sh>app",
-			"stop TERM: TERM app; start sh>next out=a; start sh>cat in=a; end app: TERM sh"},
+		{"a shell on a terminal is last", auto, "tend>sh terminal; sh>app", "stop TERM: STOP sh, TERM app; poll; end app: TERM sh, CONT sh"},
+		{"also if its command fails, as its end hangs up on the others", auto, "tend>sh terminal; sh>db &; sh>dump",
+			"stop TERM: TERM db, STOP sh, TERM dump; fail dump; poll; end db: TERM sh, KILL sh"},
+		{"it does not wait for the pipeline that it starts next", auto, "tend>sh terminal; sh>db &; sh>app",
+			"stop TERM: TERM db, STOP sh, TERM app; end app: CONT sh; start sh>next out=a; start sh>cat in=a; end db: TERM sh"},
 		{"nor for its own logger", auto, "tend>sh terminal out=a; sh>tee in=a", "stop TERM: TERM sh"},
 		{"siblings", auto, "tend>sh; sh>one; sh>two", "stop TERM: TERM sh; end sh: TERM one, TERM two"},
-		{"a shell's INT is no trap", auto, "tend>sh catches=INT; sh>app &", "stop INT: INT sh, INT app; start sh>next; poll"},
-		{"nor is bash's QUIT", auto, "tend>bash ignores=QUIT catches=TERM; bash>app &", "stop QUIT: QUIT bash, QUIT app"},
-		{"a shell outlives WINCH", auto, "tend>sh; sh>app", "stop WINCH: WINCH sh, WINCH app"},
+		{"a shell's INT is no trap", auto, "tend>sh catches=INT; sh>app &", "stop INT: INT sh, STOP sh, INT app; end app: CONT sh; start sh>next; poll"},
+		{"nor is bash's QUIT", auto, "tend>bash ignores=QUIT catches=TERM; bash>app &", "stop QUIT: QUIT bash, STOP bash, QUIT app"},
+		{"a shell outlives WINCH", auto, "tend>sh; sh>app", "stop WINCH: WINCH sh, STOP sh, WINCH app"},
+		{"such a shell does not go on after a command that fails", auto, "tend>bash ignores=QUIT; bash>dump", "stop QUIT: QUIT bash, STOP bash, QUIT dump; fail dump: KILL bash"},
+		{"nor after a sleep", auto, "tend>bash ignores=QUIT; bash>sleep arg=1d", "stop QUIT: QUIT bash, STOP bash, QUIT sleep; yield sleep: KILL bash"},
+		{"nor after any of the jobs that it may wait for", auto, "tend>bash ignores=QUIT; bash>dump &; bash>ticker & ignores=QUIT",
+			"stop QUIT: QUIT bash, STOP bash, QUIT ticker, QUIT dump; fail dump: KILL bash"},
+		{"but it does after a job beside its foreground", auto, "tend>bash ignores=QUIT; bash>node &; bash>nginx",
+			"stop QUIT: QUIT bash, QUIT node, STOP bash, QUIT nginx; fail node; end nginx: CONT bash"},
+		{"a CONT that is passed on leaves it suspended", auto, "tend>bash ignores=QUIT; bash>dump", "stop QUIT: QUIT bash, STOP bash, QUIT dump; forward CONT: CONT dump"},
+		{"and any other is undone", auto, "tend>bash ignores=QUIT; bash>dump", "stop QUIT: QUIT bash, STOP bash, QUIT dump; resume bash: STOP bash; poll"},
 
 		{"a trap's jobs are its own", auto, "tend>sh catches=TERM; sh>db & catches=TERM; sh>app & catches=TERM; app>pool",
 			"stop TERM: TERM sh; end app; pass 5s; escalate; end sh: TERM db, TERM pool"},
@@ -44,9 +53,9 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"a worker in its foreground is signalled at the Jobs step", auto, "tend>sh catches=TERM; sh>db & catches=TERM; sh>app catches=TERM; app>pool",
 			"stop TERM: TERM sh; pass 4s; pass 1s: STOP sh; poll: TERM app; poll; end app: TERM pool, CONT sh"},
 		{"its script does not go on if it ends with the signal's status", auto, "tend>sh catches=TERM; sh>java catches=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM java; yield java: KILL sh, CONT sh"},
+			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM java; yield java: KILL sh"},
 		{"nor if it fails", auto, "tend>sh catches=TERM; sh>db & catches=TERM; sh>bash; bash>dump catches=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP bash; poll: TERM dump; fail dump: KILL sh, KILL bash, CONT bash; fail bash; fail sh: TERM db"},
+			"stop TERM: TERM sh; pass 5s: STOP bash; poll: TERM dump; fail dump: KILL sh, KILL bash; fail bash; fail sh: TERM db"},
 		{"an older job is not taken for the foreground meanwhile", auto, "tend>bash catches=TERM; bash>db catches=TERM; bash>app catches=TERM",
 			"stop TERM: TERM bash; pass 5s: STOP bash; poll: TERM app; end app: CONT bash; move bash; poll"},
 		{"a command that ends by itself before its signal is no failure", auto, "tend>sh catches=TERM; sh>work catches=TERM",
@@ -61,16 +70,16 @@ func TestWhoGetsASignal(t *testing.T) {
 			"stop TERM: TERM sh; end sh; pass 1s: TERM dump; fail dump; poll"},
 		{"and a reader for such a writer", auto, "tend>sh; sh>cat script new; sh>upload in=a", "stop TERM: TERM sh; end sh; pass 1s: TERM cat, TERM upload"},
 		{"and that command is watched as any other", auto, "tend>sh catches=TERM; sh>sleep arg=1h out=a; sh>dump in=a catches=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh, CONT sh; fail sh: TERM sleep"},
+			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh; fail sh: TERM sleep"},
 		{"also with no trap", auto, "tend>sh; sh>sleep arg=1h out=a; sh>app in=a", "stop TERM: TERM sh; end sh: TERM app; end app: TERM sleep"},
 		{"su stays suspended with its script", auto, "tend>su; su>sh catches=TERM; sh>app catches=TERM",
 			"stop TERM: TERM sh; pass 5s: STOP sh; suspend su: TERM app; poll; end app: CONT su, CONT sh"},
 		{"a script that does not stay suspended holds up no signal past the Late step", auto, "tend>sh catches=TERM; sh>app catches=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; resume sh; escalate: TERM app"},
+			"stop TERM: TERM sh; pass 5s: STOP sh; resume sh: STOP sh; escalate: TERM app"},
 		{"a script is continued if its worker outlives the stop", auto, "tend>sh catches=TERM; sh>app catches=TERM",
 			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM app; outlive: CONT sh; outlive"},
 		{"but not if another stop begins", auto, "tend>sh catches=TERM catches=QUIT; sh>app catches=QUIT",
-			"stop QUIT: QUIT sh; pass 5s: STOP sh; poll: QUIT app; stop TERM: TERM sh, TERM app; fail app: KILL sh, CONT sh"},
+			"stop QUIT: QUIT sh; pass 5s: STOP sh; poll: QUIT app; stop TERM: TERM sh, TERM app; fail app: KILL sh"},
 		{"also behind su and a shell", auto, "tend>sh catches=TERM; sh>su catches=TERM; su>bash setsid; bash>app catches=TERM", "stop TERM: TERM sh; pass 5s: STOP bash; poll: TERM app"},
 		{"but not one that such a shell starts later", auto, "tend>sh catches=TERM; sh>bash", "stop TERM: TERM sh; start bash>app catches=TERM; pass 5s"},
 		{"a script in its foreground gets the signal as a worker does", auto, "tend>sh catches=TERM; sh>bash catches=TERM",
@@ -109,7 +118,7 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"a reader that reads on after its signal is killed at the Late step", auto, "tend>java out=a; java>logger in=a catches=TERM",
 			"stop TERM: TERM java; yield java; pass 100ms: TERM logger; pass 5s; escalate: KILL logger"},
 		{"a script does not go on after a worker that fails past the Late step", auto, "tend>sh catches=TERM; sh>app catches=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM app; escalate; fail app: KILL sh, CONT sh"},
+			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM app; escalate; fail app: KILL sh"},
 		{"a writer with hidden streams", auto, "tend>sh; sh>app hidden; sh>tee in=a", "stop TERM: TERM sh; end sh: TERM app; end app: EOF tee"},
 		{"if the writer fails, the reader is signalled when it has read all", auto, "tend>sh; sh>dump out=a; sh>gzip in=a unread",
 			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 1s; read gzip; pass 100ms: TERM gzip; end gzip; over"},
@@ -117,19 +126,19 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"and the next reader too, whatever the first exits with", auto, "tend>sh; sh>dump out=a; sh>sed in=a out=b; sh>sub script in=b; sub>gzip in=b",
 			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 100ms: TERM sed; end sed; pass 100ms: TERM sub; end sub; pass 100ms: TERM gzip; end gzip; over"},
 		{"also behind a shell that outlives the signal", auto, "tend>sh catches=INT; sh>dump out=a; sh>sub script catches=INT in=a; sub>gzip in=a",
-			"stop INT: INT sh, STOP sh, INT dump; fail dump: CONT sh; pass 100ms: INT sub; pass 100ms: INT gzip"},
+			"stop INT: INT sh, STOP sh, INT dump; fail dump: KILL sh; fail sh; pass 100ms: INT sub; pass 100ms: INT gzip"},
 		{"also in a trap's foreground", auto, "tend>sh catches=TERM; sh>dump out=a catches=TERM; sh>gzip in=a catches=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh, CONT sh; fail sh; pass 100ms: TERM gzip"},
+			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh; fail sh; pass 100ms: TERM gzip"},
 		{"where one that exits 0 keeps its log", auto, "tend>sh catches=TERM; sh>app out=a catches=TERM; sh>gzip in=a catches=TERM",
 			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM app; end app: EOF gzip, CONT sh"},
 		{"also if the signal comes while the pipeline is being started", auto, "tend>sh catches=TERM; sh>dump out=a catches=TERM",
-			"stop TERM: TERM sh; start sh>gzip in=a; pass 5s: STOP sh; poll: TERM dump; yield dump: KILL sh, CONT sh; fail sh; pass 100ms: TERM gzip"},
-		{"a reader that ignores the signal gets the end of its input", auto, "tend>sh; sh>java out=a; sh>tee in=a ignores=TERM",
-			"stop TERM: TERM sh; end sh: TERM java; fail java; pass 100ms: TERM tee; poll: EOF tee"},
-		{"also under a trap", auto, "tend>sh catches=TERM; sh>java out=a catches=TERM; sh>gzip in=a ignores=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM java; yield java: KILL sh, CONT sh; fail sh; pass 100ms: TERM gzip; poll: EOF gzip"},
-		{"unless it may have that from its script", auto, "tend>sh ignores=TERM; sh>dump out=a catches=TERM; sh>gzip in=a ignores=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh, CONT sh; fail sh; pass 100ms: TERM gzip; escalate; poll"},
+			"stop TERM: TERM sh; start sh>gzip in=a; pass 5s: STOP sh; poll: TERM dump; yield dump: KILL sh; fail sh; pass 100ms: TERM gzip"},
+		{"a reader that ignores the signal is killed when it has read all", auto, "tend>sh; sh>dump out=a; sh>upload in=a ignores=TERM unread",
+			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 1s; read upload; pass 100ms: TERM upload, KILL upload"},
+		{"also in a job, where it had the signal first", inJob, "tend>sh; sh>dump out=a; sh>upload in=a ignores=TERM",
+			"stop TERM: TERM sh; end sh: TERM upload, TERM dump; pass 1s; fail dump; pass 100ms: KILL upload"},
+		{"and under a script that ignores it too", auto, "tend>sh ignores=TERM; sh>dump out=a catches=TERM; sh>gzip in=a ignores=TERM",
+			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh; fail sh; pass 100ms: TERM gzip, KILL gzip"},
 		{"a repeated signal makes no cut pipe whole", auto, "tend>sh; sh>dump out=a; sh>sed in=a out=b; sh>upload in=b",
 			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 100ms: TERM sed; repeat TERM: TERM sed; end sed; pass 100ms: TERM upload"},
 		{"nor does a hidden process beside the writer", auto, "tend>sh; sh>other hidden; sh>dump out=a; sh>upload in=a",
@@ -162,7 +171,7 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"a wrapper that dies", auto, "tend>npm; npm>sh; sh>node; node>job",
 			"stop TERM: TERM npm; end npm: TERM sh; end sh: TERM node"},
 		{"a wrapper that dies under a shell that waits", auto, "tend>sh catches=TERM; sh>npm catches=TERM; npm>app",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM npm; yield npm: KILL sh, TERM app, CONT sh"},
+			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM npm; yield npm: TERM app, KILL sh"},
 		{"an orphan waits for the master that was above it", auto, "tend>worker; worker>sh; sh>job setsid",
 			"stop TERM: TERM worker; end sh; end worker: TERM job"},
 		{"an orphan in the group waits for all masters", auto, "tend>sh; sh>a; sh>b; tend>helper; helper>job; tend>other setsid",
@@ -179,12 +188,12 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"a signal between fork and exec", auto, "tend>sh; sh>sleep forked script",
 			"stop TERM: TERM sh; end sh: TERM sleep; poll; exec sleep: TERM sleep; poll"},
 		{"a stopped process is continued", auto, "tend>app; app>pool stopped", "stop TERM: TERM app, CONT pool"},
-		{"each stop is sent", auto, "tend>sh; sh>app; app>pool", "stop INT: INT sh, INT app; end sh; stop INT: INT app"},
+		{"each stop is sent", auto, "tend>sh; sh>app; app>pool", "stop INT: INT sh, STOP sh, INT app; end sh; stop INT: INT app"},
 		{"and repeated", auto, "tend>app; app>pool", "stop TERM: TERM app; repeat TERM: TERM app"},
 		{"the rest gets no second signal", auto, "tend>sh; sh>app; app>pool",
-			"stop INT: INT sh, INT app; end sh; rest TERM; end app: TERM pool"},
+			"stop INT: INT sh, STOP sh, INT app; end sh; rest TERM; end app: TERM pool"},
 		{"a leader that outlived a signal gets the next", auto, "tend>java", "stop QUIT: QUIT java; rest TERM: TERM java"},
-		{"so does a master, in the end", auto, "tend>sh; sh>java", "stop QUIT: QUIT sh, QUIT java; end sh; rest TERM; escalate: TERM java"},
+		{"so does a master, in the end", auto, "tend>sh; sh>java", "stop QUIT: QUIT sh, STOP sh, QUIT java; end sh; rest TERM; escalate: TERM java"},
 		{"a background job ignores the first", auto, "tend>sh; sh>job ignores=INT", "stop INT: INT sh, INT job; end sh; rest TERM: TERM job"},
 		{"a leader that died by itself", auto, "tend>sh; sh>app; app>pool", "end sh; rest TERM: TERM app"},
 		{"a reused pid", auto, "tend>app; app>job setsid", "stop TERM: TERM app; reuse job; end app; over; kill"},
@@ -222,7 +231,7 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"group", group, "tend>nginx catches=QUIT catches=HUP; nginx>worker; worker>job setsid",
 			"forward HUP: HUP nginx, HUP worker; choose TERM: TERM nginx, TERM worker; end nginx; end worker: TERM job"},
 		{"leader, behind a shell", masters, "tend>sh catches=INT; sh>app; app>pool catches=HUP",
-			"forward HUP: HUP app; stop INT: INT sh, INT app; end app: INT pool"},
+			"forward HUP: HUP app; stop INT: INT sh, STOP sh, INT app; end app: INT pool, CONT sh"},
 		{"leader, with a trap", masters, "tend>sh catches=TERM; sh>app catches=TERM", "stop TERM: TERM sh; pass 5s; end sh: TERM app"},
 		{"leader, with only a shell", masters, "tend>sh", "forward HUP: HUP sh"},
 
@@ -305,6 +314,32 @@ func act(f *fake, tree *Tree, action string) (err error) {
 		f.Errorf("%d pipes are still held, want none", f.holds)
 	}
 	return err
+}
+
+func TestACommandKeepsItsSignalIfItsShellDiesBeforeItIsSuspended(t *testing.T) {
+	f := newFake(t, "tend>sh", "sh>nginx")
+	tree := f.newTree(Rules{})
+	tree.Stop(unix.SIGQUIT)
+	f.expect("QUIT sh, STOP sh")
+	f.exit("sh", 131)
+	tree.LeaderEnded()
+	tree.Finish(unix.SIGTERM, false)
+	f.expect("QUIT nginx")
+}
+
+func TestAScriptThatIsKilledHasTheStatusOfItsCommand(t *testing.T) {
+	f := newFake(t, "tend>sh", "sh>bash", "bash>dump")
+	tree := f.newTree(Rules{})
+	tree.Stop(unix.SIGINT)
+	tree.Poll()
+	tree.Poll()
+	f.exit("dump", 3)
+	tree.Poll()
+	f.exit("bash", 137)
+	tree.Poll()
+	if got := tree.Status(unix.WaitStatus(unix.SIGKILL)); got.ExitStatus() != 3 {
+		t.Errorf("the status is %#x, want an exit with 3", got)
+	}
 }
 
 func TestARefusalIsReported(t *testing.T) {

@@ -1,9 +1,12 @@
 package proctree
 
 import (
+	"cmp"
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"tend/internal/exit"
 )
 
 // This file learns how a command has ended, before anything goes on with its work. Its
@@ -12,20 +15,20 @@ import (
 // A watch is the wait for the status of one member.
 type watch struct {
 	member      *member
-	script      *member         // The member is signalled so that this script's trap can run. It may be nil.
+	script      *member         // This shell would go on after the member. It is nil if only a pipe's reader depends on the status.
 	isSignalled bool            // The signal waits until the member's parent is suspended, and the member may end by itself before that.
 	status      unix.WaitStatus // Unless tend learns another, the member counts as having died of the signal.
 }
 
-// needsWatch reports whether a script or a reader depends on m's status. A sleep or a tail -f is not
-// watched, as it does no work. Nor is a reader, as what it makes of a part of its input is never whole.
+// needsWatch reports whether a script or a reader depends on m's status. A reader is not watched, as what it
+// makes of a part of its input is never whole. A sleep or a tail -f does no work, so a trap may run after it.
 func (f *family) needsWatch(m *member) bool {
-	return !m.intake.isReader && (m.holdsUp != nil || f.any(m.feeds)) && !f.idlesBeyond(m, 0)
+	return !m.intake.isReader && (m.awaitedBy != nil || (m.holdsUp != nil || f.any(m.feeds)) && !f.idlesBeyond(m, 0))
 }
 
 // beginWatch comes before m's signal.
 func (f *family) beginWatch(m *member) {
-	m.watch = &watch{member: m, script: m.holdsUp, status: unix.WaitStatus(f.signal)}
+	m.watch = &watch{member: m, script: cmp.Or(m.holdsUp, m.awaitedBy), status: unix.WaitStatus(f.signal)}
 	f.watches = append(f.watches, m.watch)
 	f.sys.Watch(m.PID, &m.watch.status)
 	if m.hasParent() {
@@ -36,25 +39,56 @@ func (f *family) beginWatch(m *member) {
 	}
 }
 
-// couldBeReaped reports whether m is watched, and its parent has yet to be suspended.
+// couldBeReaped reports whether m is watched, and its parent is not suspended.
 func (m *member) couldBeReaped() bool { return m.watch != nil && m.hasParent() && !m.above.Stopped }
 
-// endWatches forgets the watches that are over.
-func (f *family) endWatches() {
-	f.watches = slices.DeleteFunc(f.watches, func(w *watch) bool {
-		if w.member.stage == ended {
-			f.killScriptIfFailed(w)
+// awaitsSuspension reports whether m's signal is due, and is put off until its parent is suspended.
+func (m *member) awaitsSuspension() bool { return m.watch != nil && !m.watch.isSignalled }
+
+// updateWatches ends the watches that are over, and suspends again any parent that has been continued from outside.
+func (f *family) updateWatches() {
+	for _, w := range f.watches {
+		switch m := w.member; {
+		case m.stage == ended:
+			f.condemnScriptIfFailed(w)
+		case m.couldBeReaped():
+			f.kill(m.above.PID, unix.SIGSTOP)
 		}
-		return w.member.stage == ended
-	})
+	}
+	f.watches = slices.DeleteFunc(f.watches, func(w *watch) bool { return w.member.stage == ended })
 }
 
-// resumeSuspended continues the members that are suspended, as they could not act on a signal. It leaves
-// all those above a watched one, as su suspends itself with its command, and continues that with itself.
+// condemnScriptIfFailed marks a script to be killed if its signalled command has not exited 0, as it might
+// go on with work that was cut short, such as a dump. So it does the shells between the two.
+func (f *family) condemnScriptIfFailed(w *watch) {
+	if w.script == nil || !w.isSignalled || w.status == 0 {
+		return
+	}
+	if w.script.trap != nil { // Any other would have died of a TERM.
+		f.Warn("%s %s; killing %s, which might go on with work that was cut short", w.member.Process, exit.Describe(w.status), w.script.Process)
+	}
+	failure := cmp.Or(w.member.failure, w) // The command may be a script that tend has killed so.
+	for _, m := range f.members {
+		if m.within(w.script) && w.member.within(m) && m.failure == nil {
+			m.failure = failure
+		}
+	}
+	if leader := f.byPID[f.leader]; leader != nil {
+		f.leaderFailure = leader.failure
+	}
+}
+
+// staysSuspended reports whether m is to be killed, or is above a watched member. That takes in
+// all those above, as su suspends itself with its command, and continues that with itself.
+func (f *family) staysSuspended(m *member) bool {
+	isBelow := func(w *watch) bool { return w.member != m && w.member.within(m) }
+	return m.failure != nil || slices.ContainsFunc(f.watches, isBelow)
+}
+
+// resumeSuspended continues the members that are suspended, as they could not act on a signal.
 func (f *family) resumeSuspended() {
 	for _, m := range f.members {
-		isBelow := func(w *watch) bool { return w.member != m && w.member.within(m) }
-		if m.Stopped && !slices.ContainsFunc(f.watches, isBelow) {
+		if m.Stopped && !f.staysSuspended(m) {
 			f.kill(m.PID, unix.SIGCONT)
 		}
 	}
@@ -63,6 +97,15 @@ func (f *family) resumeSuspended() {
 // HasSuspendedScript reports whether a script waits for tend to learn the status of its command.
 func (t *Tree) HasSuspendedScript() bool {
 	return slices.ContainsFunc(t.watches, func(w *watch) bool { return w.script != nil })
+}
+
+// Status returns the run's status, given its leader's. A script that tend has killed
+// as its command had failed has that command's status, as it would under set -e.
+func (t *Tree) Status(leader unix.WaitStatus) unix.WaitStatus {
+	if t.leaderFailure != nil {
+		return t.leaderFailure.status
+	}
+	return leader
 }
 
 // Outlived records that the run has outlived its signal, and is polled no more. Its shells

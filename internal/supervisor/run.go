@@ -90,8 +90,8 @@ func (r *run) leaderChanged(s *supervisor, status unix.WaitStatus) {
 		r.leaderSuspended(s, status)
 		return
 	}
-	r.exitedAt, r.status, r.stageAtExit = s.now, status, r.stage
-	r.outOfMemory = r.stage < killed && exit.Status(status) == exit.Killed && s.Kernel.OOMKilled()
+	r.exitedAt, r.status, r.stageAtExit = s.now, r.tree.Status(status), r.stage
+	r.outOfMemory = r.stage < killed && exit.Status(r.status) == exit.Killed && s.Kernel.OOMKilled()
 	r.tree.LeaderEnded()
 	r.readiness.stop()
 	r.health.stop()

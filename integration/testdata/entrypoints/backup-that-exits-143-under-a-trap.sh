@@ -1,6 +1,6 @@
 # tini: fails
 # steps: short
-# killed: script
+# status: 143
 # want: app drained
 # check: grep -qx good backup
 echo good >backup

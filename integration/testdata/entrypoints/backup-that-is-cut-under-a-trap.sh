@@ -1,6 +1,6 @@
 # tini: fails
 # steps: short
-# killed: script
+# status: 1
 # want: work aborted
 # check: grep -qx good backup
 echo good >backup

@@ -1,6 +1,6 @@
 # tini: fails
 # steps: short
-# killed: script
+# status: 1
 # want: work aborted
 # check: ! gzip -t dump.gz
 trap 'exit 0' TERM
