@@ -94,13 +94,12 @@ func (f *family) keepsTrapWaiting(m *member) bool {
 	return isWorkerInTheWay || f.idlesBeyond(m, max(untilJobs, 0))
 }
 
-// noteAwaited records the commands that a shell with no trap may be waiting for, before they get a signal
-// that it outlives. Unless one is seen to be in its foreground, that is any which the signal may end.
+// noteAwaited records the commands that a shell with no trap may be waiting for, before they get
+// a signal that it outlives. Unless a pipeline is seen to be in its foreground, that is all of them.
 func (f *family) noteAwaited(shell *member) {
 	foreground := f.foreground(shell)
 	for _, m := range f.members {
-		mayBeAwaited := m.above == shell && (foreground == nil || slices.Contains(foreground, m))
-		if mayBeAwaited && f.sys.Disposition(m.PID, shell.signal) != Ignored {
+		if m.above == shell && (foreground == nil || slices.Contains(foreground, m)) {
 			m.awaitedBy = shell
 		}
 	}

@@ -41,6 +41,8 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"nor after a sleep", auto, "tend>bash ignores=QUIT; bash>sleep arg=1d", "stop QUIT: QUIT bash, STOP bash, QUIT sleep; yield sleep: KILL bash"},
 		{"nor after any of the jobs that it may wait for", auto, "tend>bash ignores=QUIT; bash>dump &; bash>ticker & ignores=QUIT",
 			"stop QUIT: QUIT bash, STOP bash, QUIT ticker, QUIT dump; fail dump: KILL bash"},
+		{"nor after one that ignored the signal until its exec", auto, "tend>bash ignores=QUIT; bash>dump script new ignores=QUIT",
+			"stop QUIT: QUIT bash; exec dump: STOP bash; poll: QUIT dump; fail dump: KILL bash"},
 		{"but it does after a job beside its foreground", auto, "tend>bash ignores=QUIT; bash>node &; bash>nginx",
 			"stop QUIT: QUIT bash, QUIT node, STOP bash, QUIT nginx; fail node; end nginx: CONT bash"},
 		{"a CONT that is passed on leaves it suspended", auto, "tend>bash ignores=QUIT; bash>dump", "stop QUIT: QUIT bash, STOP bash, QUIT dump; forward CONT: CONT dump"},
@@ -296,6 +298,7 @@ func act(f *fake, tree *Tree, action string) (err error) {
 		f.named(arg).Out = [2]string{"", "log"}
 	case "exec":
 		f.named(arg).Forked = false
+		clear(f.named(arg).handling)
 	case "reuse":
 		f.named(arg).Started++
 		f.named(arg).Parent = 0

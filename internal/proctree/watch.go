@@ -20,10 +20,17 @@ type watch struct {
 	status      unix.WaitStatus // Unless tend learns another, the member counts as having died of the signal.
 }
 
-// needsWatch reports whether a script or a reader depends on m's status. A reader is not watched, as what it
-// makes of a part of its input is never whole. A sleep or a tail -f does no work, so a trap may run after it.
+// needsWatch reports whether a script or a reader depends on m's status.
 func (f *family) needsWatch(m *member) bool {
-	return !m.intake.isReader && (m.awaitedBy != nil || (m.holdsUp != nil || f.any(m.feeds)) && !f.idlesBeyond(m, 0))
+	switch {
+	case m.intake.isReader: // What it makes of a part of its input is never whole.
+		return false
+	case m.awaitedBy != nil && f.sys.Disposition(m.PID, f.signal) != Ignored:
+		return true
+	case m.holdsUp == nil && !f.any(m.feeds):
+		return false
+	}
+	return !f.idlesBeyond(m, 0) // A sleep or a tail -f does no work, so a trap may run after it.
 }
 
 // beginWatch comes before m's signal.
