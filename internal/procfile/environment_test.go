@@ -126,7 +126,7 @@ func TestSecrets(t *testing.T) {
 		"both by an env line":               {"secret = PW\n env = PW=x", "PW_FILE=pw", "", "both $PW and $PW_FILE"},
 		"used by an env-file":               {"secret = PW\n env-file = url.env", "PW_FILE=pw", "", "secret PW: url.env:2 uses it, and is read before any secret"},
 		"direct, used by an env-file":       {"secret = PW\n env-file = url.env", "PW=direct", "direct", ""},
-		"used by a line that is overridden": {"secret = PW\n env-file = url.env\n env = DB=pg://$PW@db", "PW_FILE=pw", content, ""},
+		"used by a line that is overridden": {"secret = PW\n env-file = url.env\n env = DB=pg://u:$PW@db", "PW_FILE=pw", content, ""},
 		"missing":                           {"secret = PW", "PW_FILE=SECRET", "", "secret PW: $PW_FILE: no such file"},
 		"unset path":                        {"secret = PW=$WHERE", "", "", "$WHERE is not set"},
 		"NUL":                               {"secret = PW=nul", "", "", "NUL"},

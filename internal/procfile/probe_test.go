@@ -41,6 +41,9 @@ func TestWhatAProbeTriesAndShows(t *testing.T) {
 		"unix://:hunter2@/run/r.sock":                      skipped,
 		"syslog+udp://logs:514":                            skipped,
 		"statsd://localhost:8125":                          skipped,
+		"coap://sensor:5683":                               skipped,
+		"quic://edge:4433":                                 skipped,
+		"http://api:81/up?checks=db,cache":                 "http://api:81",
 		"udp://statsd:8125":                                skipped,
 		"nats://hunter2@bus":                               skipped,
 		"postgres://app:12/hunter2@db/app":                 skipped,
@@ -73,6 +76,8 @@ func TestAProbeThatIsWrittenWronglyIsRefused(t *testing.T) {
 		"after = http://a/up Authorization:$UNSET": "$UNSET is not set",
 		"after = ${W:-tcp://db}":                   "port",
 		"after = ${W:-tcp://$UNSET:1}":             "$UNSET is not set",
+		"after = ${W:-postgres://$UNSET/app}":      "$UNSET",
+		"after = sqlite:///db":                     "gives no host and port",
 		"after = ${UNSET}/up":                      "$UNSET",
 		"after = https://api/":                     "not a probe",
 		"health = htttp://127.0.0.1:80/up":         "a scheme that tend does not know",
@@ -82,6 +87,14 @@ func TestAProbeThatIsWrittenWronglyIsRefused(t *testing.T) {
 		if text := fmt.Sprint(err); !strings.Contains(text, want) || strings.Contains(text, "hunter2") {
 			t.Errorf("%s: got %v, want %q", setting, err, want)
 		}
+	}
+}
+
+func TestADefaultThatCannotBeProbedIsSkipped(t *testing.T) {
+	t.Chdir(t.TempDir())
+	target, err := mustLoad(t, "a: a\n after = ${URL:-sqlite:///db}", Loader{}).Entries[0].AfterProbes[0].Target(nil)
+	if target.Skipped == nil || err != nil {
+		t.Errorf("got %+v (%v), want it skipped with a reason", target, err)
 	}
 }
 

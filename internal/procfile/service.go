@@ -17,11 +17,18 @@ var usualPorts = map[string]string{
 	"amqp": "5672", "amqps": "5671", "mongodb": "27017",
 }
 
+// tcpSchemes are the other schemes whose services are known to listen on TCP.
+var tcpSchemes = []string{
+	"beanstalk", "beanstalkd", "bolt", "cassandra", "clickhouse", "cockroach", "cockroachdb", "ftp", "grpc", "imap", "imaps",
+	"kafka", "ldap", "ldaps", "memcache", "memcached", "mqtt", "mqtts", "mssql", "nats", "neo4j", "oracle", "pgsql", "pyamqp",
+	"sftp", "smtp", "smtps", "sqlserver", "ssh", "stomp", "tls", "ws", "wss",
+}
+
 // portVariables are those that some drivers take in place of a usual port.
 var portVariables = map[string]string{"5432": "PGPORT", "3306": "MYSQL_TCP_PORT"}
 
 // indirectSchemes are the schemes and drivers that make no TCP connection to the URL's host and port.
-var indirectSchemes = []string{"srv", "sentinel", "udp", "udp4", "udp6", "statsd", "dogstatsd", "syslog"}
+var indirectSchemes = []string{"srv", "sentinel", "udp", "udp4", "udp6"}
 
 // addressKeys are the parameters of a query with which some driver goes to another address than the URL's own.
 var addressKeys = []string{
@@ -55,6 +62,10 @@ func splitServiceURL(text string) (u serviceURL) {
 	u.authority, _, _ = strings.Cut(rest, "/")
 	u.path = rest[len(u.authority):]
 	return u
+}
+
+func (u serviceURL) isKnownToUseTCP() bool {
+	return usualPorts[u.scheme] != "" || slices.Contains(tcpSchemes, u.scheme)
 }
 
 // address returns the URL's host and port, if they are certain.

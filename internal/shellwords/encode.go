@@ -70,18 +70,22 @@ var (
 func formatOf(path, text string) format {
 	name := strings.ToLower(filepath.Base(path))
 	extension := filepath.Ext(name)
-	known, isKnown := formats[extension]
+	f, isKnown := formats[extension]
+	hasHereDocument := strings.Contains(text, "<<")
 	isScript := extension == ".sh" || extension == ".env" || strings.HasPrefix(name, ".env.") || strings.HasPrefix(text, "#!")
 	switch {
 	case isKnown:
-	case isScript && strings.Contains(text, "<<"):
+	case isScript && hasHereDocument:
 		return hereDocumentFormat
 	case isScript:
 		return shFormat
 	case hasOwnVariables(text):
-		return format{expands: shFormat.expands}
+		f.expands = shFormat.expands
 	}
-	return known
+	if f.expands != "" && hasHereDocument { // PHP and Perl have them too.
+		f.syntax = hereDocumentFormat.syntax
+	}
+	return f
 }
 
 // hasOwnVariables reports whether a template keeps a $name or a $${name} for its reader outside
@@ -108,16 +112,19 @@ type encoder struct {
 	format  format
 	block   yamlBlock
 
+	number    int // This is the number of the current line.
+	open      openQuote
+	openSince int // If the current line begins or ends inside a quote, this is the line that opened it.
+
 	encoded, preEncoded []string // These variables were encoded with no filter, or taken as encoded already.
 }
 
 // writeLine writes a line to out, with the held values in place of their placeholders.
 func (e *encoder) writeLine(out *strings.Builder, field []byte, held []heldValue) error {
-	if len(held) == 0 {
-		out.Write(field)
-		return nil
+	line := unsafe.String(unsafe.SliceData(field), len(field)) // It is only read here, and a copy would cost as much as filling it in.
+	if e.inFile && len(e.secrets) > 0 {
+		e.openSince = e.open.follow(line, e.number)
 	}
-	line := unsafe.String(&field[0], len(field)) // It is only read here, and a copy would cost as much as filling it in.
 	place, done := place{line: line}, 0
 	for _, v := range held {
 		text, err := e.encode(&place, v)
@@ -139,12 +146,17 @@ func (e *encoder) encode(p *place, v heldValue) (string, error) {
 	}
 	p.advance(v.at)
 	switch {
-	case p.isUserinfo():
+	case p.isUserinfo() && p.hasPassword:
 		return e.choose(v, percentEncode, isPercentEncoded), nil
 	case p.isQueryPassword() && percentEncode(v.text) != v.text:
 		return "", refusal(v, "follows password= in a URL, which only some drivers decode", urlAdvice)
+	case p.isUserinfo() && e.holdsSecretBeyond(v.text, userinfoSafe), p.isQueryValue() && e.holdsSecretBeyond(v.text, querySafe):
+		return "", refusal(v, "has characters that are syntax at its place in a URL", "write ${%[1]s|url}")
 	case !e.inFile:
 		return v.text, nil
+	case e.openSince > 0 && e.holdsSecretBeyond(v.text, bareSafe):
+		reason := fmt.Sprintf("has more than letters, digits and %s, in or beside a quote that line %d leaves open", bareSafe, e.openSince)
+		return "", refusal(v, reason, "keep that quote to one line, add the filter that fits")
 	}
 	isYAML := e.format.yaml && !e.block.open
 	hasJSONQuotes := p.quotes != "" && e.format.jsonEscapes && (!e.format.yaml || isYAML && p.quotesStartScalar)
@@ -153,7 +165,7 @@ func (e *encoder) encode(p *place, v heldValue) (string, error) {
 	}
 	isBare := p.quotes == "" || isYAML || e.format.isShell && p.isBareInCommand() // Within a plain scalar, quotes are text to YAML.
 	switch {
-	case isBare && e.holdsUnsafeSecret(v.text):
+	case isBare && e.holdsSecretBeyond(v.text, bareSafe):
 		return "", refusal(v, "has more than letters, digits and "+bareSafe, e.format.advice)
 	case holdsAny(v.text, e.format.syntax) && holdsAny(v.text, e.secrets):
 		return "", refusal(v, "has characters that are syntax in this file", e.format.advice)
@@ -222,13 +234,17 @@ func (e *encoder) breaksQuotes(quotes, text string) bool {
 	return strings.ContainsAny(text, unsafe) || endsInEscape || isUnprintableSecret
 }
 
-// bareSafe are the bytes, beside letters and digits, that a secret may have with no quotes.
-const bareSafe = "+/=._-:@"
+// These are the bytes, beside letters and digits, that a secret may have as it is in some place.
+const (
+	bareSafe     = "+/=._-:@" // It has no quotes.
+	userinfoSafe = "+=._-~:"  // It is all that stands before a URL's @, and so may be a user with a password.
+	querySafe    = "/=._-~:@" // It is a value in a URL's query.
+)
 
-// holdsUnsafeSecret reports whether a value has a secret in it that needs quotes. In a variable
-// that is made of a secret, as a database's URL is, the rest is its author's own text.
-func (e *encoder) holdsUnsafeSecret(text string) bool {
-	return slices.ContainsFunc(e.secrets, func(secret string) bool { return strings.Contains(text, secret) && !hasOnly(secret, bareSafe) })
+// holdsSecretBeyond reports whether a value has a secret in it with other bytes than the safe ones. In
+// a variable that is made of a secret, as a database's URL is, the rest is its author's own text.
+func (e *encoder) holdsSecretBeyond(text, safe string) bool {
+	return slices.ContainsFunc(e.secrets, func(secret string) bool { return strings.Contains(text, secret) && !hasOnly(secret, safe) })
 }
 
 func holdsAny(text string, parts []string) bool {

@@ -9,7 +9,8 @@ type place struct {
 	at   int // This is the index of the current value.
 
 	inURL, inQuery bool
-	userinfoEnd    int // This is the index of the @ that ends the last URL's USER:PASSWORD, or 0.
+	userinfoEnd    int  // This is the index of the @ that ends the last URL's user and password, or 0.
+	hasPassword    bool // A colon stands before that @.
 
 	quotes            string // These quotes are open, the outermost first.
 	quotesStartScalar bool   // The outermost quote is where a YAML value may begin.
@@ -54,8 +55,8 @@ func (p *place) followURL(c byte) {
 		if end := strings.IndexAny(authority, wordEnds+"/?#;"); end >= 0 {
 			authority = authority[:end]
 		}
-		if end := strings.LastIndexByte(authority, '@'); end >= 0 && strings.Contains(authority[:end], ":") {
-			p.userinfoEnd = p.at + 1 + end
+		if end := strings.LastIndexByte(authority, '@'); end >= 0 {
+			p.userinfoEnd, p.hasPassword = p.at+1+end, strings.Contains(authority[:end], ":")
 		}
 	}
 }
@@ -92,8 +93,11 @@ func (p *place) isBareInCommand() bool {
 	return strings.HasSuffix(p.quotes, "`") || p.parentheses > 0 && len(p.quotes) <= p.quotesAroundCommand
 }
 
-// isUserinfo reports whether the value is in the user or the password of a URL that has both.
+// isUserinfo reports whether the value is in the user or the password of a URL.
 func (p *place) isUserinfo() bool { return p.at < p.userinfoEnd }
+
+// isQueryValue reports whether the value follows a = in a URL's query.
+func (p *place) isQueryValue() bool { return p.inQuery && strings.HasSuffix(p.before(), "=") }
 
 // isQueryPassword reports whether the value follows the password= of a URL's query.
 func (p *place) isQueryPassword() bool {

@@ -45,10 +45,14 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 		{".yaml", "pw: |-\n  ${V}\n", yaml, false},
 		{".yaml", "pw: |-\n  \"${V}\"\n", python("import yaml", "yaml.safe_load(text)['pw'][1:-1]"), false},
 		{".yaml", `pw: a "${V}"`, python("import yaml", "yaml.safe_load(text)['pw'][3:-1]"), false},
+		{".yaml", "pw: \"a\n  '${V}'\"", python("import yaml", "yaml.safe_load(text)['pw'][3:-1]"), false},
+		{".yaml", "pw: 'a\n  \"${V}\"'", python("import yaml", "yaml.safe_load(text)['pw'][3:-1]"), false},
 		{".toml", "pw = '''\n${V}'''", toml, false},
 		{".toml", "pw = '${V}'", toml, false},
 		{".toml", `pw = "${V}"`, toml, true},
 		{".toml", `pw = "${V|json}"`, toml, true},
+		{".toml", "pw = \"\"\"\n'${V}'\n\"\"\"", python("import tomllib", "tomllib.loads(text)['pw'][1:-2]"), false},
+		{".toml", "pw = '''\n\"${V}\"\n'''", python("import tomllib", "tomllib.loads(text)['pw'][1:-2]"), false},
 		{".xml", "<a>${V}</a>", each(parseXML), false},
 		{".xml", "<a>${V|xml}</a>", each(parseXML), false},
 		{".xml", `<a pw="${V}"/>`, python("from xml.etree import ElementTree", "ElementTree.fromstring(text).get('pw')"), false},
@@ -64,9 +68,11 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 		{".sh", `pw="${V}"`, parseSh, false},
 		{".sh", "pw='${V}'", parseSh, false},
 		{".sh", "pw=${V|sh}", parseSh, true},
+		{".sh", "pw=\"\n'${V}'\"\npw=$${pw#??}; pw=$${pw%?}", parseSh, false},
 		{"", "pg://u:${V}@db/app", each(parseURL), true},
 		{"", "pg://${V}:@db/app", each(parseURL), true},
 		{"", "pg://u:${V|url}@db/app", each(parseURL), true},
+		{"", "'pg://db/app?token=${V}'", each(parseQuotedURL), false},
 		{"", "pg://db/app?password=${V}", each(parseURL), false},
 		{"", "pg://db/app?password=${V|url}", each(parseURL), true},
 	} {
@@ -141,8 +147,10 @@ func parseURL(document string) string {
 	if password, _ := u.User.Password(); password != "" {
 		return password
 	}
-	return u.User.Username() + u.Query().Get("password")
+	return u.User.Username() + u.Query().Get("password") + u.Query().Get("token")
 }
+
+func parseQuotedURL(document string) string { return parseURL(document[1 : len(document)-1]) }
 
 func parseSh(t *testing.T, documents []string) []string {
 	const print = "\nprintf '%s\\0' \"$pw\"\n"

@@ -25,7 +25,6 @@ type Template struct {
 	scanner
 	encoder
 	source          string
-	number          int             // This is the number of the current line.
 	braced, escaped map[string]bool // These names follow a ${, and a $${. They are listed when first needed.
 	unbraced        []string        // These were filled in though they had no braces.
 	left            []string        // These may have been meant as variables, and are still text.

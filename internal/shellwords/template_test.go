@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -101,6 +102,11 @@ func TestAValueStaysText(t *testing.T) {
 		{"", "jdbc:pg://h/d?password=${V}", "f00-ba4", secret, "jdbc:pg://h/d?password=f00-ba4"},
 		{"", "jdbc:pg://h/d?password=${V|url}", "a+b", secret, "jdbc:pg://h/d?password=a%2Bb"},
 		{"", "jdbc:sqlserver://db:1433;password=${V};user=app@server", "a+b=", secret, "jdbc:sqlserver://db:1433;password=a+b=;user=app@server"},
+		{"", "https://h/?token=${V}", "Zm9v+YmFy", secret, refused},
+		{"", "https://h/?token=${V}&to=${V}", "Zm9v/YmFy=", secret, "https://h/?token=Zm9v/YmFy=&to=Zm9v/YmFy="},
+		{"", "'https://h/?${V}'", "sig=a%2B&v=1", secret, "'https://h/?sig=a%2B&v=1'"},
+		{"", "redis://${V}@h", "Zm9v/YmFy", secret, refused},
+		{"", "amqp://${V}@h", "app:Zm9v+", secret, "amqp://app:Zm9v+@h"},
 		{"", "password=${V}", "a+b&c", plain, "password=a+b&c"},
 		{"", "app:${V}@tcp(db)/x", "a/b", secret, "app:a/b@tcp(db)/x"},
 
@@ -192,6 +198,7 @@ func TestAValueStaysText(t *testing.T) {
 		{".sh", "PASSWORD '${V}';\nEOF\npsql <<EOF", "a$(b)", secret, refused},
 		{".sh", "PASSWORD '${V}';\nEOF\npsql <<EOF", "a#b", secret, "PASSWORD 'a#b';\nEOF\npsql <<EOF"},
 		{".php", "/* it's */ echo '${V}';", "a'b", secret, refused},
+		{".php", "'${V}'\nEOT;\n$sql = <<<EOT", "a$b", secret, refused},
 		{".js", "`${V}`", "a`b", plain, refused},
 		{".html", "It's ${V}", "O'Brien", plain, "It's O'Brien"},
 		{"", `'a' ${V} 'b'`, "it's", plain, `'a' it's 'b'`},
@@ -219,6 +226,25 @@ func TestYAMLBlocksHaveNoEscapes(t *testing.T) {
 	}
 	if got, err := fill(".yaml", "a: >\n  ${V}\n", "012345", true); got != "a: >\n  012345\n" {
 		t.Errorf("got %q (%v), want the digits, which are text there", got, err)
+	}
+}
+
+func TestAQuoteThatIsLeftOpen(t *testing.T) {
+	for _, c := range []struct{ format, text, want string }{
+		{".sh", "psql -c \"\n  ALTER USER a PASSWORD '${V}';\n\"", "2: .* line 1 leaves open"},
+		{".sh", "\npsql -c \"ALTER USER a PASSWORD '${V}';\n\"", "2: .* line 2 leaves open"},
+		{".sh", "psql -c \"\n  PASSWORD '${V}';\" '${V}'", "2: .* line 1 leaves open"},
+		{".yaml", "json: '{\n  \"pw\": \"${V}\"\n  }'", "2: .* line 1 leaves open"},
+		{".toml", "sql = \"\"\"\nPASSWORD '${V}'\n\"\"\"", "2: .* line 1 leaves open"},
+		{".sh", "echo \"a\nb\"\npw='${V}'", "<nil>"},
+		{".sh", "echo \\\" # it's 5\" long\npw='${V}' # 'sic", "<nil>"},
+		{".ini", "; the 'users\nname = O'Brien\npw = \"${V}\"", "<nil>"},
+		{".sh", "psql \"\n  pg://u:${V}@db\"", "<nil>"},
+	} {
+		got, err := fill(c.format, c.text, "Xy7$z9", true)
+		if !regexp.MustCompile("^" + c.want).MatchString(fmt.Sprint(err)) {
+			t.Errorf("%q: got %q (%v), want %s", c.text, got, err, c.want)
+		}
 	}
 }
 

@@ -102,6 +102,9 @@ func (v Value) HasVariables() bool {
 	return slices.ContainsFunc(v.w, func(p part) bool { return p.name != "" })
 }
 
+// IsOneVariable reports whether the value is a variable, with or without a default, and nothing else.
+func (v Value) IsOneVariable() bool { return len(v.w) == 1 && v.HasVariables() }
+
 // Cut splits the value around the first sep that is written in it, outside
 // its variables.
 func (v Value) Cut(sep string) (before, after Value, found bool) {
