@@ -57,7 +57,7 @@ tool: /bin/true
 	expectFile(t, "data/later", "-rw-r--r-- 1000:1000")
 }
 
-func TestWhichChownsAChangeMayMake(t *testing.T) {
+func TestWhichFoldersAChangeMayGiveAway(t *testing.T) {
 	needRoot(t)
 	inFolder(t, "mkdir -p top/data/db top/data/sub top/data/backups other; chown 1000 top/data/backups")
 	const others = "\ndb: x\n user = 2000\n chown = top/data/db\nbackup[@daily]: x\n user = 3000\n chown = top/data/backups"
@@ -75,6 +75,8 @@ func TestWhichChownsAChangeMayMake(t *testing.T) {
 		"web: x\n user = 3000\n chown = top/data":                                            errSecondOwner,
 		"web: x\n user = 1000:33\n chown = top/data":                                         errSecondOwner,
 		"web: x\n user = 2000\n chown = top/data/sub":                                        errSecondOwner,
+		"web: x\n user = 3000\n mkdir = top/data":                                            errSecondOwner,
+		"web: x\n user = 1000:33\n mkdir = top/data top/data/new other":                      nil,
 		"web: x\n user = 3000\n chown = top":                                                 errSecondOwner,
 		"web: x\n user = 3000\n chown = top\na: x\n user = 1000\n chown = top/data" + others: nil,
 	} {

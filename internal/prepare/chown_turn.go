@@ -1,20 +1,12 @@
 package prepare
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
-
-	"golang.org/x/sys/unix"
-
-	"tend/internal/procfile"
 )
 
 // maxChowns is how many may be under way at once. That leaves one of the threads for files to starts and probes.
 const maxChowns = 2
-
-var errSecondOwner = errors.New("tend has given it to another user or group, and could not undo a change of owner; restart the container")
 
 // A ChownWait is the error of a start that is to be made again when another start's chown has ended.
 type ChownWait struct {
@@ -84,49 +76,4 @@ func (l *chownLog) turnsOf(path string) []*chownTurn {
 	l.Lock()
 	defer l.Unlock()
 	return slices.Clone(l.finished[path])
-}
-
-// CheckOwners returns an error if a chown of instance n would take files from a user to whom this tend has given them.
-// A change must not do that, as it could not be undone. old is the entry as it was in oldPlan, and may be nil.
-func CheckOwners(plan *procfile.Plan, e *procfile.Entry, n int, oldPlan *procfile.Plan, old *procfile.Entry) error {
-	earlier := chownsOf(oldPlan, old, n)
-	for _, f := range chownsOf(plan, e, n) {
-		path, to := absolute(f.path), *f.to
-		isNew := !slices.ContainsFunc(earlier, func(was folder) bool { return absolute(was.path) == path && *was.to == to })
-		turns := chowns.turnsOf(path)
-		isDone := slices.ContainsFunc(turns, func(t *chownTurn) bool { return t.to == to })
-		// Two entries of one plan may want two groups for a folder.
-		takesBack := slices.ContainsFunc(turns, func(t *chownTurn) bool { return isNew || t.entry == e.Name || t.to.UID != to.UID })
-		if !isDone && (takesBack || isNew && overlapsLocks(plan, path, to.UID)) {
-			return fmt.Errorf("chown %s: %w", f.Path, errSecondOwner)
-		}
-	}
-	return nil
-}
-
-// chownsOf returns the chowns of instance n that give a folder to a user. e may be nil.
-func chownsOf(plan *procfile.Plan, e *procfile.Entry, n int) []folder {
-	if e == nil || !slices.ContainsFunc(e.Folders, func(f procfile.Folder) bool { return f.Action == procfile.Chown }) {
-		return nil
-	}
-	s := newSetup(plan, e, n)
-	s.listFolders() // Check reports an error.
-	return slices.DeleteFunc(s.folders, func(f folder) bool { return f.Action != procfile.Chown || f.to == nil })
-}
-
-// overlapsLocks reports whether a path has the files of another user for whom this tend has locked a folder.
-// A locked folder inside it does not count while the plan leaves that to other users, as a chown passes it over.
-func overlapsLocks(plan *procfile.Plan, path string, uid uint32) bool {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return false
-	}
-	for locked, holder := range lockedForOthers(uid) {
-		c := claimsOf(plan)[locked]
-		isPassedOver := c != nil && !slices.Contains(c.uids, uid)
-		if isWithin(path, locked) && stat.Uid == holder || isWithin(locked, path) && !isPassedOver {
-			return true
-		}
-	}
-	return false
 }

@@ -90,7 +90,9 @@ func (s *setup) mkdir(f folder) error {
 			return err
 		}
 	}
-	if err := s.handOver(f, w); err != nil {
+	if err := s.handOver(f, w); errors.Is(err, unix.EROFS) { // Whoever has mounted it so wants the user only to read it.
+		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.stat.Uid)
+	} else if err != nil {
 		return err
 	}
 	isForAUser := f.to != nil || user != 0

@@ -96,21 +96,22 @@ const (
 	otherUser
 )
 
-// holderOf takes a folder that is open for reading.
+// holderOf takes a folder that is open for reading. Through a read-only mount nothing can be taken, so no lock counts there.
 func holderOf(dir int, id fileID, uid uint32) holder {
 	locks.Lock()
 	defer locks.Unlock()
+	fd := dir
 	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // A lock does not show through its own descriptor.
-		dir = own.fd
+		fd = own.fd
 	}
 	const toTheEnd = 0
 	isLocked := func(start, length int64) bool {
 		lock := unix.Flock_t{Type: unix.F_WRLCK, Start: start, Len: length}
-		err := unix.FcntlFlock(uintptr(dir), unix.F_OFD_GETLK, &lock)
+		err := unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &lock)
 		return err == nil && lock.Type != unix.F_UNLCK && lock.Pid == -1 // A lock with a pid is of another kind, and some program's.
 	}
 	switch {
-	case !isLocked(0, toTheEnd):
+	case !isLocked(0, toTheEnd), isReadOnly(dir):
 		return nobody
 	case uid > 0 && isLocked(0, int64(uid)), isLocked(int64(uid)+1, toTheEnd):
 		return otherUser
