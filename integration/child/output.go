@@ -62,7 +62,7 @@ func detach(argv []string) {
 
 // describeTerminal prints the size of the terminal behind each name for it.
 func describeTerminal([]string) {
-	for _, path := range []string{"/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"} {
+	for _, path := range []string{"/dev/stdin", "/dev/stdout", "/dev/stderr"} {
 		file := must(os.OpenFile(path, os.O_RDWR, 0))
 		size := must(unix.IoctlGetWinsize(int(file.Fd()), unix.TIOCGWINSZ))
 		fmt.Fprintf(file, "%s is a %dx%d %s for %d\n", path, size.Col, size.Row, os.Getenv("TERM"), os.Getuid())

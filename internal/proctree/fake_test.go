@@ -100,8 +100,6 @@ func (f *fake) start(text string) *fakeProcess {
 			p.Group = p.PID
 		case "stopped":
 			p.Stopped = true
-		case "terminal":
-			p.HangsUp = true
 		case "forked":
 			p.Forked = true
 		case "protected":
@@ -244,6 +242,9 @@ func (f *fake) Unread(pid int) int      { return f.procs[pid].unread }
 func (f *fake) Streams(pid int) Streams { return f.procs[pid].Streams }
 
 func (f *fake) Disposition(pid int, sig syscall.Signal) Disposition {
+	if f.procs[pid] == nil {
+		return Default
+	}
 	return f.procs[pid].handling[sig]
 }
 

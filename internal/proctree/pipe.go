@@ -90,7 +90,7 @@ func (f *family) holdOutput(writer *member) {
 		}
 		p := f.pipeBetween(writer, reader)
 		mayBeNoWriter := writer.Hidden && f.any(func(m *member) bool { return !m.Hidden && m.feeds(reader) && !m.within(writer) })
-		if writer.watch != nil && !mayBeNoWriter {
+		if writer.watch != nil && !writer.intake.isReader && !mayBeNoWriter {
 			p.writers = append(p.writers, writer.watch)
 		}
 		if p.cut || f.Job && p.hold != nil {
@@ -184,25 +184,17 @@ func (f *family) isDoneReading(m *member) bool {
 	if !mustEnd && !m.intake.leftover {
 		return false
 	}
-	return mustEnd && f.hasReadAll(m) || f.idleTime(m) >= stallTime
-}
-
-// hasReadAll reports whether a reader has emptied its pipe, and has had time to pass that on.
-func (f *family) hasReadAll(m *member) bool {
 	idle := f.idleTime(m)
-	return m.intake.unread == 0 && m.Asleep && idle >= lastLineTime
+	hasReadAll := m.intake.unread == 0 && m.Asleep && idle >= lastLineTime
+	return mustEnd && hasReadAll || idle >= stallTime
 }
 
 // awaitsEndInVain reports whether a reader has had its signal, and still waits for the end of a pipe
-// that is cut. One that handles the signal has until the Late step to act on it.
+// that is cut. Unless it ignores the signal, it has until the Late step to act on it.
 func (f *family) awaitsEndInVain(m *member) bool {
-	switch p := f.pipes[m.In]; {
-	case !m.intake.isReader || p == nil || !p.cut || p.hold == nil:
-		return false
-	case f.sys.Disposition(m.PID, m.signal) == Ignored && f.hasReadAll(m):
-		return true
-	}
-	return f.Timing().Late && f.idleTime(m) >= stallTime
+	p := f.pipes[m.In]
+	isCutOff := m.intake.isReader && p != nil && p.cut && p.hold != nil
+	return isCutOff && (f.Timing().Late || f.sys.Disposition(m.PID, m.signal) == Ignored) && f.idleTime(m) >= stallTime
 }
 
 // idleTime returns how long a reader has been seen to read nothing.

@@ -27,24 +27,24 @@ func TestWhoGetsASignal(t *testing.T) {
 			"stop TERM: TERM celery; poll; end celery: TERM pool; end pool: TERM job; end job; over"},
 		{"through shells and scripts", auto, "tend>sh; sh>entry script; entry>celery; celery>pool",
 			"stop TERM: TERM sh; end sh: TERM entry; end entry: TERM celery; end pool; end celery; over"},
-		{"a shell on a terminal is last", auto, "tend>sh terminal; sh>app", "stop TERM: STOP sh, TERM app; poll; end app: TERM sh, CONT sh"},
-		{"also if its command fails, as its end hangs up on the others", auto, "tend>sh terminal; sh>db &; sh>dump",
-			"stop TERM: TERM db, STOP sh, TERM dump; fail dump; poll; end db: TERM sh, KILL sh"},
-		{"it does not wait for the pipeline that it starts next", auto, "tend>sh terminal; sh>db &; sh>app",
-			"stop TERM: TERM db, STOP sh, TERM app; end app: CONT sh; start sh>next out=a; start sh>cat in=a; end db: TERM sh"},
-		{"nor for its own logger", auto, "tend>sh terminal out=a; sh>tee in=a", "stop TERM: TERM sh"},
 		{"siblings", auto, "tend>sh; sh>one; sh>two", "stop TERM: TERM sh; end sh: TERM one, TERM two"},
 		{"a shell's INT is no trap", auto, "tend>sh catches=INT; sh>app &", "stop INT: INT sh, STOP sh, INT app; end app: CONT sh; start sh>next; poll"},
 		{"nor is bash's QUIT", auto, "tend>bash ignores=QUIT catches=TERM; bash>app &", "stop QUIT: QUIT bash, STOP bash, QUIT app"},
 		{"a shell outlives WINCH", auto, "tend>sh; sh>app", "stop WINCH: WINCH sh, STOP sh, WINCH app"},
 		{"such a shell does not go on after a command that fails", auto, "tend>bash ignores=QUIT; bash>dump", "stop QUIT: QUIT bash, STOP bash, QUIT dump; fail dump: KILL bash"},
-		{"nor after a sleep", auto, "tend>bash ignores=QUIT; bash>sleep arg=1d", "stop QUIT: QUIT bash, STOP bash, QUIT sleep; yield sleep: KILL bash"},
+		{"nor does the shell above it", auto, "tend>bash ignores=QUIT; bash>backup script ignores=QUIT; backup>dump",
+			"stop QUIT: QUIT bash, QUIT backup, STOP backup, QUIT dump; fail dump: KILL bash, KILL backup"},
+		{"nor a script that reads a cut pipe", auto, "tend>sh; sh>dump out=a; sh>up script ignores=QUIT in=a; up>cat in=a out=b; up>put in=b",
+			"stop QUIT: QUIT sh, STOP sh, QUIT dump; fail sh; fail dump; pass 100ms: QUIT up; pass 100ms: STOP up; poll: QUIT cat; end cat: CONT up; pass 100ms: STOP up; poll: QUIT put; fail put: KILL up"},
 		{"nor after any of the jobs that it may wait for", auto, "tend>bash ignores=QUIT; bash>dump &; bash>ticker & ignores=QUIT",
 			"stop QUIT: QUIT bash, STOP bash, QUIT ticker, QUIT dump; fail dump: KILL bash"},
-		{"nor after one that ignored the signal until its exec", auto, "tend>bash ignores=QUIT; bash>dump script new ignores=QUIT",
+		{"nor after one that ignored the signal until its exec", auto, "tend>bash ignores=QUIT; bash>dump new ignores=QUIT",
 			"stop QUIT: QUIT bash; exec dump: STOP bash; poll: QUIT dump; fail dump: KILL bash"},
 		{"but it does after a job beside its foreground", auto, "tend>bash ignores=QUIT; bash>node &; bash>nginx",
 			"stop QUIT: QUIT bash, QUIT node, STOP bash, QUIT nginx; fail node; end nginx: CONT bash"},
+		{"and after a sleep, as it may have a trap on INT alone", auto, "tend>sh catches=INT; sh>sleep arg=1d", "stop INT: INT sh, INT sleep; yield sleep"},
+		{"and it is free for its trap at the next stop", auto, "tend>bash ignores=QUIT catches=TERM; bash>java & catches=QUIT catches=TERM",
+			"stop QUIT: QUIT bash, STOP bash, QUIT java; stop TERM: TERM bash, CONT bash; yield java"},
 		{"a CONT that is passed on leaves it suspended", auto, "tend>bash ignores=QUIT; bash>dump", "stop QUIT: QUIT bash, STOP bash, QUIT dump; forward CONT: CONT dump"},
 		{"and any other is undone", auto, "tend>bash ignores=QUIT; bash>dump", "stop QUIT: QUIT bash, STOP bash, QUIT dump; resume bash: STOP bash; poll"},
 
@@ -101,6 +101,7 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"nor one in the background", auto, "tend>sh catches=TERM; sh>sleep & arg=infinity", "stop TERM: TERM sh; pass 5s"},
 		{"nor one that the trap starts", auto, "tend>sh catches=TERM", "stop TERM: TERM sh; start sh>sleep arg=60; pass 5s; repeat TERM: TERM sh; poll"},
 		{"a trap in an & job", auto, "tend>sh; sh>loop script & catches=TERM; loop>sleep & arg=600", "stop TERM: TERM sh; end sh: TERM loop; poll: TERM sleep"},
+		{"mariadbd-safe is passed over", auto, "tend>mariadbd-safe script ignores=TERM; mariadbd-safe>mariadbd", "stop TERM: TERM mariadbd"},
 		{"mysqld_safe is passed over", auto, "tend>mysqld_safe script ignores=TERM; mysqld_safe>check", "stop TERM: TERM check; end check; start mysqld_safe>mysqld &: TERM mysqld"},
 
 		{"a reader ends with its input if the writer exits 0", auto, "tend>sh; sh>app out=a; app>pool out=a; sh>tee in=a out=b; sh>sed in=b",
@@ -128,19 +129,19 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"and the next reader too, whatever the first exits with", auto, "tend>sh; sh>dump out=a; sh>sed in=a out=b; sh>sub script in=b; sub>gzip in=b",
 			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 100ms: TERM sed; end sed; pass 100ms: TERM sub; end sub; pass 100ms: TERM gzip; end gzip; over"},
 		{"also behind a shell that outlives the signal", auto, "tend>sh catches=INT; sh>dump out=a; sh>sub script catches=INT in=a; sub>gzip in=a",
-			"stop INT: INT sh, STOP sh, INT dump; fail dump: KILL sh; fail sh; pass 100ms: INT sub; pass 100ms: INT gzip"},
+			"stop INT: INT sh, STOP sh, INT dump; fail dump: KILL sh; fail sh; pass 100ms: INT sub; pass 100ms: STOP sub; poll: INT gzip; fail gzip: KILL sub"},
 		{"also in a trap's foreground", auto, "tend>sh catches=TERM; sh>dump out=a catches=TERM; sh>gzip in=a catches=TERM",
 			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh; fail sh; pass 100ms: TERM gzip"},
 		{"where one that exits 0 keeps its log", auto, "tend>sh catches=TERM; sh>app out=a catches=TERM; sh>gzip in=a catches=TERM",
 			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM app; end app: EOF gzip, CONT sh"},
 		{"also if the signal comes while the pipeline is being started", auto, "tend>sh catches=TERM; sh>dump out=a catches=TERM",
 			"stop TERM: TERM sh; start sh>gzip in=a; pass 5s: STOP sh; poll: TERM dump; yield dump: KILL sh; fail sh; pass 100ms: TERM gzip"},
-		{"a reader that ignores the signal is killed when it has read all", auto, "tend>sh; sh>dump out=a; sh>upload in=a ignores=TERM unread",
-			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 1s; read upload; pass 100ms: TERM upload, KILL upload"},
+		{"a reader that ignores the signal is killed 2 s after its last read", auto, "tend>sh; sh>dump out=a; sh>upload in=a ignores=TERM unread",
+			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 1s; read upload; pass 100ms: TERM upload; pass 1s; pass 1s: KILL upload"},
 		{"also in a job, where it had the signal first", inJob, "tend>sh; sh>dump out=a; sh>upload in=a ignores=TERM",
-			"stop TERM: TERM sh; end sh: TERM upload, TERM dump; pass 1s; fail dump; pass 100ms: KILL upload"},
+			"stop TERM: TERM sh; end sh: TERM upload, TERM dump; pass 1s; fail dump; pass 2s: KILL upload"},
 		{"and under a script that ignores it too", auto, "tend>sh ignores=TERM; sh>dump out=a catches=TERM; sh>gzip in=a ignores=TERM",
-			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh; fail sh; pass 100ms: TERM gzip, KILL gzip"},
+			"stop TERM: TERM sh; pass 5s: STOP sh; poll: TERM dump; fail dump: KILL sh; fail sh; pass 100ms: TERM gzip; pass 2s: KILL gzip"},
 		{"a repeated signal makes no cut pipe whole", auto, "tend>sh; sh>dump out=a; sh>sed in=a out=b; sh>upload in=b",
 			"stop TERM: TERM sh; end sh: TERM dump; fail dump; pass 100ms: TERM sed; repeat TERM: TERM sed; end sed; pass 100ms: TERM upload"},
 		{"nor does a hidden process beside the writer", auto, "tend>sh; sh>other hidden; sh>dump out=a; sh>upload in=a",
@@ -158,8 +159,6 @@ func TestWhoGetsASignal(t *testing.T) {
 		{"a master that reads from its child", auto, "tend>app in=a; app>source out=a catches=TERM", "stop TERM: TERM app"},
 		{"a program whose writer had ended", auto, "tend>sh; sh>app in=a", "stop TERM: TERM sh; end sh: TERM app"},
 		{"a ring of pipes", auto, "tend>sh; sh>nc in=a out=b; sh>app in=b out=a", "stop TERM: TERM sh; end sh; escalate; pass 100ms: TERM nc, TERM app"},
-		{"a shell on a terminal waits for readers", auto, "tend>sh terminal; sh>app out=a; sh>tee in=a",
-			"stop TERM: STOP sh, TERM app; end app: EOF tee, CONT sh; end tee: TERM sh"},
 		{"the log of a run that ends by itself", auto, "tend>sh out=a; sh>tee in=a unread; sh>helper",
 			"poll; fail sh; rest TERM: TERM helper; pass 1s; read tee; pass 1s; pass 1s: TERM tee"},
 		{"its reader may have yet to open it", auto, "tend>sh out=a; sh>tee script new", "fail sh; rest TERM; poll; pass 1s: TERM tee"},
@@ -320,10 +319,10 @@ func act(f *fake, tree *Tree, action string) (err error) {
 }
 
 func TestACommandKeepsItsSignalIfItsShellDiesBeforeItIsSuspended(t *testing.T) {
-	f := newFake(t, "tend>sh", "sh>nginx")
+	f := newFake(t, "tend>sh", "sh>entry script", "entry>nginx")
 	tree := f.newTree(Rules{})
 	tree.Stop(unix.SIGQUIT)
-	f.expect("QUIT sh, STOP sh")
+	f.expect("QUIT sh, STOP sh, QUIT entry, STOP entry")
 	f.exit("sh", 131)
 	tree.LeaderEnded()
 	tree.Finish(unix.SIGTERM, false)

@@ -20,17 +20,12 @@ type watch struct {
 	status      unix.WaitStatus // Unless tend learns another, the member counts as having died of the signal.
 }
 
-// needsWatch reports whether a script or a reader depends on m's status.
+// needsWatch reports whether a script or a reader depends on m's status. A sleep or a tail -f is not watched, as it does
+// no work. Nor does a reader decide on the next pipe, as what it makes of a part of its input is never whole.
 func (f *family) needsWatch(m *member) bool {
-	switch {
-	case m.intake.isReader: // What it makes of a part of its input is never whole.
-		return false
-	case m.awaitedBy != nil && f.sys.Disposition(m.PID, f.signal) != Ignored:
-		return true
-	case m.holdsUp == nil && !f.any(m.feeds):
-		return false
-	}
-	return !f.idlesBeyond(m, 0) // A sleep or a tail -f does no work, so a trap may run after it.
+	isAwaited := m.awaitedBy != nil && f.sys.Disposition(m.PID, f.signal) != Ignored
+	isNeeded := isAwaited || !m.intake.isReader && (m.holdsUp != nil || f.any(m.feeds))
+	return isNeeded && !f.idlesBeyond(m, 0)
 }
 
 // beginWatch comes before m's signal.
@@ -49,9 +44,6 @@ func (f *family) beginWatch(m *member) {
 // couldBeReaped reports whether m is watched, and its parent is not suspended.
 func (m *member) couldBeReaped() bool { return m.watch != nil && m.hasParent() && !m.above.Stopped }
 
-// awaitsSuspension reports whether m's signal is due, and is put off until its parent is suspended.
-func (m *member) awaitsSuspension() bool { return m.watch != nil && !m.watch.isSignalled }
-
 // updateWatches ends the watches that are over, and suspends again any parent that has been continued from outside.
 func (f *family) updateWatches() {
 	for _, w := range f.watches {
@@ -62,22 +54,35 @@ func (f *family) updateWatches() {
 			f.kill(m.above.PID, unix.SIGSTOP)
 		}
 	}
-	f.watches = slices.DeleteFunc(f.watches, func(w *watch) bool { return w.member.stage == ended })
+	f.dropWatches(func(w *watch) bool { return w.member.stage == ended })
 }
 
-// condemnScriptIfFailed marks a script to be killed if its signalled command has not exited 0, as it might
-// go on with work that was cut short, such as a dump. So it does the shells between the two.
+// dropWatches forgets the watches for which isOver holds.
+func (f *family) dropWatches(isOver func(*watch) bool) {
+	for _, w := range f.watches {
+		if isOver(w) {
+			w.member.watch = nil
+		}
+	}
+	f.watches = slices.DeleteFunc(f.watches, isOver)
+}
+
+// condemnScriptIfFailed marks a script to be killed if its signalled command has not exited 0, as it might go on
+// with work that was cut short, such as a dump. So it does the shells between the two, and those that wait for the script.
 func (f *family) condemnScriptIfFailed(w *watch) {
 	if w.script == nil || !w.isSignalled || w.status == 0 {
 		return
 	}
-	if w.script.trap != nil { // Any other would have died of a TERM.
+	if w.script.stage != ended && w.script.failure == nil {
 		f.Warn("%s %s; killing %s, which might go on with work that was cut short", w.member.Process, exit.Describe(w.status), w.script.Process)
 	}
-	failure := cmp.Or(w.member.failure, w) // The command may be a script that tend has killed so.
+	outermost := w.script
+	for outermost.awaitedBy != nil {
+		outermost = outermost.awaitedBy
+	}
 	for _, m := range f.members {
-		if m.within(w.script) && w.member.within(m) && m.failure == nil {
-			m.failure = failure
+		if m.within(outermost) && w.member.within(m) && m.failure == nil {
+			m.failure = w
 		}
 	}
 	if leader := f.byPID[f.leader]; leader != nil {

@@ -188,7 +188,7 @@ func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 	if stdin != noStdin {
 		files[0] = uintptr(stdin)
 	}
-	l.Files, l.Terminal, l.Marked = append(files[:], l.Files...), in.live.TTY, true
+	l.Files, l.Marked = append(files[:], l.Files...), true
 	if in.live.Foreground && s.Terminal.InForeground(unix.Getpgrp()) {
 		l.Foreground = &s.Terminal
 	}

@@ -1,0 +1,4 @@
+# signal: INT
+# want: cleaned
+trap 'event cleaned; exit 0' INT
+while :; do idle sleep 2; done
