@@ -10,10 +10,11 @@ import (
 // template compares the CPU of a whole boot that fills in one large template with that of envsubst.
 func template() {
 	const variables, size = 100_000, 4_000_000
-	for _, shape := range []struct{ name, dest, piece string }{
-		{"one on each line", "out.conf", "%s = ${NAME%d};\n"},
-		{"in YAML's quotes", "out.yaml", "%s: \"${NAME%d}\"\n"},
-		{"all in one word", "out.conf", "%s/${NAME%d}"},
+	for _, shape := range []struct{ name, dest, piece, setting string }{
+		{"one on each line", "out.conf", "%s = ${NAME%d};\n", ""},
+		{"in YAML's quotes", "out.yaml", "%s: \"${NAME%d}\"\n", ""},
+		{"there, and one in ten a secret", "out.yaml", "%s: \"${NAME%d}\"\n", "secret = NAME7"},
+		{"all in one word", "out.conf", "%s/${NAME%d}", ""},
 	} {
 		fmt.Printf("A template of 4 MB with 100,000 variables, %s: CPU\n", shape.name)
 		var text strings.Builder
@@ -27,7 +28,7 @@ func template() {
 		contenders := eachBuild(func(b build) float64 {
 			os.Remove(dest)
 			cmd := asInit(b.path, "-f", "-")
-			cmd.Stdin = strings.NewReader(fmt.Sprintf("a: true\n once = true\n template = %s %s", source, dest))
+			cmd.Stdin = strings.NewReader(fmt.Sprintf("a: true\n once = true\n template = %s %s\n %s", source, dest, shape.setting))
 			return cpuOfFilling(cmd)
 		})
 		if have("envsubst") {

@@ -60,7 +60,7 @@ func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 		case probe.Exec != nil:
 			s.checkCommand(probe.Exec, find)
 		default:
-			if _, err := probe.Target(s.Env); err != nil {
+			if _, err := probe.Target(s.Env, s.Secrets...); err != nil {
 				s.Fail("%s: %w", probe.Shown, err)
 			}
 		}
@@ -72,7 +72,7 @@ func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 		if probe.Exec != nil {
 			continue
 		}
-		switch target, err := probe.Target(s.Env); {
+		switch target, err := probe.Target(s.Env, s.Secrets...); {
 		case err != nil:
 			s.Fail("after %s: %w", probe.Shown, err)
 		case target.Skipped != nil:

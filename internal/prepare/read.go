@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +27,8 @@ func ReadFile(path, shown string, limit int) (data string, writers procfile.Writ
 		return "", writers, unix.EISDIR
 	case w.path+"/"+w.rest[0] == os.DevNull:
 		return "", nil, nil
+	case found == nil && strings.Contains(shown, "$"): // A probe's variables are made from the entry's files, so it could not wait for one.
+		return "", writers, fmt.Errorf("%w; if it comes later, wait for it with after = file:PATH, with no variable in PATH", unix.ENOENT)
 	case found == nil:
 		return "", writers, fmt.Errorf("%w; if it comes later, wait for it with after = file:%s", unix.ENOENT, shown)
 	case !is(found, unix.S_IFREG):

@@ -40,7 +40,7 @@ func New(owner string, spec *procfile.Probe, l *prepare.Launch) (c *Check, err e
 	case spec.Exec != nil:
 		c.Command, err = l.Beside(spec.Exec)
 	case !spec.Notify:
-		c.Target, err = spec.Target(l.Env)
+		c.Target, err = spec.Target(l.Env, l.Secrets...)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", spec.Shown, err)

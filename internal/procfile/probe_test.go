@@ -98,6 +98,22 @@ func TestADefaultThatCannotBeProbedIsSkipped(t *testing.T) {
 	}
 }
 
+func TestAListMayHaveAQuery(t *testing.T) {
+	t.Chdir(t.TempDir())
+	e := mustLoad(t, "a: a\n after = $D\nm: m", Loader{Environ: []string{"D=http://h/up?x=1,tcp://db:5432,m"}}).Entries[0]
+	if len(e.AfterProbes) != 2 || fmt.Sprint(e.After) != "[m]" {
+		t.Errorf("got %v and %v, want two probes and m", e.AfterProbes, e.After)
+	}
+}
+
+func TestASecretIsNotCutInAProbe(t *testing.T) {
+	t.Chdir(t.TempDir())
+	_, err := mustLoad(t, "a: a\n secret = PW\n health = http://h/up?token=$PW", Loader{}).Entries[0].Health.Target(Env{"PW=a+b#c"}, "a+b#c")
+	if !strings.Contains(fmt.Sprint(err), "write ${PW|url}") {
+		t.Errorf("got %v, want it refused, with the filter to write", err)
+	}
+}
+
 func TestAHeaderNeverGoesOutEmpty(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for header, want := range map[string]string{"$TOKEN": "$TOKEN is not set", "${TOKEN:-}": "<nil>"} {

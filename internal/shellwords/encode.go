@@ -43,14 +43,14 @@ type format struct {
 
 const (
 	jsonAdvice  = `make the whole value one string in double quotes, as "${%[1]s}"`
-	otherAdvice = `put it in quotes that it does not hold, if the format has quotes, or add the filter that fits, of url, json, xml and sh`
+	otherAdvice = `put it in quotes that it does not hold, if the file's reader removes quotes, or add the filter url, json, xml or sh, if it stands in one of those, or use only letters and digits`
 	urlAdvice   = "write ${%[1]s|url} if yours does"
 )
 
 var (
 	jsonFormat = format{advice: jsonAdvice, jsonEscapes: true}
 	yamlFormat = format{advice: jsonAdvice, jsonEscapes: true, yaml: true, printableOnly: true}
-	shFormat   = format{advice: "put it in single quotes, or write ${%[1]s|sh} with no quotes", isShell: true, hasVariables: true, expands: "$`"}
+	shFormat   = format{advice: "put it in single quotes if it holds none, or, if a shell reads the file, write ${%[1]s|sh} with no quotes", isShell: true, hasVariables: true, expands: "$`"}
 	// In a here-document the shell expands what is in single quotes too.
 	hereDocumentFormat = format{advice: "leave it to the script, as $${%[1]s}", isShell: true, hasVariables: true, expands: shFormat.expands, syntax: []string{"$", "`"}}
 
@@ -61,6 +61,8 @@ var (
 		".yml":    yamlFormat,
 		".xml":    {advice: "write ${%[1]s|xml}, outside any CDATA", syntax: []string{"&", "<"}, printableOnly: true},
 		".php":    {hasVariables: true, expands: "$`"},
+		".pl":     {hasVariables: true, expands: "$@`"},
+		".rb":     {expands: "#"},
 		".ini":    {syntax: []string{"\r", "\n", "%%", "%("}}, // Python's configparser expands the last two.
 		".pgpass": {advice: `use a secret with no ":" and no backslash`, syntax: []string{":"}},
 	}
@@ -72,24 +74,24 @@ func formatOf(path, text string) format {
 	extension := filepath.Ext(name)
 	f, isKnown := formats[extension]
 	hasHereDocument := strings.Contains(text, "<<")
-	isScript := extension == ".sh" || extension == ".env" || strings.HasPrefix(name, ".env.") || strings.HasPrefix(text, "#!")
+	isScript := extension == ".sh" || extension == ".bash" || extension == ".env" || strings.HasPrefix(name, ".env.") || strings.HasPrefix(text, "#!")
 	switch {
 	case isKnown:
 	case isScript && hasHereDocument:
 		return hereDocumentFormat
 	case isScript:
 		return shFormat
-	case hasOwnVariables(text):
-		f.expands = shFormat.expands
+	case hasOwnVariables(text): // nginx expands them in single quotes too.
+		return format{expands: "`", syntax: []string{"$"}, advice: `use a secret with no "$"`}
 	}
-	if f.expands != "" && hasHereDocument { // PHP and Perl have them too.
-		f.syntax = hereDocumentFormat.syntax
+	if f.hasVariables && hasHereDocument { // PHP and Perl have them too.
+		f.syntax = strings.Split(f.expands, "")
 	}
 	return f
 }
 
 // hasOwnVariables reports whether a template keeps a $name or a $${name} for its reader outside
-// its comments, as those of nginx and Perl do. That only ever leads to a refusal.
+// its comments, as those of nginx do. That only ever leads to a refusal.
 func hasOwnVariables(text string) bool {
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimLeft(line, " \t"), "#") {
@@ -123,7 +125,7 @@ type encoder struct {
 func (e *encoder) writeLine(out *strings.Builder, field []byte, held []heldValue) error {
 	line := unsafe.String(unsafe.SliceData(field), len(field)) // It is only read here, and a copy would cost as much as filling it in.
 	if e.inFile && len(e.secrets) > 0 {
-		e.openSince = e.open.follow(line, e.number)
+		e.openSince = e.followOpenQuote(line)
 	}
 	place, done := place{line: line}, 0
 	for _, v := range held {
@@ -150,13 +152,13 @@ func (e *encoder) encode(p *place, v heldValue) (string, error) {
 		return e.choose(v, percentEncode, isPercentEncoded), nil
 	case p.isQueryPassword() && percentEncode(v.text) != v.text:
 		return "", refusal(v, "follows password= in a URL, which only some drivers decode", urlAdvice)
-	case p.isUserinfo() && e.holdsSecretBeyond(v.text, userinfoSafe), p.isQueryValue() && e.holdsSecretBeyond(v.text, querySafe):
+	case p.isUserinfo() && e.holdsSecretBeyond(v.text, userinfoSafe), p.inQueryValue && e.holdsSecretBeyond(v.text, querySafe):
 		return "", refusal(v, "has characters that are syntax at its place in a URL", "write ${%[1]s|url}")
 	case !e.inFile:
 		return v.text, nil
 	case e.openSince > 0 && e.holdsSecretBeyond(v.text, bareSafe):
 		reason := fmt.Sprintf("has more than letters, digits and %s, in or beside a quote that line %d leaves open", bareSafe, e.openSince)
-		return "", refusal(v, reason, "keep that quote to one line, add the filter that fits")
+		return "", refusal(v, reason, "close that quote on its own line")
 	}
 	isYAML := e.format.yaml && !e.block.open
 	hasJSONQuotes := p.quotes != "" && e.format.jsonEscapes && (!e.format.yaml || isYAML && p.quotesStartScalar)

@@ -9,6 +9,7 @@ type place struct {
 	at   int // This is the index of the current value.
 
 	inURL, inQuery bool
+	inQueryValue   bool // A = has come since the last ? or & of a query.
 	userinfoEnd    int  // This is the index of the @ that ends the last URL's user and password, or 0.
 	hasPassword    bool // A colon stands before that @.
 
@@ -46,9 +47,11 @@ func (p *place) after() string  { return p.line[p.at+1:] }
 func (p *place) followURL(c byte) {
 	switch {
 	case strings.IndexByte(wordEnds, c) >= 0:
-		p.inURL, p.inQuery = false, false
+		p.inURL, p.inQuery, p.inQueryValue = false, false, false
 	case c == '?':
 		p.inQuery = p.inURL
+	case c == '=', c == '&':
+		p.inQueryValue = p.inQuery && c == '='
 	case c == '/' && strings.HasSuffix(p.before(), ":/"):
 		p.inURL = true
 		authority := p.after()
@@ -95,9 +98,6 @@ func (p *place) isBareInCommand() bool {
 
 // isUserinfo reports whether the value is in the user or the password of a URL.
 func (p *place) isUserinfo() bool { return p.at < p.userinfoEnd }
-
-// isQueryValue reports whether the value follows a = in a URL's query.
-func (p *place) isQueryValue() bool { return p.inQuery && strings.HasSuffix(p.before(), "=") }
 
 // isQueryPassword reports whether the value follows the password= of a URL's query.
 func (p *place) isQueryPassword() bool {

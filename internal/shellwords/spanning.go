@@ -1,44 +1,69 @@
 package shellwords
 
-import "strings"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // An openQuote follows a quote from one line of a template to the next. Inside one that spans
 // lines, the quotes of a single line do not tell how a value is read: in a shell's "…", '$V' is expanded.
 type openQuote struct {
-	quote byte // It is 0 if no quote is open.
-	since int  // This is the number of the line that opened it.
+	quote   string // It is empty if no quote is open.
+	since   int    // This is the number of the line that opened it.
+	inBlock bool   // The last line was in a YAML block, with which any quote in it ends.
 }
 
-// follow takes the next line. If that begins or ends inside a quote, it returns the number of the line that opened it, and else 0.
-func (q *openQuote) follow(line string, number int) (since int) {
-	if q.quote != 0 {
-		since = q.since
+// followOpenQuote takes the current line. If that begins or ends inside a quote,
+// it returns the number of the line that opened it, and else 0.
+func (e *encoder) followOpenQuote(line string) (since int) {
+	q := &e.open
+	if q.inBlock != e.block.open {
+		*q = openQuote{inBlock: e.block.open}
 	}
+	since = q.since
+	singleHasEscapes := !e.format.isShell && !e.format.jsonEscapes
 	for i := 0; i < len(line); i++ {
 		switch c := line[i]; {
-		case c == '\\':
+		case isAlphanumeric(c):
+		case c == '\\' && (singleHasEscapes || !strings.HasPrefix(q.quote, "'")):
 			i++
-		case q.quote != 0 && c == q.quote:
-			q.quote = 0
-		case q.quote != 0:
-		case startsComment(line, i):
+		case q.quote != "" && strings.HasPrefix(line[i:], q.quote):
+			i += len(q.quote) - 1
+			q.quote, q.since = "", 0
+		case q.quote != "":
+		case isCommentFrom(line, i):
 			return since
-		case c == '"', c == '`', c == '\'' && !isApostrophe(line, i):
-			q.quote, q.since = c, number
+		case (c == '"' || c == '\'' || c == '`') && !e.isOnlyText(line, i):
+			q.quote, q.since = e.quoteAt(line[i:]), e.number
+			i += len(q.quote) - 1
 		}
 	}
-	if since == 0 && q.quote != 0 {
-		return q.since
+	return cmp.Or(since, q.since)
+}
+
+// isCommentFrom reports whether line has a # at i that begins a word, or a ; that begins the line.
+func isCommentFrom(line string, i int) bool {
+	return line[i] == '#' && i == 0 || StartsComment(line, i) || line[i] == ';' && strings.TrimRight(line[:i], " \t") == ""
+}
+
+// isOnlyText reports whether the quote mark at i opens nothing.
+func (e *encoder) isOnlyText(line string, i int) bool {
+	switch {
+	case e.format.isShell, i == 0:
+		return false
+	case e.format.yaml && !e.block.open: // Two single quotes in a row stand for one, and the text goes on.
+		return !startsScalar(line[:i]) && line[i-1:i+1] != "''"
 	}
-	return since
+	isApostrophe := line[i] == '\'' && isAlphanumeric(line[i-1]) && !strings.Contains(line[i+1:], "'")
+	return isApostrophe
 }
 
-// startsComment reports whether line has a # or a ; at i that begins a word.
-func startsComment(line string, i int) bool {
-	return (line[i] == '#' || line[i] == ';') && (i == 0 || isBlank(line[i-1]))
-}
-
-// isApostrophe reports whether the ' at i follows a letter or a digit, and is the last of its line.
-func isApostrophe(line string, i int) bool {
-	return i > 0 && isAlphanumeric(line[i-1]) && !strings.Contains(line[i+1:], "'")
+// quoteAt returns the quote that text starts with, which in TOML may be three marks.
+func (e *encoder) quoteAt(text string) string {
+	quotes := []string{`"""`, `'''`, `"`, `'`, "`"}
+	if e.format.isShell || e.format.yaml {
+		quotes = quotes[2:]
+	}
+	return quotes[slices.IndexFunc(quotes, func(quote string) bool { return strings.HasPrefix(text, quote) })]
 }

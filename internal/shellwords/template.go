@@ -25,6 +25,7 @@ type Template struct {
 	scanner
 	encoder
 	source          string
+	inComment       bool            // The current line starts with # or ;.
 	braced, escaped map[string]bool // These names follow a ${, and a $${. They are listed when first needed.
 	unbraced        []string        // These were filled in though they had no braces.
 	left            []string        // These may have been meant as variables, and are still text.
@@ -34,7 +35,8 @@ type Template struct {
 // A use is a mention of a variable in a template.
 type use struct {
 	part
-	line int
+	line      int
+	inComment bool // Its line starts with # or ;.
 }
 
 // Fill returns text with its variables filled in, each encoded for its place.
@@ -64,10 +66,11 @@ func (t *Template) Fill(text string) (string, error) {
 	optional := map[string]bool{}
 	for _, u := range t.uses {
 		_, isSet := t.Lookup(u.name)
-		optional[u.name] = optional[u.name] || u.isOptional(isSet)
+		// A line that has been commented out must not let a server start with no password.
+		optional[u.name] = optional[u.name] || u.isOptional(isSet) && !u.inComment
 	}
 	for _, u := range t.uses {
-		if !optional[u.name] {
+		if _, isSet := t.Lookup(u.name); !optional[u.name] && !u.isOptional(isSet) {
 			return "", fmt.Errorf("%d: %w", u.line, t.Missing(u.name))
 		}
 	}
@@ -80,6 +83,7 @@ func (t *Template) fillLine(out *strings.Builder, line string, x *expansion) err
 	if t.format.yaml {
 		t.block.enter(line)
 	}
+	t.inComment = startsWithAny(strings.TrimLeft(line, " \t"), "#;")
 	x.field = slices.Grow(x.field[:0], len(line))
 	x.held = x.held[:0]
 	x.size = 0
@@ -137,7 +141,7 @@ func (t *Template) part(end string) (p part) {
 		p = t.unbracedPart()
 	}
 	if t.Missing(p.name) != nil { // A missing secret gives nothing here. Fill decides at the end whether it was optional.
-		t.uses = append(t.uses, use{p, t.number})
+		t.uses = append(t.uses, use{p, t.number, t.inComment})
 		p.op = cmp.Or(p.op, '-')
 	}
 	return p

@@ -105,6 +105,7 @@ func TestAValueStaysText(t *testing.T) {
 		{"", "https://h/?token=${V}", "Zm9v+YmFy", secret, refused},
 		{"", "https://h/?token=${V}&to=${V}", "Zm9v/YmFy=", secret, "https://h/?token=Zm9v/YmFy=&to=Zm9v/YmFy="},
 		{"", "'https://h/?${V}'", "sig=a%2B&v=1", secret, "'https://h/?sig=a%2B&v=1'"},
+		{"", "https://h/?token=Bearer-${V}", "Zm9v+YmFy", secret, refused},
 		{"", "redis://${V}@h", "Zm9v/YmFy", secret, refused},
 		{"", "amqp://${V}@h", "app:Zm9v+", secret, "amqp://app:Zm9v+@h"},
 		{"", "password=${V}", "a+b&c", plain, "password=a+b&c"},
@@ -194,6 +195,10 @@ func TestAValueStaysText(t *testing.T) {
 		{".sh", "pw=`printf %s ${V}`", "Xy7 z9", secret, refused},
 		{".sh", `pw=$(printf %s '${V}')`, "Xy7;id", secret, `pw=$(printf %s 'Xy7;id')`},
 		{".pl", `my $pw = "${V}";`, "a$b", secret, refused},
+		{".pl", `my $pw = "${V}";`, "p@ss", secret, refused},
+		{".rb", `pw = "${V}"`, "a#@b", secret, refused},
+		{".bash", `pw="${V}"`, "a$b", secret, refused},
+		{".conf", `add_header X-Token '${V}'; add_header Host $host;`, "a$1", secret, refused},
 		{".pl", `my $pw = '${V}';`, "a$b", secret, `my $pw = 'a$b';`},
 		{".sh", "PASSWORD '${V}';\nEOF\npsql <<EOF", "a$(b)", secret, refused},
 		{".sh", "PASSWORD '${V}';\nEOF\npsql <<EOF", "a#b", secret, "PASSWORD 'a#b';\nEOF\npsql <<EOF"},
@@ -236,6 +241,14 @@ func TestAQuoteThatIsLeftOpen(t *testing.T) {
 		{".sh", "psql -c \"\n  PASSWORD '${V}';\" '${V}'", "2: .* line 1 leaves open"},
 		{".yaml", "json: '{\n  \"pw\": \"${V}\"\n  }'", "2: .* line 1 leaves open"},
 		{".toml", "sql = \"\"\"\nPASSWORD '${V}'\n\"\"\"", "2: .* line 1 leaves open"},
+		{".sh", "if a ; then psql -c \"\n'${V}'\n\"; fi", "2: .* line 1 leaves open"},
+		{".sh", "sh -c'\necho \"${V}\"\n'", "2: .* line 1 leaves open"},
+		{".sh", "dir='C:\\'\nsh -c '\necho \"${V}\"\n'", "3: .* line 2 leaves open"},
+		{".toml", "sql = \"\"\"\nsay \"hi\n'${V}'\n\"\"\"", "3: .* line 1 leaves open"},
+		{".yaml", "a: 'it''s\n  \"${V}\"'", "2: .* line 1 leaves open"},
+		{".yaml", "a: |\n  27\"\nb: \"c\n  '${V}'\"", "4: .* line 3 leaves open"},
+		{".yaml", "a: A 27\" screen\nb: |\n  27\"\npw: \"${V}\"", "<nil>"},
+		{".toml", "dir = 'C:\\data\\'\npw = \"${V}\"", "<nil>"},
 		{".sh", "echo \"a\nb\"\npw='${V}'", "<nil>"},
 		{".sh", "echo \\\" # it's 5\" long\npw='${V}' # 'sic", "<nil>"},
 		{".ini", "; the 'users\nname = O'Brien\npw = \"${V}\"", "<nil>"},
@@ -266,7 +279,7 @@ func TestASecretThatIsUsedHasAValue(t *testing.T) {
 	missing := func(name string) error { return map[string]error{"PW": errors.New("missing")}[name] }
 	for text, want := range map[string]string{
 		"a\n${PW}": "2: missing", "$PW": "1: missing", "${PW|sh}": "1: missing", "${A:-${PW}}": "1: missing",
-		"<${PW}>\n${PW:-}": "<>\n", "${PW:+pass $PW}.": ".", "${PW|sh:-}": "''", "${PW-dev}": "dev", "$${PW} ${$}PW": "${PW} $PW",
+		"# pass ${PW:-x}\n${PW}": "2: missing", "# ${PW:-x}": "# x", "<${PW}>\n${PW:-}": "<>\n", "${PW:+pass $PW}.": ".", "${PW|sh:-}": "''", "${PW-dev}": "dev", "$${PW} ${$}PW": "${PW} $PW",
 	} {
 		filled, err := (&Template{Lookup: lookup, Missing: missing}).Fill(text)
 		if err != nil {

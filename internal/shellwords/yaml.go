@@ -56,10 +56,12 @@ func startsScalar(before string) bool {
 // yamlCuts reports whether YAML would take a part of an unquoted value for a comment, an
 // anchor or a tag. On a line of its own, a value may be meant as YAML.
 func yamlCuts(p *place, text string) bool {
-	if start := strings.TrimLeft(p.before(), " "); start == "" || start[0] == '#' {
+	isCut := strings.Contains(text, " #") || strings.Contains(text, "\t#") || startsWithAny(text, "#&!") && startsScalar(p.before())
+	if !isCut {
 		return false
 	}
-	return strings.Contains(text, " #") || strings.Contains(text, "\t#") || startsWithAny(text, "#&!") && startsScalar(p.before())
+	start := strings.TrimLeft(p.before(), " ")
+	return start != "" && start[0] != '#'
 }
 
 // yamlConverts reports whether YAML would read an unquoted secret, of bare-safe bytes, as other than that text.
