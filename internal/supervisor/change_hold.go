@@ -65,7 +65,7 @@ func (s *supervisor) acceptedSources(in *instance) prepare.Sources {
 		return in.held
 	case in.want != up || in.state() == failed || in.entry.runsJobs():
 		return nil
-	case s.hasSettled(in) && in.live == in.next, in.isUp() && in.proven == nil:
+	case s.hasSettled(in) && in.live == in.next, in.run != nil && in.proven == nil:
 		return in.run.sources
 	}
 	return in.proven
@@ -183,9 +183,10 @@ func (op *surveyJobs) advance(c *change) progress {
 		c.reject(source)
 	}
 	held := c.heldResults()
+	willRun := e.tally.upcoming > 0 || slices.ContainsFunc(e.instances, (*instance).isComingBack)
 	for _, source := range op.sources {
 		file := c.rejected[source.Absolute]
-		if file != nil && e.tally.upcoming > 0 && !slices.Contains(held, source.Result) {
+		if file != nil && willRun && !slices.Contains(held, source.Result) {
 			file.jobs = append(file.jobs, e.Name)
 		}
 	}
@@ -217,21 +218,24 @@ func (op *restoreResults) advance(c *change) progress {
 	if !op.hasBegun() && op.entry.files.stalled() {
 		return halted("%s is %s", op.entry.Name, op.entry.files)
 	}
-	def, held := op.entry.definition, map[int]prepare.Sources{}
+	def, starts, heldResults := op.entry.definition, map[int]prepare.Options{}, c.heldResults()
 	for _, in := range op.entry.instances {
-		if in.isHeld() || in.trial != nil && in.isUp() {
-			held[in.number] = in.held
+		if in.isHeld() {
+			starts[in.number] = prepare.Options{From: in.held}
+		} else if in.trial != nil && in.isUp() {
+			starts[in.number] = prepare.Options{Held: heldResults}
 		}
 	}
 	op.inTurn = true
-	if p := op.await(c.supervisor, op.entry.files, func() { op.err = op.write(def, held) }); !p.done {
+	if p := op.await(c.supervisor, op.entry.files, func() { op.err = op.write(def, starts) }); !p.done {
 		return p
 	}
 	for _, path := range op.restored { // A result may be an env file, which the undo has found changed.
 		delete(c.rejected, path)
 	}
 	for _, in := range op.entry.instances {
-		if op.restored != nil && in.trial != nil && !in.trial.isReturning { // The next reload is to write its results again.
+		hasOldResults := op.restored != nil || op.journal == nil && in.held != nil
+		if hasOldResults && in.trial != nil && !in.trial.isReturning { // The next reload is to write its results again.
 			in.fingerprint.launch.ForgetResults()
 		}
 	}
@@ -242,13 +246,13 @@ func (op *restoreResults) advance(c *change) progress {
 }
 
 // write may block.
-func (op *restoreResults) write(def *definition, held map[int]prepare.Sources) (err error) {
+func (op *restoreResults) write(def *definition, starts map[int]prepare.Options) (err error) {
 	if op.journal != nil {
 		op.restored, err = op.journal.PutBack()
 		return err
 	}
-	for n, sources := range held {
-		if _, err := prepare.Start(def.plan, def.Entry, n, prepare.Options{From: sources}); err != nil {
+	for n, options := range starts {
+		if _, err := prepare.Start(def.plan, def.Entry, n, options); err != nil {
 			return err
 		}
 	}

@@ -353,3 +353,72 @@ func TestARejectedFileThatJobsReadIsNamed(t *testing.T) {
 	w.run(time.Minute)
 	w.expect("has job", "10s has job.1 bad")
 }
+
+func TestAJobThatTheUndoBringsBackIsNamed(t *testing.T) {
+	const web = "env-file = vars\nweb: x picky v=$V"
+	w := newWorldWithFiles(t, web+"\njob[@daily]: x")
+	os.WriteFile("vars", []byte("V=bad"), 0o644)
+	w.write(web)
+	if note := w.halting("reload"); !strings.Contains(note, "the jobs of job read it") {
+		t.Errorf("got the note %q, want it to name the job", note)
+	}
+	w.expect("tend: reload: undone", "")
+}
+
+func TestAJobThatWasScaledFromNothingIsNamed(t *testing.T) {
+	const job = "job[x0][@daily]: x\n env-file = vars\n"
+	w := newWorldWithFiles(t, job+"web: x")
+	w.ask("scale job=1")
+	w.run(5 * sec)
+	os.WriteFile("vars", []byte("V=bad"), 0o644)
+	w.write(job + "web: x life=0s exit=1")
+	if note := w.halting("reload"); !strings.Contains(note, "the jobs of job read it") {
+		t.Errorf("got the note %q, want it to name the job", note)
+	}
+}
+
+func TestADaemonThatIsStillBootingIsHeld(t *testing.T) {
+	w := newWorldWithFiles(t, "web: x picky\n template = in out\n ready = notify")
+	os.WriteFile("in", []byte("bad"), 0o644)
+	w.ask("reload")
+	w.run(30 * sec)
+	w.expectFile("out", "good")
+	w.expectHeld("web.1")
+}
+
+func TestAResultThatAJobWroteFirstIsWrittenByTheNextReload(t *testing.T) {
+	const text = "web: x\n template = in out\njob[@daily]: x life=0s\n template = in out\napi: x"
+	w := newWorldWithFiles(t, text)
+	w.run(time.Minute)
+	os.WriteFile("in", []byte("better"), 0o644)
+	w.ask("trigger job")
+	w.write(text + " life=0s exit=1")
+	w.halting("reload")
+	w.expectFile("out", "good")
+	w.write(text)
+	w.ask("reload")
+	w.run(10 * sec)
+	w.expectFile("out", "better")
+}
+
+func TestAnUndoWritesNoRejectedResultOverAHeldOne(t *testing.T) {
+	const text = "web: x\n template = in out\nside: x\n template = in out\n restart = never\napi: x"
+	w := newWorldWithFiles(t, text)
+	w.crash("side.1")
+	os.WriteFile("in", []byte("bad"), 0o644)
+	w.write(text + " life=0s exit=1")
+	w.halting("reload")
+	w.expectFile("out", "good")
+}
+
+func TestAnEntryThatAReloadFreesIsTried(t *testing.T) {
+	const db = "db: x\n ready = notify\n"
+	w := newWorldWithFiles(t, db+"web: x life=0s exit=1\n after = db")
+	w.write(db + "web: x life=0s exit=1")
+	w.halting("reload")
+	w.expectStates("db.1 starting, web.1 waiting")
+	w.write(db + "web: x")
+	answer := w.ask("reload")
+	w.run(10 * sec)
+	w.expectLines(answer, "web: started, as its after changed")
+}

@@ -164,6 +164,10 @@ func (op scale) advance(c *change) progress {
 			c.scope = append(c.scope, e)
 			c.remember(e)
 			e.scaled = true
+			if e.count() == 0 && count > 0 && e.cleared && e.runsJobs() { // No check has looked at its files while it had no instance.
+				e.accepted = nil
+				e.checkJobs(c.supervisor)
+			}
 			if err := c.setCount(e, count); err != nil {
 				return progress{err: err}
 			}

@@ -165,5 +165,10 @@ func (in *instance) isExcused() bool {
 	return in.trial.was.want == gone || in.entry.Kind == procfile.Once || in.entry.tally.up > 0 && !in.isUp()
 }
 
+// isComingBack reports whether an undo has stopped an instance, and will start it again.
+func (in *instance) isComingBack() bool {
+	return in.trial != nil && in.trial.isReturning && in.trial.was.isWorking()
+}
+
 // isPutAside reports whether a change has stopped an instance, and may yet bring it back.
 func (in *instance) isPutAside() bool { return in.trial != nil && in.want != up }

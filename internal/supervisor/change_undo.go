@@ -43,12 +43,13 @@ type entryRecord struct {
 	entry           *entry
 	definition      *definition
 	after           []*entry
+	cleared         bool
 	scaled, removed bool
 	ticker          Ticker
 }
 
 func (c *change) remember(e *entry) *entryRecord {
-	was := &entryRecord{entry: e, definition: e.definition, after: e.after, scaled: e.scaled, removed: e.removed}
+	was := &entryRecord{entry: e, definition: e.definition, after: e.after, cleared: e.cleared, scaled: e.scaled, removed: e.removed}
 	if e.schedule != nil {
 		was.ticker = e.schedule.Ticker
 	}
@@ -65,9 +66,12 @@ func (was *entryRecord) undo(c *change) {
 	if e.schedule != nil {
 		e.schedule.Ticker = was.ticker
 	}
+	if !was.cleared && !slices.Equal(e.after, was.after) { // It waits again for what it was after.
+		e.cleared = false
+	}
 	for _, in := range e.instances {
 		in.next = was.definition
-		c.wake(in)
+		c.changed(in)
 	}
 	c.setAfter(e, was.after)
 	c.setRemoved(e, was.removed)

@@ -159,9 +159,11 @@ func (op *alter) findStale() (stale []*instance, reasons []string) {
 	}
 	restartsAll := op.restartsFor != "" && e.Kind == procfile.Daemon && e.tally.busy > 0
 	isStale := map[*instance]bool{}
-	started := slices.DeleteFunc(slices.Clone(e.instances), func(in *instance) bool {
-		return in.want != up || in.live == nil || in.number > len(op.fingerprints)
-	})
+	started := slices.DeleteFunc(slices.Clone(e.instances), func(in *instance) bool { return in.want != up || in.number > len(op.fingerprints) })
+	if !e.cleared && !slices.Equal(def.After, e.After) { // Its new after may let it start, which is then the reload's doing.
+		return started, []string{"after"}
+	}
+	started = slices.DeleteFunc(started, func(in *instance) bool { return in.live == nil })
 	for _, in := range started {
 		changed := in.fingerprint.differences(op.fingerprints[in.number-1])
 		if !e.reached && !slices.EqualFunc(def.AfterProbes, in.live.AfterProbes, (*procfile.Probe).Equal) {
@@ -190,6 +192,8 @@ func (op *alter) sayWhy(c *change, stale []*instance, reasons []string) {
 	did := "restarted"
 	if op.entry.runsJobs() {
 		did = "restarted for its next job"
+	} else if !op.entry.cleared {
+		did = "started"
 	}
 	switch {
 	case reasons != nil:

@@ -18,7 +18,7 @@ func (e *entry) checkJobs(s *supervisor) {
 	e.files.push(s, fileCall{ctx: context.Background(), work: func() event {
 		sources, err := def.check(s.Kernel, 1)
 		return func() {
-			if e.accepted == nil && err == nil {
+			if e.accepted == nil {
 				e.accepted = sources
 			}
 			s.takeCheck(e, err)
