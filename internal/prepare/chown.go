@@ -25,7 +25,7 @@ var (
 )
 
 // chown gives a folder, if it exists, and all in it to the entry's user, as far as it can. It fails
-// only if another tend has the folder, or if it has to wait for its turn or for a descriptor to begin with.
+// only if the folder is held for another user, or if it has to wait for its turn or for a descriptor to begin with.
 func (s *setup) chown(f folder) error {
 	if f.to == nil || s.plan.Base != nil {
 		return nil
@@ -39,7 +39,7 @@ func (s *setup) chown(f folder) error {
 	}
 	t := tree{to: *f.to, entry: s.entry.Name}
 	err := s.walkTree(&t, f.path)
-	mustFail := err == errTaken || lacksDescriptor(err)
+	mustFail := err == errTaken || err == errSecondOwner || lacksDescriptor(err)
 	chowns.end(turn, !mustFail)
 	if mustFail {
 		return err
@@ -51,7 +51,7 @@ func (s *setup) chown(f folder) error {
 	return nil
 }
 
-// walkTree returns the error that has kept it from the whole of a tree, or errTaken.
+// walkTree returns the error that has kept it from the whole of a tree, or errTaken or errSecondOwner.
 func (s *setup) walkTree(t *tree, path string) error {
 	w, found, err := walkTo(path, true)
 	defer w.close()
@@ -61,6 +61,9 @@ func (s *setup) walkTree(t *tree, path string) error {
 	}
 	if err := w.checkHandover(); err != nil {
 		return err
+	}
+	if w.isGivenToOther(t.to.UID) {
+		return takingError(t.to.UID)
 	}
 	err = w.checkLocks(t.to.UID, true)
 	if err == nil {

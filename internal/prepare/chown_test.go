@@ -59,7 +59,7 @@ tool: /bin/true
 
 func TestWhichFoldersAChangeMayGiveAway(t *testing.T) {
 	needRoot(t)
-	inFolder(t, "mkdir -p top/data/db top/data/sub top/data/backups other; chown 1000 top/data/backups")
+	inFolder(t, "mkdir -p top/data/db top/data/sub top/data/backups other; chown 1000 top/data/backups; ln -s top/data link")
 	const others = "\ndb: x\n user = 2000\n chown = top/data/db\nbackup[@daily]: x\n user = 3000\n chown = top/data/backups"
 	old, _ := load(t, "web: x\n user = 1000\n chown = top/data"+others)
 	for _, e := range old.Entries[:2] {
@@ -75,6 +75,9 @@ func TestWhichFoldersAChangeMayGiveAway(t *testing.T) {
 		"web: x\n user = 3000\n chown = top/data":                                            errSecondOwner,
 		"web: x\n user = 1000:33\n chown = top/data":                                         errSecondOwner,
 		"web: x\n user = 2000\n chown = top/data/sub":                                        errSecondOwner,
+		"web: x\n user = 3000\n mkdir = top/data/sub":                                        errSecondOwner,
+		"web: x\n user = 3000\n chown = link":                                                errSecondOwner,
+		"web: x\n user = root\n mkdir = link":                                                nil,
 		"web: x\n user = 3000\n mkdir = top/data":                                            errSecondOwner,
 		"web: x\n user = 1000:33\n mkdir = top/data top/data/new other":                      nil,
 		"web: x\n user = 3000\n chown = top":                                                 errSecondOwner,

@@ -90,9 +90,7 @@ func (s *setup) mkdir(f folder) error {
 			return err
 		}
 	}
-	if err := s.handOver(f, w); errors.Is(err, unix.EROFS) { // Whoever has mounted it so wants the user only to read it.
-		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.stat.Uid)
-	} else if err != nil {
+	if err := s.handOver(f, w); err != nil {
 		return err
 	}
 	isForAUser := f.to != nil || user != 0
@@ -115,6 +113,13 @@ func (s *setup) handOver(f folder, w *walk) error {
 			s.Warn("mkdir %s: it belongs to uid %d, and stays so; the command runs as uid %d", f.Path, w.stat.Uid, user)
 		}
 		return nil
+	}
+	if w.stat.Uid != user && user != 0 && isReadOnly(w.dir) { // Whoever has mounted it so wants the user only to read it.
+		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.stat.Uid)
+		return nil
+	}
+	if !isTheirs && w.isGivenToOther(user) {
+		return takingError(user)
 	}
 	if !isTheirs {
 		if refusal != nil {

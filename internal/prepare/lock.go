@@ -62,7 +62,7 @@ func lockFolder(path string, w *walk, uid uint32) error {
 	path = absolute(path)
 	id := idOf(&w.stat)
 	holder, earlier, isLocked := lockedFor(path)
-	if isLocked && holder == uid && earlier == id {
+	if isLocked && holder == uid && earlier == id || isReadOnly(w.dir) { // Through a read-only mount, nothing has been given.
 		return nil
 	}
 	fd, _, err := openAt(w.dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
@@ -98,20 +98,27 @@ const (
 
 // holderOf takes a folder that is open for reading. Through a read-only mount nothing can be taken, so no lock counts there.
 func holderOf(dir int, id fileID, uid uint32) holder {
+	found := testLocks(dir, id, uid)
+	if found == otherUser && isReadOnly(dir) {
+		return nobody
+	}
+	return found
+}
+
+func testLocks(dir int, id fileID, uid uint32) holder {
 	locks.Lock()
 	defer locks.Unlock()
-	fd := dir
 	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // A lock does not show through its own descriptor.
-		fd = own.fd
+		dir = own.fd
 	}
 	const toTheEnd = 0
 	isLocked := func(start, length int64) bool {
 		lock := unix.Flock_t{Type: unix.F_WRLCK, Start: start, Len: length}
-		err := unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &lock)
+		err := unix.FcntlFlock(uintptr(dir), unix.F_OFD_GETLK, &lock)
 		return err == nil && lock.Type != unix.F_UNLCK && lock.Pid == -1 // A lock with a pid is of another kind, and some program's.
 	}
 	switch {
-	case !isLocked(0, toTheEnd), isReadOnly(dir):
+	case !isLocked(0, toTheEnd):
 		return nobody
 	case uid > 0 && isLocked(0, int64(uid)), isLocked(int64(uid)+1, toTheEnd):
 		return otherUser

@@ -70,6 +70,15 @@ func mustStart(t *testing.T, text string, env ...string) *Launch {
 	return l
 }
 
+// reboot lets go of the locks, as tend's exit does.
+func reboot() {
+	for _, lock := range locks.byID {
+		syscall.Close(lock.fd)
+	}
+	clear(locks.byID)
+	clear(locks.byPath)
+}
+
 func describe(path string) string {
 	info, err := os.Lstat(path)
 	if err != nil {
@@ -114,6 +123,9 @@ func TestOnlyTheFolderItselfIsGiven(t *testing.T) {
 	expectFile(t, "data/file", "-rw-r--r-- 0:0")
 	mustStart(t, "mkdir = data")
 	expectFile(t, "data", "drwxr-xr-x 1000:7")
+	mustStart(t, "user = 0:0\n mkdir = data")
+	expectFile(t, "data", "drwxr-xr-x 1000:7")
+	reboot()
 	mustStart(t, "user = 0:0\n mkdir = data")
 	expectFile(t, "data", "drwxr-xr-x 0:0")
 }

@@ -5,24 +5,34 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"tend/internal/procfile"
 )
 
-// This file keeps a change from giving a folder to a second owner. What still
+// This file keeps tend from giving a folder to a second owner. What still
 // runs as the first would lose its files, and a halt could not give them back.
 
 var errSecondOwner = errors.New("tend has given it to another user or group, and could not undo a change of owner; restart the container")
 
-// CheckOwners returns an error if a start of instance n would take files from a user to whom
-// this tend has given them. old is the entry as it was in oldPlan, and may be nil.
+// isGivenToOther reports whether this tend has given the folder that a walk has reached to another user than uid, who could lose it.
+func (w *walk) isGivenToOther(uid uint32) bool {
+	return w.stat.Uid != uid && isLockedForOther(idOf(&w.stat), uid) && !isReadOnly(w.dir)
+}
+
+// takingError returns the error of a start that wants such a folder for uid. Root has none, as it can leave the folder to that user.
+func takingError(uid uint32) error {
+	if uid == 0 {
+		return nil
+	}
+	return errSecondOwner
+}
+
+// CheckOwners returns an error if a start of instance n would take files from a user to whom this tend has given them,
+// so that a change can be refused before it stops anything. old is the entry as it was in oldPlan, and may be nil.
 func CheckOwners(plan *procfile.Plan, e *procfile.Entry, n int, oldPlan *procfile.Plan, old *procfile.Entry) error {
 	earlier := foldersGivenBy(oldPlan, old, n)
 	for _, f := range foldersGivenBy(plan, e, n) {
-		isNew := !slices.ContainsFunc(earlier, f.isAlike)
-		if f.Action == procfile.Mkdir && f.isGivenToOther() || f.Action == procfile.Chown && f.undoesChown(plan, e.Name, isNew) {
-			return fmt.Errorf("%s %s: %w", f.Action, f.Path, errSecondOwner)
+		if err := f.checkOwner(plan, e.Name, !slices.ContainsFunc(earlier, f.isAlike)); err != nil {
+			return fmt.Errorf("%s %s: %w", f.Action, f.Path, err)
 		}
 	}
 	return nil
@@ -42,34 +52,36 @@ func (f folder) isAlike(other folder) bool {
 	return f.Action == other.Action && absolute(f.path) == absolute(other.path) && *f.to == *other.to
 }
 
-// isGivenToOther reports whether this tend has given the folder itself to another user, who still has it.
-func (f folder) isGivenToOther() bool {
-	var stat unix.Stat_t
-	return unix.Stat(f.path, &stat) == nil && stat.Uid != f.to.UID && isLockedForOther(idOf(&stat), f.to.UID)
-}
-
-// undoesChown reports whether an entry's chown would take back what this tend has given away.
-// isNew says that the entry did not have that chown before.
-func (f folder) undoesChown(plan *procfile.Plan, entry string, isNew bool) bool {
-	path, to := absolute(f.path), *f.to
-	turns := chowns.turnsOf(path)
-	isDone := slices.ContainsFunc(turns, func(t *chownTurn) bool { return t.to == to })
-	// Two entries of one plan may want two groups for a folder.
-	takesBack := slices.ContainsFunc(turns, func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != to.UID })
-	return !isDone && (takesBack || isNew && overlapsLocks(plan, path, to.UID))
-}
-
-// overlapsLocks reports whether a path has the files of another user for whom this tend has locked a folder.
-// A locked folder inside it does not count while the plan leaves that to other users, as a chown passes it over.
-func overlapsLocks(plan *procfile.Plan, path string, uid uint32) bool {
-	var stat unix.Stat_t
-	if unix.Stat(path, &stat) != nil {
-		return false
+// checkOwner is CheckOwners for one folder of an entry. isNew says that the entry did not have it before.
+func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error {
+	w, _, err := walkTo(f.path, true)
+	defer w.close()
+	var turns []*chownTurn
+	if f.Action == procfile.Chown {
+		turns = chowns.turnsOf(absolute(f.path))
 	}
-	for locked, holder := range lockedForOthers(uid) {
-		c := claimsOf(plan)[locked]
-		isPassedOver := c != nil && !slices.Contains(c.uids, uid)
-		if isWithin(path, locked) && stat.Uid == holder || isWithin(locked, path) && !isPassedOver {
+	isAlike := func(t *chownTurn) bool { return t.to == *f.to }
+	// Two entries of one plan may want two groups for a folder.
+	isTakenBack := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
+	switch {
+	case err != nil, len(w.rest) > 0, isReadOnly(w.dir), slices.ContainsFunc(turns, isAlike): // There is nothing to take.
+	case slices.ContainsFunc(turns, isTakenBack), isNew && f.overlapsLocks(plan, w.stat.Uid):
+		return errSecondOwner
+	case w.isGivenToOther(f.to.UID):
+		return takingError(f.to.UID)
+	}
+	return nil
+}
+
+// overlapsLocks reports whether the folder, which belongs to uid, has files of another user for whom this tend has locked a folder
+// above it or, for a chown, below it. One below does not count while the plan leaves that to other users, as a chown passes it over.
+func (f folder) overlapsLocks(plan *procfile.Plan, uid uint32) bool {
+	for locked, holder := range lockedForOthers(f.to.UID) {
+		isPassedOver := func() bool {
+			c := claimsOf(plan)[locked]
+			return c != nil && !slices.Contains(c.uids, f.to.UID)
+		}
+		if isWithin(f.path, locked) && uid == holder || f.Action == procfile.Chown && isWithin(locked, f.path) && !isPassedOver() {
 			return true
 		}
 	}

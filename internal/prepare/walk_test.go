@@ -174,6 +174,7 @@ func TestFreshVolumeOfRootsIsHandedOver(t *testing.T) {
 	needRoot(t)
 	inFolder(t, "mkdir data; mkdir -m 700 data/cache; touch data/cache/seed")
 	for _, user := range []string{"1000", "1000", "2000"} {
+		reboot()
 		mustStart(t, "user = $PUID\n mkdir = data data/cache data/new", "PUID="+user)
 		expectFile(t, "data/cache", "drwx------ "+user+":"+user)
 		expectFile(t, "data/new", "drwxr-xr-x "+user+":"+user)
