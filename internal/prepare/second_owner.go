@@ -11,7 +11,7 @@ import (
 // This file keeps tend from giving a folder to a second owner. What still
 // runs as the first would lose its files, and a halt could not give them back.
 
-var errSecondOwner = errors.New("tend has given it to another user or group, and could not undo a change of owner; restart the container")
+var errSecondOwner = errors.New("tend has given it to another user or group, and could not undo a change of owner; name it for one user only, and restart the container")
 
 // isGivenToOther reports whether this tend has given the folder that a walk has reached to another user than uid, who could lose it.
 func (w *walk) isGivenToOther(uid uint32) bool {
@@ -65,10 +65,10 @@ func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error 
 	isTakenBack := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
 	switch {
 	case err != nil, len(w.rest) > 0, isReadOnly(w.dir), slices.ContainsFunc(turns, isAlike): // There is nothing to take.
-	case slices.ContainsFunc(turns, isTakenBack), isNew && f.overlapsLocks(plan, w.stat.Uid):
-		return errSecondOwner
 	case w.isGivenToOther(f.to.UID):
 		return takingError(f.to.UID)
+	case slices.ContainsFunc(turns, isTakenBack), isNew && f.overlapsLocks(plan, w.stat.Uid):
+		return errSecondOwner
 	}
 	return nil
 }

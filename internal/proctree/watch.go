@@ -124,12 +124,11 @@ func (t *Tree) Status(leader unix.WaitStatus) unix.WaitStatus {
 // and its pipes are left to themselves again, but for the pipes that are cut.
 func (t *Tree) Outlived() {
 	for _, w := range t.watches {
-		w.member.watch = nil
 		for m := w.member; m.hasParent(); m = m.above {
 			t.kill(m.above.PID, unix.SIGCONT)
 		}
 	}
-	t.watches = nil
+	t.dropWatches(func(*watch) bool { return true })
 	for _, p := range t.pipes {
 		if !p.cut {
 			p.release()

@@ -82,7 +82,7 @@ func formatOf(path, text string) format {
 	case isScript:
 		return shFormat
 	case hasOwnVariables(text): // nginx expands them in single quotes too.
-		return format{expands: "`", syntax: []string{"$"}, advice: `use a secret with no "$"`}
+		return format{expands: "`", syntax: []string{"$"}}
 	}
 	if f.hasVariables && hasHereDocument { // PHP and Perl have them too.
 		f.syntax = strings.Split(f.expands, "")
@@ -170,7 +170,7 @@ func (e *encoder) encode(p *place, v heldValue) (string, error) {
 	case isBare && e.holdsSecretBeyond(v.text, bareSafe):
 		return "", refusal(v, "has more than letters, digits and "+bareSafe, e.format.advice)
 	case holdsAny(v.text, e.format.syntax) && holdsAny(v.text, e.secrets):
-		return "", refusal(v, "has characters that are syntax in this file", e.format.advice)
+		return "", refusal(v, "has characters that are syntax in this file", cmp.Or(e.format.advice, "use only letters and digits"))
 	case isYAML && (yamlCuts(p, v.text) || slices.Contains(e.secrets, v.text) && yamlConverts(p, v.text)):
 		return "", refusal(v, "is not plain text to YAML", e.format.advice)
 	case p.quotes != "" && e.breaksQuotes(p.quotes, v.text):

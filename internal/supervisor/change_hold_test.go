@@ -417,8 +417,12 @@ func TestAnEntryThatAReloadFreesIsTried(t *testing.T) {
 	w.write(db + "web: x life=0s exit=1")
 	w.halting("reload")
 	w.expectStates("db.1 starting, web.1 waiting")
-	w.write(db + "web: x")
+	w.write(db + "web: x\n after = db other\nother: x")
 	answer := w.ask("reload")
+	w.run(10 * sec)
+	w.expectLines(answer, "other: started, as it is new")
+	w.write(db + "web: x\nother: x")
+	answer = w.ask("reload")
 	w.run(10 * sec)
 	w.expectLines(answer, "web: started, as its after changed")
 }

@@ -160,7 +160,9 @@ func (op *alter) findStale() (stale []*instance, reasons []string) {
 	restartsAll := op.restartsFor != "" && e.Kind == procfile.Daemon && e.tally.busy > 0
 	isStale := map[*instance]bool{}
 	started := slices.DeleteFunc(slices.Clone(e.instances), func(in *instance) bool { return in.want != up || in.number > len(op.fingerprints) })
-	if !e.cleared && !slices.Equal(def.After, e.After) { // Its new after may let it start, which is then the reload's doing.
+	isNotReady := func(name string) bool { return op.byName[name] == nil || op.byName[name].outlook != arrived }
+	isFreed := !e.cleared && !slices.Equal(def.After, e.After) && !slices.ContainsFunc(def.After, isNotReady)
+	if isFreed && len(started) > 0 { // Its start is the reload's doing.
 		return started, []string{"after"}
 	}
 	started = slices.DeleteFunc(started, func(in *instance) bool { return in.live == nil })
