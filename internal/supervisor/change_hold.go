@@ -59,13 +59,14 @@ func (c *change) reject(source prepare.Source) {
 }
 
 // acceptedSources returns what an instance is to start from if its files are rejected, or nil.
-func (s *supervisor) acceptedSources(in *instance) prepare.Sources {
+// A run that has begun during the change, as after a crash, proves nothing, as it may have read those very files.
+func (c *change) acceptedSources(in *instance) prepare.Sources {
 	switch {
 	case in.held != nil:
 		return in.held
 	case in.want != up || in.state() == failed || in.entry.runsJobs():
 		return nil
-	case s.hasSettled(in) && in.live == in.next, in.run != nil && in.proven == nil:
+	case c.hasSettled(in) && in.live == in.next && in.run.startedAt.Before(c.beganAt), in.run != nil && in.proven == nil:
 		return in.run.sources
 	}
 	return in.proven

@@ -426,3 +426,28 @@ func TestAnEntryThatAReloadFreesIsTried(t *testing.T) {
 	w.run(10 * sec)
 	w.expectLines(answer, "web: started, as its after changed")
 }
+
+func TestADaemonThatCrashesDuringAMigrationIsHeld(t *testing.T) {
+	const web = "web: x\n template = in out\n"
+	w := newWorldWithFiles(t, web+"release: x life=0s")
+	w.run(time.Minute)
+	os.WriteFile("in", []byte("bad"), 0o644)
+	w.write(web + "release: x life=20s exit=1")
+	w.ask("reload")
+	w.crash("web.1")
+	w.run(time.Minute)
+	w.expectHeld("web.1")
+	w.expectFile("out", "good")
+}
+
+func TestAReloadCutsNoMigration(t *testing.T) {
+	w := newWorldWithFiles(t, "release: x life=100s\nweb: x")
+	w.write("release: x life=1s\nweb: x")
+	first := w.ask("reload")
+	w.run(70 * sec)
+	w.expectAnswer(first, 1, "halted: release is still running")
+	second := w.ask("reload")
+	w.run(time.Minute)
+	w.expectAnswer(second, 0, "")
+	w.expect("start release|TERM release", "1m40s start release.1")
+}

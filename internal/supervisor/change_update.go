@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"tend/internal/procfile"
 )
@@ -97,6 +98,9 @@ func (op *alter) advance(c *change) progress {
 		}
 	}
 	stale, reasons := op.findStale()
+	if e.Kind == procfile.Once && slices.ContainsFunc(stale, (*instance).isAtWork) {
+		return c.then(awaitOnce{entry: e, giveUpAt: c.after(def.timeToStart())}, &alter{reload: op.reload, entry: e, def: def})
+	}
 	givesUpWork := slices.ContainsFunc(stale, (*instance).isAtWork) || e.runsJobs() && reasons != nil
 	if givesUpWork && len(c.undecided) > 0 {
 		return c.then(awaitUp{}, &alter{reload: op.reload, entry: e, def: def})
@@ -228,6 +232,24 @@ func (c *change) changeSchedule(e *entry, staying int) {
 		}
 	}
 	c.reschedule(e)
+}
+
+// awaitOnce lets the runs of a once finish before a reload runs it again, as a migration must not be cut.
+type awaitOnce struct {
+	entry    *entry
+	giveUpAt time.Time
+}
+
+func (op awaitOnce) String() string { return "waiting for " + op.entry.Name + " to finish" }
+
+func (op awaitOnce) advance(c *change) progress {
+	switch {
+	case !slices.ContainsFunc(op.entry.instances, (*instance).isAtWork):
+		return finished()
+	case c.reached(op.giveUpAt):
+		return halted("%s is still running; reload when it has finished, or first end it with tend stop %[1]s", op.entry.Name)
+	}
+	return progress{wakeAt: op.giveUpAt}
 }
 
 // recount gives an entry the count of its definition.
