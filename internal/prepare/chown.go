@@ -39,7 +39,7 @@ func (s *setup) chown(f folder) error {
 	}
 	t := tree{to: *f.to, entry: s.entry.Name}
 	err := s.walkTree(&t, f.path)
-	mustFail := err == errTaken || err == errSecondOwner || lacksDescriptor(err)
+	mustFail := errors.Is(err, errTaken) || err == errSecondOwner || lacksDescriptor(err)
 	chowns.end(turn, !mustFail)
 	if mustFail {
 		return err
@@ -69,7 +69,7 @@ func (s *setup) walkTree(t *tree, path string) error {
 	if err == nil {
 		err = lockFolder(path, w, t.to.UID)
 	}
-	isTaken := err == errTaken // Another tend's lock is an error only if an owner has to change.
+	isTaken := errors.Is(err, errTaken) // Another tend's lock is an error only if an owner has to change.
 	if err != nil && !isTaken {
 		return err
 	}
@@ -83,8 +83,8 @@ func (s *setup) walkTree(t *tree, path string) error {
 	if w.stat.Uid != t.to.UID { // Much is going to change, so a lock further down must not be met halfway.
 		trial := *t
 		trial.onlyTestsLocks = true
-		if trial.give(w.dir, ".", top) == errTaken {
-			return errTaken
+		if err := trial.give(w.dir, ".", top); errors.Is(err, errTaken) {
+			return err
 		}
 	}
 	return t.give(w.dir, ".", top)
@@ -108,6 +108,14 @@ type subfolder struct {
 	path    string
 	depth   int
 	isTaken bool // Another tend has locked it, or the nearest locked folder above it, for another user.
+}
+
+// takenError names a folder that is taken, unless it is the top of the tree.
+func (at subfolder) takenError() error {
+	if at.depth == 0 {
+		return errTaken
+	}
+	return fmt.Errorf("%s: %w", phrase.OneLine(at.path), errTaken)
 }
 
 func (t *tree) String() string {
@@ -147,7 +155,7 @@ func (t *tree) give(parent int, name string, at subfolder) error {
 		at.isTaken = found == otherUser
 	}
 	if at.isTaken && !t.to.owns(&stat) {
-		return errTaken
+		return at.takenError()
 	}
 	for {
 		names, err := t.nextNames(dir)
@@ -159,7 +167,7 @@ func (t *tree) give(parent int, name string, at subfolder) error {
 		for _, name := range names {
 			threads.Renew(t.entry)
 			err := t.giveName(fd, name, at, shared(&stat))
-			if err == errTaken {
+			if errors.Is(err, errTaken) {
 				return err
 			} else if err != nil {
 				t.leave(at.path+"/"+name, err)
@@ -206,7 +214,7 @@ func (t *tree) change(dir int, name string, stat *unix.Stat_t, in subfolder) err
 	case t.to.owns(stat):
 		return nil
 	case in.isTaken:
-		return errTaken
+		return in.takenError()
 	case t.onlyTestsLocks:
 		return nil
 	}

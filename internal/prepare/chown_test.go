@@ -77,7 +77,7 @@ func TestWhichFoldersAChangeMayGiveAway(t *testing.T) {
 		"web: x\n user = 2000\n chown = top/data/sub":                                        errSecondOwner,
 		"web: x\n user = 3000\n mkdir = top/data/sub":                                        errSecondOwner,
 		"web: x\n user = 3000\n chown = link":                                                errSecondOwner,
-		"web: x\n user = root\n mkdir = link top/data":                                                nil,
+		"web: x\n user = root\n mkdir = link top/data":                                       nil,
 		"web: x\n user = 3000\n mkdir = top/data":                                            errSecondOwner,
 		"web: x\n user = 1000:33\n mkdir = top/data top/data/new other":                      nil,
 		"web: x\n user = 3000\n chown = top":                                                 errSecondOwner,

@@ -94,7 +94,7 @@ func (s *setup) mkdir(f folder) error {
 		return err
 	}
 	isForAUser := f.to != nil || user != 0
-	if isForAUser && !s.entry.Foreground && w.stat.Uid == user {
+	if isForAUser && !s.isGuest && w.stat.Uid == user {
 		return lockFolder(f.path, w, user)
 	}
 	return nil

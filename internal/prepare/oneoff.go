@@ -30,6 +30,7 @@ func OneOff(plan *procfile.Plan, run procfile.Run, inUse func(path string) bool,
 			s.Fail("template %s: a running entry has this file, and your variables would change it; give the command one of its own", f.shown)
 		}
 	}
+	s.isGuest = true
 	l, err := s.start()
 	if err == nil {
 		err = find(l)

@@ -11,7 +11,7 @@ import (
 // This file keeps tend from giving a folder to a second owner. What still
 // runs as the first would lose its files, and a halt could not give them back.
 
-var errSecondOwner = errors.New("tend has given it to another user or group, and could not undo a change of owner; name it for one user only, and restart the container")
+var errSecondOwner = errors.New("tend has given it to another user or group, and gives no folder away twice; name it for one user only, and restart the container")
 
 // isGivenToOther reports whether this tend has given the folder that a walk has reached to another user than uid, who could lose it.
 func (w *walk) isGivenToOther(uid uint32) bool {
