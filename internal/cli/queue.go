@@ -50,7 +50,7 @@ func (c *CLI) serverOfEntry(tube string) (string, error) {
 			return answer.Server, err
 		}
 	}
-	plan, err := c.defineFiles(new(Flags)).Load()
+	plan, err := defineFiles(new(Flags)).Load()
 	if err == nil {
 		return plan.ServerOf(tube)
 	}

@@ -12,8 +12,8 @@ import (
 	"tend/internal/exit"
 	"tend/internal/linux"
 	"tend/internal/phrase"
-	"tend/internal/prepare"
 	"tend/internal/procfile"
+	"tend/internal/program"
 	"tend/internal/wrap"
 )
 
@@ -99,24 +99,24 @@ func (c *CLI) Wrap(args []string) (err error) {
 	if !ok || end.Cause == nil || end.Status == exit.Usage {
 		return err
 	}
-	program := o.Program[0]
-	switch nearest := phrase.Nearest(program, c.names()); {
+	name := o.Program[0]
+	switch nearest := phrase.Nearest(name, c.names()); {
 	case end.Status == exit.NotFound && isEntry(args[0]):
 		return fmt.Errorf("%w; for the Procfile's entry, write start %s, or run %[2]s to run it once", err, args[0])
-	case nearest != "" && args[0] == program:
+	case nearest != "" && args[0] == name:
 		return fmt.Errorf("%w; did you mean tend %s?", err, nearest)
-	case args[0] == "-c" && strings.Contains(program, "="):
-		return fmt.Errorf("%w; did you mean tend start -c %s?", err, program)
-	case args[0] == program && !strings.Contains(program, "/") && !c.isProgram(program):
+	case args[0] == "-c" && strings.Contains(name, "="):
+		return fmt.Errorf("%w; did you mean tend start -c %s?", err, name)
+	case args[0] == name && !strings.Contains(name, "/") && !isProgram(name):
 		return fmt.Errorf("%w; it is no command of tend's either, which tend help lists", err)
 	}
 	return err
 }
 
 // isProgram reports whether PATH has a program, even one that cannot run.
-func (c *CLI) isProgram(name string) bool {
-	l := &prepare.Launch{Argv: []string{name}, Env: os.Environ()}
-	return exit.StatusOf(c.Kernel.Find(l), 0) != exit.NotFound || l.Path != ""
+func isProgram(name string) bool {
+	call := program.Call{Argv: []string{name}, Env: os.Environ()}
+	return exit.StatusOf(call.Find(), 0) != exit.NotFound || call.Path != ""
 }
 
 // isEntry reports whether the Procfile that start would read has an entry of that name.

@@ -149,7 +149,3 @@ func (t tree) membership(controller string) (cgroup string, v1 bool) {
 }
 
 func listed(list, item string) bool { return slices.Contains(strings.Split(list, ","), item) }
-
-// StayDumpable follows a thread's return from another user. Any change of user makes
-// the process undumpable, which would keep even root from opening /proc/1/fd/1.
-func StayDumpable() { unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0) }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"tend/internal/environ"
+	"tend/internal/guard"
 	"tend/internal/phrase"
 	"tend/internal/procfile"
 	"tend/internal/shellwords"
@@ -15,9 +17,9 @@ import (
 // Check returns what a start of instance n would read, and the first error that it, or its exec
 // probes, would meet in that. Whether its folders and files can be made
 // shows only at the start. find looks for a launch's dir and program.
-func Check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) (Sources, error) {
+func Check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) (guard.Sources, error) {
 	s := check(plan, e, n, find)
-	return s.sources, s.firstError()
+	return s.reader.Read, s.firstError()
 }
 
 // A Finding is one thing that tend check has to say of an entry.
@@ -27,19 +29,19 @@ type Finding struct {
 }
 
 // Review is Check for tend check, with every error and warning.
-func Review(plan *procfile.Plan, e *procfile.Entry, find func(l *Launch) error) (findings []Finding) {
+func Review(plan *procfile.Plan, e *procfile.Entry) (findings []Finding) {
 	add := func(f Finding) {
 		if !slices.Contains(findings, f) {
 			findings = append(findings, f)
 		}
 	}
 	for n := 1; n <= min(e.Count, 2); n++ { // two, as they may clash over a template
-		s := check(plan, e, n, find)
+		s := check(plan, e, n, (*Launch).Find)
 		for _, warning := range s.Warnings {
 			add(Finding{phrase.HidePasswords(warning), true})
 		}
 		for _, err := range s.Errors {
-			missingSecret := errors.Is(err, procfile.ErrSecret) && errors.Is(err, fs.ErrNotExist)
+			missingSecret := errors.Is(err, environ.ErrSecret) && errors.Is(err, fs.ErrNotExist)
 			text := s.mask(err).Error() // which for a missing file ends with the probe that would wait for it
 			isAwaited := slices.ContainsFunc(e.AfterProbes, func(p *procfile.Probe) bool { return strings.HasSuffix(text, p.Shown) })
 			add(Finding{text, isAwaited || missingSecret || errors.Is(err, shellwords.ErrUnset)})
@@ -94,7 +96,7 @@ func (s *setup) checkCommand(command *procfile.Command, find func(l *Launch) err
 		if slices.ContainsFunc(s.files, func(f file) bool { return filepath.Base(f.path) == filepath.Base(l.Argv[0]) }) {
 			return
 		}
-		if slices.ContainsFunc(s.folders, func(f folder) bool { return isWithin(f.path, l.Dir) }) {
+		if slices.ContainsFunc(s.folders, func(f folder) bool { return guard.IsWithin(f.path, l.Dir) }) {
 			if strings.Contains(l.Argv[0], "/") {
 				l.Argv[0] = filepath.Clean(l.Resolve(l.Argv[0]))
 			}
@@ -103,14 +105,9 @@ func (s *setup) checkCommand(command *procfile.Command, find func(l *Launch) err
 		err = find(l)
 	}
 	if s.entry.Dir != nil {
-		err = s.Blame(err, *s.entry.Dir)
+		err = s.entry.Dir.Blame(err, s.Lookup)
 	}
 	if err != nil {
-		s.Errors = append(s.Errors, s.Blame(err, command.Program))
+		s.Errors = append(s.Errors, command.Program.Blame(err, s.Lookup))
 	}
-}
-
-// isWithin reports whether a path is folder or is below it, going by their names alone.
-func isWithin(path, folder string) bool {
-	return strings.HasPrefix(absolute(path)+"/", absolute(folder)+"/")
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/guard"
 	"tend/internal/linux"
 	"tend/internal/phrase"
 	"tend/internal/threads"
@@ -27,10 +28,10 @@ var (
 // chown gives a folder, if it exists, and all in it to the entry's user, as far as it can. It fails
 // only if the folder is held for another user, or if it has to wait for its turn or for a descriptor to begin with.
 func (s *setup) chown(f folder) error {
-	if f.to == nil || s.plan.Base != nil {
+	if f.to == nil || s.plan.IsOneOff() {
 		return nil
 	}
-	turn, busy := chowns.begin(s.entry.Name, absolute(f.path), *f.to, s.options.ChownsBefore)
+	turn, busy := chowns.begin(s.entry.Name, guard.Absolute(f.path), *f.to, s.options.ChownsBefore)
 	switch {
 	case busy != nil:
 		return &ChownWait{Ended: busy, Warnings: s.Warnings}
@@ -39,7 +40,7 @@ func (s *setup) chown(f folder) error {
 	}
 	t := tree{to: *f.to, entry: s.entry.Name}
 	err := s.walkTree(&t, f.path)
-	mustFail := errors.Is(err, errTaken) || err == errSecondOwner || lacksDescriptor(err)
+	mustFail := errors.Is(err, errTaken) || err == errSecondOwner || guard.LacksDescriptor(err)
 	chowns.end(turn, !mustFail)
 	if mustFail {
 		return err
@@ -53,19 +54,19 @@ func (s *setup) chown(f folder) error {
 
 // walkTree returns the error that has kept it from the whole of a tree, or errTaken or errSecondOwner.
 func (s *setup) walkTree(t *tree, path string) error {
-	w, found, err := walkTo(path, true)
-	defer w.close()
-	err = w.checkFolder(found, err)
-	if err != nil || len(w.rest) > 0 {
+	w, found, err := guard.WalkTo(path, true)
+	defer w.Close()
+	err = w.CheckFolder(found, err)
+	if err != nil || len(w.Rest) > 0 {
 		return err
 	}
-	if err := w.checkHandover(); err != nil {
+	if err := w.CheckHandover(); err != nil {
 		return err
 	}
-	if w.isGivenToOther(t.to.UID) {
+	if isGivenToOther(w, t.to.UID) {
 		return takingError(t.to.UID)
 	}
-	err = w.checkLocks(t.to.UID, true)
+	err = checkLocks(w, t.to.UID, true)
 	if err == nil {
 		err = lockFolder(path, w, t.to.UID)
 	}
@@ -73,26 +74,26 @@ func (s *setup) walkTree(t *tree, path string) error {
 	if err != nil && !isTaken {
 		return err
 	}
-	t.device = uint64(w.stat.Dev)
+	t.device = uint64(w.Stat.Dev)
 	t.skipped = map[string][]string{}
 	for _, path := range slices.Concat(s.othersFolders(), linux.MountPoints()) {
 		name := filepath.Base(path)
 		t.skipped[name] = append(t.skipped[name], filepath.Dir(path))
 	}
-	top := subfolder{path: w.path, isTaken: isTaken}
-	if w.stat.Uid != t.to.UID { // Much is going to change, so a lock further down must not be met halfway.
+	top := subfolder{path: w.Path, isTaken: isTaken}
+	if w.Stat.Uid != t.to.UID { // Much is going to change, so a lock further down must not be met halfway.
 		trial := *t
 		trial.onlyTestsLocks = true
-		if err := trial.give(w.dir, ".", top); errors.Is(err, errTaken) {
+		if err := trial.give(w.Dir, ".", top); errors.Is(err, errTaken) {
 			return err
 		}
 	}
-	return t.give(w.dir, ".", top)
+	return t.give(w.Dir, ".", top)
 }
 
 // A tree is one chown in progress.
 type tree struct {
-	to      owner
+	to      guard.Owner
 	entry   string // The chown runs on this entry's lease.
 	device  uint64
 	skipped map[string][]string // This has the names of mounts and of other users' folders, each with the folders in which it is one.
@@ -142,19 +143,19 @@ func (t *tree) give(parent int, name string, at subfolder) error {
 	if at.depth > maxDepth {
 		return errTooDeep
 	}
-	dir, stat, err := openFile(parent, name, unix.O_RDONLY|unix.O_DIRECTORY)
+	dir, stat, err := guard.OpenFile(parent, name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
 	fd := int(dir.Fd())
-	if uint64(stat.Dev) != t.device || at.depth > 0 && isLockedForOther(idOf(&stat), t.to.UID) {
+	if uint64(stat.Dev) != t.device || at.depth > 0 && isLockedForOther(guard.IDOf(&stat), t.to.UID) {
 		return nil
 	}
-	if found := holderOf(fd, idOf(&stat), t.to.UID); found != nobody {
+	if found := holderOf(fd, guard.IDOf(&stat), t.to.UID); found != nobody {
 		at.isTaken = found == otherUser
 	}
-	if at.isTaken && !t.to.owns(&stat) {
+	if at.isTaken && !t.to.Owns(&stat) {
 		return at.takenError()
 	}
 	for {
@@ -166,7 +167,7 @@ func (t *tree) give(parent int, name string, at subfolder) error {
 		}
 		for _, name := range names {
 			threads.Renew(t.entry)
-			err := t.giveName(fd, name, at, shared(&stat))
+			err := t.giveName(fd, name, at, guard.IsShared(&stat))
 			if errors.Is(err, errTaken) {
 				return err
 			} else if err != nil {
@@ -197,13 +198,13 @@ func (t *tree) giveName(dir int, name string, in subfolder, isShared bool) error
 	if slices.Contains(t.skipped[name], in.path) {
 		return nil
 	}
-	stat, isMount, err := statName(dir, name)
+	stat, isMount, err := guard.StatName(dir, name)
 	switch {
 	case err != nil, isMount:
 		return err
-	case is(&stat, unix.S_IFDIR):
+	case guard.HasType(&stat, unix.S_IFDIR):
 		return t.give(dir, name, subfolder{in.path + "/" + name, in.depth + 1, in.isTaken})
-	case isShared && stat.Uid == 0 && stat.Nlink > 1 && !t.to.owns(&stat):
+	case isShared && stat.Uid == 0 && stat.Nlink > 1 && !t.to.Owns(&stat):
 		return errHardLink
 	}
 	return t.change(dir, name, &stat, in)
@@ -211,18 +212,18 @@ func (t *tree) giveName(dir int, name string, in subfolder, isShared bool) error
 
 func (t *tree) change(dir int, name string, stat *unix.Stat_t, in subfolder) error {
 	switch {
-	case t.to.owns(stat):
+	case t.to.Owns(stat):
 		return nil
 	case in.isTaken:
 		return in.takenError()
 	case t.onlyTestsLocks:
 		return nil
 	}
-	if err := t.to.give(dir, name); err != nil {
+	if err := t.to.Give(dir, name); err != nil {
 		return err
 	}
 	if t.changed == 0 { // Some shares take the call, and do nothing.
-		if now, _, err := statName(dir, name); err == nil && !t.to.owns(&now) {
+		if now, _, err := guard.StatName(dir, name); err == nil && !t.to.Owns(&now) {
 			return errIgnored
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/guard"
 	"tend/internal/procfile"
 )
 
@@ -31,7 +32,7 @@ db[x2]: /bin/true
  mkdir = alias data/$TEND_INSTANCE
 tool: /bin/true
  mkdir = data/cache`)
-	if _, err := OneOff(plan, procfile.Run{Argv: []string{"web"}}, WasWritten, func(*Launch) error { return nil }); err != nil {
+	if _, err := OneOff(plan, procfile.Run{Argv: []string{"web"}}, WasWritten); err != nil {
 		t.Fatal(err)
 	}
 	expectFile(t, "data/a/b/x", "-rw-r--r-- 0:0")
@@ -93,7 +94,7 @@ func TestWhichFoldersAChangeMayGiveAway(t *testing.T) {
 func TestChownStopsNoStart(t *testing.T) {
 	needRoot(t)
 	inFolder(t, `mkdir outside home; chown 1000 home; ln -s ../outside home/link; touch file; mkdir -p deep/$(seq -s / 300); touch deep/last`)
-	for path, cause := range map[string]string{"home/link": errPlanted.Error(), "file": "it exists, and is not a folder", "deep": errTooDeep.Error()} {
+	for path, cause := range map[string]string{"home/link": guard.ErrPlanted.Error(), "file": "it exists, and is not a folder", "deep": errTooDeep.Error()} {
 		if got := chownNotices(mustStart(t, "user = 2000\n chown = "+path)); len(got) != 1 || !strings.Contains(got[0], "left 1 as they are") || !strings.HasSuffix(got[0], cause) {
 			t.Errorf("%s: got %q, want one notice with %q", path, got, cause)
 		}
@@ -125,7 +126,7 @@ func TestChownTakesAFolderThatRootHasMade(t *testing.T) {
 func TestAFileThatVanishesIsNotCounted(t *testing.T) {
 	needRoot(t)
 	inFolder(t, "")
-	walk := tree{to: owner{1000, 1000}}
+	walk := tree{to: guard.Owner{UID: 1000, GID: 1000}}
 	walk.leave("gone", walk.giveName(unix.AT_FDCWD, "gone", subfolder{}, false))
 	walk.leave("gone", walk.change(unix.AT_FDCWD, "gone", new(unix.Stat_t), subfolder{}))
 	if walk.changed+walk.left != 0 {
@@ -135,16 +136,16 @@ func TestAFileThatVanishesIsNotCounted(t *testing.T) {
 
 func TestChownsTakeTurns(t *testing.T) {
 	log := chownLog{ended: make(chan struct{}), finished: map[string][]*chownTurn{}}
-	first, _ := log.begin("web", "/a", owner{}, 0)
-	_, samePath := log.begin("web", "/a", owner{}, 0)
-	second, _ := log.begin("web", "/b", owner{}, 0)
-	_, third := log.begin("web", "/c", owner{}, 0)
+	first, _ := log.begin("web", "/a", guard.Owner{}, 0)
+	_, samePath := log.begin("web", "/a", guard.Owner{}, 0)
+	second, _ := log.begin("web", "/b", guard.Owner{}, 0)
+	_, third := log.begin("web", "/c", guard.Owner{}, 0)
 	if first == nil || second == nil || samePath == nil || third == nil {
 		t.Fatalf("got the turns %v and %v, and the waits %v and %v", first, second, samePath, third)
 	}
 	log.end(first, true)
 	<-samePath
-	if turn, busy := log.begin("web", "/a", owner{}, 0); turn != nil || busy != nil {
+	if turn, busy := log.begin("web", "/a", guard.Owner{}, 0); turn != nil || busy != nil {
 		t.Errorf("got %v and %v, want the chown to be shared", turn, busy)
 	}
 }

@@ -3,6 +3,8 @@ package prepare
 import (
 	"slices"
 	"sync"
+
+	"tend/internal/guard"
 )
 
 // maxChowns is how many may be under way at once. That leaves one of the threads for files to starts and probes.
@@ -19,7 +21,7 @@ func (*ChownWait) Error() string { return "another chown is under way" }
 // A chownTurn is one chown of one path.
 type chownTurn struct {
 	path   string
-	to     owner
+	to     guard.Owner
 	number int
 	entry  string
 }
@@ -44,7 +46,7 @@ func ChownsBegun() int {
 
 // begin returns a turn, or a channel that is closed when there may be one. It returns
 // neither if a chown with a number above before has given the path to that owner.
-func (l *chownLog) begin(entry, path string, to owner, before int) (_ *chownTurn, busy <-chan struct{}) {
+func (l *chownLog) begin(entry, path string, to guard.Owner, before int) (_ *chownTurn, busy <-chan struct{}) {
 	l.Lock()
 	defer l.Unlock()
 	switch {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"tend/internal/guard"
 	"tend/internal/procfile"
 )
 
@@ -34,12 +35,12 @@ func claimsOf(plan *procfile.Plan) map[string]*claim {
 			s.listFolders()
 			areAllKnown = areAllKnown && s.Errors == nil // An env file may yet be written.
 			for _, f := range s.folders {
-				path := absolute(f.path)
+				path := guard.Absolute(f.path)
 				if claims[path] == nil {
 					claims[path] = &claim{realPath: sync.OnceValue(func() string { return realPath(path) })}
 				}
-				if c := claims[path]; !slices.Contains(c.uids, s.account.uid()) {
-					c.uids = append(c.uids, s.account.uid())
+				if c := claims[path]; !slices.Contains(c.uids, s.Account.UID()) {
+					c.uids = append(c.uids, s.Account.UID())
 				}
 			}
 		}
@@ -52,15 +53,15 @@ func claimsOf(plan *procfile.Plan) map[string]*claim {
 
 // realPath returns a path with no link in it, also if its end is yet to be made.
 func realPath(path string) string {
-	w, _, _ := walkTo(path, true) // After an error the rest stays as it is written.
-	defer w.close()
-	return w.target()
+	w, _, _ := guard.WalkTo(path, true) // After an error the rest stays as it is written.
+	defer w.Close()
+	return w.Target()
 }
 
 // othersFolders returns the real paths of the folders that only entries of other users name.
 func (s *setup) othersFolders() (theirs []string) {
 	for _, c := range claimsOf(s.plan) {
-		if !slices.Contains(c.uids, s.account.uid()) {
+		if !slices.Contains(c.uids, s.Account.UID()) {
 			theirs = append(theirs, c.realPath())
 		}
 	}

@@ -53,7 +53,7 @@ func (l *Launch) Fingerprint() Fingerprint {
 			results = append(results, f.path, fmt.Sprint(f.mode, f.sum))
 		}
 	}
-	user := fmt.Sprint(s.account.credential, s.account.owner)
+	user := fmt.Sprint(s.Account.Credential, s.Account.Owner)
 	return Fingerprint{hash(slices.Concat(assigned, argv)...), hash(s.Env...), hash(user), hash(dir), hash(umask), hash(folders...), hash(results...)}
 }
 

@@ -1,14 +1,13 @@
 package prepare
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"sort"
 
+	"tend/internal/guard"
 	"tend/internal/procfile"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +17,7 @@ import (
 type folder struct {
 	procfile.Folder
 	path string
-	to   *owner
+	to   *guard.Owner
 }
 
 // listFolders lists the entry's folders. Of two alike, the one written last holds.
@@ -29,7 +28,7 @@ func (s *setup) listFolders() {
 			s.Fail("%s %s: %w", written.Action, written.Path, err)
 			continue
 		}
-		f := folder{written, path, s.account.owner}
+		f := folder{written, path, s.Account.Owner}
 		if f.Borrowed {
 			f.to = nil
 		}
@@ -57,7 +56,7 @@ func (s *setup) makeFolders() {
 // parent, as the user can move things about in one that is theirs. Last come
 // the others, parents first, so that each gets its own mode.
 func (f folder) turn() int {
-	length := len(absolute(f.path))
+	length := len(guard.Absolute(f.path))
 	if f.Action == procfile.Chown {
 		return length - 2*unix.PathMax
 	} else if unix.Access(f.path, unix.F_OK) == nil {
@@ -72,21 +71,21 @@ const unfinished = 0o1700
 
 // mkdir makes what is missing of a folder's path, gives the folder to its owner, and locks it for them.
 func (s *setup) mkdir(f folder) error {
-	w, found, err := walkTo(f.path, true)
-	defer w.close()
-	if err := w.checkFolder(found, err); err != nil {
+	w, found, err := guard.WalkTo(f.path, true)
+	defer w.Close()
+	if err := w.CheckFolder(found, err); err != nil {
 		return err
 	}
-	user := s.account.uid()
-	for len(w.rest) > 0 {
+	user := s.Account.UID()
+	for len(w.Rest) > 0 {
 		mode := procfile.Mode{Bits: 0o755}
-		if len(w.rest) == 1 && f.Mode.Written {
+		if len(w.Rest) == 1 && f.Mode.Written {
 			mode = f.Mode
 		}
-		if err := w.mkdir(mode, s.isRoot() && user != 0); err != nil {
+		if err := makeNext(w, mode, s.isRoot() && user != 0); err != nil {
 			return err
 		}
-		if err := w.checkFolder(w.advance(true)); err != nil {
+		if err := w.CheckFolder(w.Advance(true)); err != nil {
 			return err
 		}
 	}
@@ -94,7 +93,7 @@ func (s *setup) mkdir(f folder) error {
 		return err
 	}
 	isForAUser := f.to != nil || user != 0
-	if isForAUser && !s.isGuest && w.stat.Uid == user {
+	if isForAUser && !s.isGuest && w.Stat.Uid == user {
 		return lockFolder(f.path, w, user)
 	}
 	return nil
@@ -104,134 +103,91 @@ func (s *setup) mkdir(f folder) error {
 func (s *setup) isRoot() bool { return os.Geteuid() == 0 && !s.asUser }
 
 // handOver gives the folder that a walk has reached its mode and its owner.
-func (s *setup) handOver(f folder, w *walk) error {
-	user := s.account.uid()
-	isTheirs := f.to == nil || w.stat.Uid == user
-	refusal := w.checkHandover()
-	if s.plan.Base != nil && f.to != nil && w.stat.Uid != 0 { // a running container may have it, with another PUID or PGID
+func (s *setup) handOver(f folder, w *guard.Walk) error {
+	user := s.Account.UID()
+	isTheirs := f.to == nil || w.Stat.Uid == user
+	refusal := w.CheckHandover()
+	if s.plan.IsOneOff() && f.to != nil && w.Stat.Uid != 0 { // a running container may have it, with another PUID or PGID
 		if !isTheirs {
-			s.Warn("mkdir %s: it belongs to uid %d, and stays so; the command runs as uid %d", f.Path, w.stat.Uid, user)
+			s.Warn("mkdir %s: it belongs to uid %d, and stays so; the command runs as uid %d", f.Path, w.Stat.Uid, user)
 		}
 		return nil
 	}
-	if w.stat.Uid != user && user != 0 && isReadOnly(w.dir) { // Whoever has mounted it so wants the user only to read it.
-		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.stat.Uid)
+	if w.Stat.Uid != user && user != 0 && guard.IsReadOnly(w.Dir) { // Whoever has mounted it so wants the user only to read it.
+		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.Stat.Uid)
 		return nil
 	}
-	if !isTheirs && w.isGivenToOther(user) {
+	if !isTheirs && isGivenToOther(w, user) {
 		return takingError(user)
 	}
 	if !isTheirs {
 		if refusal != nil {
 			return refusal
 		}
-		isNew := w.stat.Uid == 0 && !hasFiles(w.dir) // An empty folder of root's is free, even inside a locked folder.
-		if err := w.checkLocks(user, !isNew); err != nil {
+		isNew := w.Stat.Uid == 0 && !guard.HasFiles(w.Dir) // An empty folder of root's is free, even inside a locked folder.
+		if err := checkLocks(w, user, !isNew); err != nil {
 			return err
 		}
 	}
 	if f.Mode.Written {
 		s.setFolderMode(f, w)
 	}
-	if !s.isRoot() && w.stat.Uid != user {
-		if err := unix.Faccessat(w.dir, ".", unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
-			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.stat.Uid, user, err)
+	if !s.isRoot() && w.Stat.Uid != user {
+		if err := unix.Faccessat(w.Dir, ".", unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
+			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.Stat.Uid, user, err)
 		}
-	} else if refusal == nil && !f.to.owns(&w.stat) {
-		if err := f.to.give(w.dir, "."); err != nil && !isTheirs { // With only the wrong group, the user can work in it.
+	} else if refusal == nil && !f.to.Owns(&w.Stat) {
+		if err := f.to.Give(w.Dir, "."); err != nil && !isTheirs { // With only the wrong group, the user can work in it.
 			return err
 		}
-		w.stat.Uid = user
+		w.Stat.Uid = user
 	}
 	return nil
 }
 
 // setFolderMode takes from a folder the permissions that its written mode lacks. An unfinished folder gets exactly the written mode.
-func (s *setup) setFolderMode(f folder, w *walk) {
-	was := w.stat.Mode &^ unix.S_IFMT
+func (s *setup) setFolderMode(f folder, w *guard.Walk) {
+	was := w.Stat.Mode &^ unix.S_IFMT
 	mode := was & (f.Mode.Bits | 0o7000)
-	if was&^unix.S_ISGID == unfinished && !hasFiles(w.dir) {
+	if was&^unix.S_ISGID == unfinished && !guard.HasFiles(w.Dir) {
 		mode = f.Mode.Bits
 	}
 	if mode == was {
 		return
 	}
-	err := errPlanted
-	if len(w.planters) == 0 {
-		err = unix.Fchmodat(w.dir, ".", mode, 0)
+	err := guard.ErrPlanted
+	if !w.HasPlantedLink() {
+		err = unix.Fchmodat(w.Dir, ".", mode, 0)
 	}
 	if err != nil {
 		s.Warn("mkdir %s: it keeps mode %04o: %v", f.Path, was, err)
 	}
 }
 
-// checkHandover returns an error unless the guard lets dir be given to a user.
-func (w *walk) checkHandover() error {
-	switch {
-	case w.path == "/":
-		return errors.New("it is the root folder, which is given to no user")
-	case len(w.planters) > 0:
-		return errPlanted
-	case w.belowMoved && w.stat.Uid == 0 && hasFiles(w.dir):
-		return errMoved
-	}
-	return nil
-}
-
-// hasFiles reports whether a folder may hold anything.
-func hasFiles(dir int) bool {
-	f, _, _ := openFile(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
-	defer f.Close()
-	_, err := f.Readdirnames(1) // on a nil file, both fail
-	return err != io.EOF
-}
-
-// checkFolder takes what advance has returned, and passes a folder, or a place where one may be made.
-func (w *walk) checkFolder(found *unix.Stat_t, err error) error {
-	switch {
-	case found != nil:
-		return errors.New("it exists, and is not a folder")
-	case err == nil && len(w.rest) > 0 && len(w.planters) > 0:
-		return errPlanted
-	}
-	return err
-}
-
-// mkdir makes the next name a folder of exactly this mode, whatever the umask,
+// makeNext makes the next name a folder of exactly this mode, whatever the umask,
 // unless another start has just made it. With asRoot it must come out as root's:
 // on a mount that squashes root, nobody could use it.
-func (w *walk) mkdir(mode procfile.Mode, asRoot bool) error {
-	name, atFirst := w.rest[0], mode.Bits|0o700
+func makeNext(w *guard.Walk, mode procfile.Mode, asRoot bool) error {
+	name, atFirst := w.Rest[0], mode.Bits|0o700
 	if mode.Written && mode.Bits&^0o755 != 0 { // The usual umask leaves any other as it is, and some shares refuse chmod.
 		atFirst = unfinished
 	}
-	if err := unix.Mkdirat(w.dir, name, atFirst); err == unix.EEXIST {
+	if err := unix.Mkdirat(w.Dir, name, atFirst); err == unix.EEXIST {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	fd, stat, err := openAt(w.dir, name, unix.O_RDONLY|unix.O_DIRECTORY)
+	fd, stat, err := guard.OpenAt(w.Dir, name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err == nil {
 		defer unix.Close(fd)
 		if asRoot && stat.Uid != 0 {
 			err = unix.EPERM
-		} else if !hasFiles(fd) { // or another has been put in its place
-			err = setMode(fd, &stat, mode.Bits)
+		} else if !guard.HasFiles(fd) { // or another has been put in its place
+			err = guard.SetMode(fd, &stat, mode.Bits)
 		}
 	}
 	if err != nil {
-		unix.Unlinkat(w.dir, name, unix.AT_REMOVEDIR) // or the next start would accept it as it is
+		unix.Unlinkat(w.Dir, name, unix.AT_REMOVEDIR) // or the next start would accept it as it is
 	}
 	return err
-}
-
-// setMode gives an open file a mode, unless it has it.
-func setMode(fd int, stat *unix.Stat_t, mode uint32) error {
-	if stat.Mode&^unix.S_IFMT == mode {
-		return nil
-	}
-	if err := unix.Fchmod(fd, mode); err != nil {
-		return fmt.Errorf("cannot set mode %04o: %w", mode, err)
-	}
-	return nil
 }

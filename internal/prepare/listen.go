@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"tend/internal/exit"
+	"tend/internal/guard"
 	"tend/internal/procfile"
 	"tend/internal/sock"
 )
@@ -20,7 +21,7 @@ func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
 	}
 	s := newSetup(plan, e, 1)
 	s.listFolders()
-	s.folders = slices.DeleteFunc(s.folders, func(f folder) bool { return f.Action == procfile.Chown || !isWithin(path, f.path) })
+	s.folders = slices.DeleteFunc(s.folders, func(f folder) bool { return f.Action == procfile.Chown || !guard.IsWithin(path, f.path) })
 	s.Errors = nil
 	// The load has filled in the path with no guard, so the same must come out here.
 	written := e.Expanded["listen"]
@@ -34,10 +35,10 @@ func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
 		return 0, &exit.Error{Status: exit.CannotExecute, Cause: s.firstError()}
 	}
 	s.touch("", func() error {
-		w, _, err := walkTo(path, false)
-		defer w.close()
-		if len(w.planters) > 0 {
-			return errPlanted
+		w, _, err := guard.WalkTo(path, false)
+		defer w.Close()
+		if w.HasPlantedLink() {
+			return guard.ErrPlanted
 		}
 		if err == nil {
 			fd, err = sock.Listen(*e.Listen)

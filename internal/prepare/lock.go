@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"tend/internal/guard"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -22,12 +24,12 @@ type folderLock struct {
 
 var locks = struct {
 	sync.Mutex
-	byID   map[fileID]folderLock
-	byPath map[string]fileID // The key is the absolute path, as the setting has it.
-}{byID: map[fileID]folderLock{}, byPath: map[string]fileID{}}
+	byID   map[guard.FileID]folderLock
+	byPath map[string]guard.FileID // The key is the absolute path, as the setting has it.
+}{byID: map[guard.FileID]folderLock{}, byPath: map[string]guard.FileID{}}
 
 // lockedFor returns the user for whom this tend has locked the folder at an absolute path, and that folder.
-func lockedFor(path string) (uid uint32, id fileID, isLocked bool) {
+func lockedFor(path string) (uid uint32, id guard.FileID, isLocked bool) {
 	locks.Lock()
 	defer locks.Unlock()
 	id = locks.byPath[path]
@@ -36,7 +38,7 @@ func lockedFor(path string) (uid uint32, id fileID, isLocked bool) {
 }
 
 // isLockedForOther reports whether this tend has locked a folder for another user than uid. Root can do without its folders.
-func isLockedForOther(id fileID, uid uint32) bool {
+func isLockedForOther(id guard.FileID, uid uint32) bool {
 	locks.Lock()
 	defer locks.Unlock()
 	lock := locks.byID[id]
@@ -58,21 +60,21 @@ func lockedForOthers(uid uint32) map[string]uint32 {
 
 // lockFolder locks the folder that a walk along path has reached. It fails only for want
 // of a descriptor, so that a start goes on where the file system has no locks.
-func lockFolder(path string, w *walk, uid uint32) error {
-	path = absolute(path)
-	id := idOf(&w.stat)
+func lockFolder(path string, w *guard.Walk, uid uint32) error {
+	path = guard.Absolute(path)
+	id := guard.IDOf(&w.Stat)
 	holder, earlier, isLocked := lockedFor(path)
-	if isLocked && holder == uid && earlier == id || isReadOnly(w.dir) { // Through a read-only mount, nothing has been given.
+	if isLocked && holder == uid && earlier == id || guard.IsReadOnly(w.Dir) { // Through a read-only mount, nothing has been given.
 		return nil
 	}
-	fd, _, err := openAt(w.dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
-	if lacksDescriptor(err) {
+	fd, _, err := guard.OpenAt(w.Dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
+	if guard.LacksDescriptor(err) {
 		return err
 	}
 	locks.Lock()
 	defer locks.Unlock()
 	unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: int64(uid), Len: 1})
-	for _, replaced := range []fileID{earlier, id} { // The earlier folder at the path has been removed or moved.
+	for _, replaced := range []guard.FileID{earlier, id} { // The earlier folder at the path has been removed or moved.
 		if lock, isLocked := locks.byID[replaced]; isLocked {
 			unix.Close(lock.fd)
 			delete(locks.byID, replaced)
@@ -81,10 +83,6 @@ func lockFolder(path string, w *walk, uid uint32) error {
 	locks.byPath[path] = id
 	locks.byID[id] = folderLock{fd, uid}
 	return nil
-}
-
-func lacksDescriptor(err error) bool {
-	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }
 
 // A holder says for whom other tends have locked a folder.
@@ -97,15 +95,15 @@ const (
 )
 
 // holderOf takes a folder that is open for reading. Through a read-only mount nothing can be taken, so no lock counts there.
-func holderOf(dir int, id fileID, uid uint32) holder {
+func holderOf(dir int, id guard.FileID, uid uint32) holder {
 	found := testLocks(dir, id, uid)
-	if found == otherUser && isReadOnly(dir) {
+	if found == otherUser && guard.IsReadOnly(dir) {
 		return nobody
 	}
 	return found
 }
 
-func testLocks(dir int, id fileID, uid uint32) holder {
+func testLocks(dir int, id guard.FileID, uid uint32) holder {
 	locks.Lock()
 	defer locks.Unlock()
 	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // A lock does not show through its own descriptor.
@@ -128,16 +126,16 @@ func testLocks(dir int, id fileID, uid uint32) holder {
 
 // checkLocks returns errTaken if another tend has locked the folder that a walk has reached for another user
 // than uid. With upwards, the nearest folder above it that is locked decides, if it has no lock itself.
-func (w *walk) checkLocks(uid uint32, upwards bool) error {
-	for path := w.path; path != "/"; path = filepath.Dir(path) {
+func checkLocks(w *guard.Walk, uid uint32, upwards bool) error {
+	for path := w.Path; path != "/"; path = filepath.Dir(path) {
 		found := nobody
-		fd, stat, err := openAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_DIRECTORY)
-		if err == nil && stat.Dev == w.stat.Dev {
-			found = holderOf(fd, idOf(&stat), uid)
+		fd, stat, err := guard.OpenAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_DIRECTORY)
+		if err == nil && stat.Dev == w.Stat.Dev {
+			found = holderOf(fd, guard.IDOf(&stat), uid)
 		}
 		unix.Close(fd)
 		switch {
-		case lacksDescriptor(err):
+		case guard.LacksDescriptor(err):
 			return err
 		case found == otherUser:
 			return errTaken

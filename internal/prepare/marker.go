@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/environ"
+	"tend/internal/guard"
 	"tend/internal/procfile"
 )
 
@@ -42,7 +44,7 @@ func (s *setup) lookForMarker() (secretErrors []error) {
 		return nil
 	}
 	isMissing := func(name string) bool { return s.Missing(name) != nil }
-	isOther := func(err error) bool { return !errors.Is(err, procfile.ErrSecret) }
+	isOther := func(err error) bool { return !errors.Is(err, environ.ErrSecret) }
 	if slices.ContainsFunc(s.Errors, isOther) || s.Errors != nil && slices.ContainsFunc(s.entry.Creates.Names(s.Lookup), isMissing) {
 		return nil
 	}
@@ -83,9 +85,9 @@ func (s *setup) firstBootResult(t procfile.Template) (isFirstBoots, isLeft bool)
 	if s.marker == nil || err != nil {
 		return false, false
 	}
-	w, found, err := walkTo(dest, false)
-	defer w.close()
-	isFirstBoots = absolute(dest) == absolute(s.marker.path) || w.isOnVolume()
+	w, found, err := guard.WalkTo(dest, false)
+	defer w.Close()
+	isFirstBoots = guard.Absolute(dest) == guard.Absolute(s.marker.path) || w.IsOnVolume()
 	mayExist := found != nil || err != nil
 	return isFirstBoots, isFirstBoots && mayExist && s.marker.Found
 }

@@ -9,10 +9,10 @@ import (
 	"tend/internal/procfile"
 )
 
-// OneOff prepares the command of tend run beside a tend that runs plan, and has
-// find look for it. inUse reports whether a template's destination is a running
+// OneOff prepares the command of tend run beside a tend that runs plan, and finds
+// its program. inUse reports whether a template's destination is a running
 // entry's. Its errors have the status that tend run exits with.
-func OneOff(plan *procfile.Plan, run procfile.Run, inUse func(path string) bool, find func(l *Launch) error) (*Launch, error) {
+func OneOff(plan *procfile.Plan, run procfile.Run, inUse func(path string) bool) (*Launch, error) {
 	if caller := run.Changes.Get("TEND_ENTRY"); caller != "" { // has not set what its own entry gave it
 		if own, _, err := plan.OneOff(procfile.Run{Argv: []string{caller}}); err == nil {
 			n, _ := strconv.Atoi(run.Changes.Get("TEND_INSTANCE"))
@@ -33,7 +33,7 @@ func OneOff(plan *procfile.Plan, run procfile.Run, inUse func(path string) bool,
 	s.isGuest = true
 	l, err := s.start()
 	if err == nil {
-		err = find(l)
+		err = l.Find()
 	}
 	if err == nil {
 		l.Dir, err = filepath.Abs(l.Dir) // the client may be anywhere

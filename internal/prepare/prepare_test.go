@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"tend/internal/environ"
 	"tend/internal/exit"
 	"tend/internal/procfile"
 )
@@ -47,7 +48,7 @@ func load(t *testing.T, text string, env ...string) (*procfile.Plan, *procfile.E
 	if err := os.WriteFile("Procfile", []byte(text+"\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	loader := procfile.Loader{Procfiles: []string{"Procfile"}, Environ: env, Runnable: func(string, procfile.Env) bool { return true }}
+	loader := procfile.Loader{Procfiles: []string{"Procfile"}, Environ: env}
 	plan, err := loader.Load()
 	if err != nil {
 		t.Fatal(err)
@@ -179,8 +180,8 @@ func TestASecretIsEncodedOnce(t *testing.T) {
 func TestASettingThatIsFilledInAtTheLoadNeedsItsSecret(t *testing.T) {
 	inFolder(t, "")
 	for _, setting := range []string{"tube = t$PW", "tube = t\n beanstalkd = ${PW}:1", "listen = ${PW}:1"} {
-		if _, err := start(t, "secret = PW\n "+setting, "PW="); !errors.Is(err, procfile.ErrNoValue) {
-			t.Errorf("%s: got error %v, want %v", setting, err, procfile.ErrNoValue)
+		if _, err := start(t, "secret = PW\n "+setting, "PW="); !errors.Is(err, environ.ErrNoValue) {
+			t.Errorf("%s: got error %v, want %v", setting, err, environ.ErrNoValue)
 		}
 	}
 }
@@ -378,8 +379,8 @@ func TestASkippedEntryNeedsASecretOnlyForWhatItStillDoes(t *testing.T) {
 	for settings, want := range map[string]error{
 		"creates = out":                       nil,
 		"creates = out\n template = in out":   nil,
-		"creates = out\n template = in other": procfile.ErrSecret,
-		"creates = out${PW:-}":                procfile.ErrSecret,
+		"creates = out\n template = in other": environ.ErrSecret,
+		"creates = out${PW:-}":                environ.ErrSecret,
 	} {
 		if _, err := start(t, "once = true\n secret = PW=removed\n "+settings); !errors.Is(err, want) {
 			t.Errorf("%q: got error %v, want %v", settings, err, want)

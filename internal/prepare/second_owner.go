@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"tend/internal/guard"
 	"tend/internal/procfile"
 )
 
@@ -14,8 +15,8 @@ import (
 var errSecondOwner = errors.New("tend has given it to another user or group, and gives no folder away twice; name it for one user only, and restart the container")
 
 // isGivenToOther reports whether this tend has given the folder that a walk has reached to another user than uid, who could lose it.
-func (w *walk) isGivenToOther(uid uint32) bool {
-	return w.stat.Uid != uid && isLockedForOther(idOf(&w.stat), uid) && !isReadOnly(w.dir)
+func isGivenToOther(w *guard.Walk, uid uint32) bool {
+	return w.Stat.Uid != uid && isLockedForOther(guard.IDOf(&w.Stat), uid) && !guard.IsReadOnly(w.Dir)
 }
 
 // takingError returns the error of a start that wants such a folder for uid. Root has none, as it can leave the folder to that user.
@@ -49,25 +50,25 @@ func foldersGivenBy(plan *procfile.Plan, e *procfile.Entry, n int) []folder {
 }
 
 func (f folder) isAlike(other folder) bool {
-	return f.Action == other.Action && absolute(f.path) == absolute(other.path) && *f.to == *other.to
+	return f.Action == other.Action && guard.Absolute(f.path) == guard.Absolute(other.path) && *f.to == *other.to
 }
 
 // checkOwner is CheckOwners for one folder of an entry. isNew says that the entry did not have it before.
 func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error {
-	w, _, err := walkTo(f.path, true)
-	defer w.close()
+	w, _, err := guard.WalkTo(f.path, true)
+	defer w.Close()
 	var turns []*chownTurn
 	if f.Action == procfile.Chown {
-		turns = chowns.turnsOf(absolute(f.path))
+		turns = chowns.turnsOf(guard.Absolute(f.path))
 	}
 	isAlike := func(t *chownTurn) bool { return t.to == *f.to }
 	// Two entries of one plan may want two groups for a folder.
 	isTakenBack := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
 	switch {
-	case err != nil, len(w.rest) > 0, isReadOnly(w.dir), slices.ContainsFunc(turns, isAlike): // There is nothing to take.
-	case w.isGivenToOther(f.to.UID):
+	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, isAlike): // There is nothing to take.
+	case isGivenToOther(w, f.to.UID):
 		return takingError(f.to.UID)
-	case slices.ContainsFunc(turns, isTakenBack), isNew && f.overlapsLocks(plan, w.stat.Uid):
+	case slices.ContainsFunc(turns, isTakenBack), isNew && f.overlapsLocks(plan, w.Stat.Uid):
 		return errSecondOwner
 	}
 	return nil
@@ -81,7 +82,7 @@ func (f folder) overlapsLocks(plan *procfile.Plan, uid uint32) bool {
 			c := claimsOf(plan)[locked]
 			return c != nil && !slices.Contains(c.uids, f.to.UID)
 		}
-		if isWithin(f.path, locked) && uid == holder || f.Action == procfile.Chown && isWithin(locked, f.path) && !isPassedOver() {
+		if guard.IsWithin(f.path, locked) && uid == holder || f.Action == procfile.Chown && guard.IsWithin(locked, f.path) && !isPassedOver() {
 			return true
 		}
 	}

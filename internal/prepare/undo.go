@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/account"
+	"tend/internal/guard"
 	"tend/internal/shellwords"
 )
 
@@ -16,15 +18,15 @@ type Journal struct{ replaced []replacedFile }
 
 type replacedFile struct {
 	file
-	owner    *owner // It is nil if there was no file.
-	account  account
+	owner    *guard.Owner // It is nil if there was no file.
+	account  account.Account
 	unedited *string // A result that people may edit is put back only while it has this content.
 	lost     error   // This says why the file could not be read.
 }
 
 // note records what a walk has led to, unless an earlier start has replaced that already. j may be nil.
 // The contents need no guard, as they only ever go back to that place, with that owner and mode.
-func (j *Journal) note(w *walk, result file, by account) {
+func (j *Journal) note(w *guard.Walk, result file, by account.Account) {
 	if j == nil || slices.ContainsFunc(j.replaced, func(old replacedFile) bool { return old.path == result.path }) {
 		return
 	}
@@ -32,17 +34,16 @@ func (j *Journal) note(w *walk, result file, by account) {
 	if result.isFirstBoots {
 		old.unedited = &result.content
 	}
-	f, err := openReadable(w.dir, w.rest[0], unix.O_NOFOLLOW)
-	if err == nil {
-		defer f.Close()
-		old.content, err = f.readUpTo(shellwords.MaxFilled + 1)
-		old.owner = &owner{f.stat.Uid, f.stat.Gid}
-		old.mode.Bits = f.stat.Mode & 0o777 // The copy is root's at first, and so must not be setuid.
+	content, stat, err := w.Snapshot(shellwords.MaxFilled + 1)
+	if stat != nil {
+		old.content = content
+		old.owner = &guard.Owner{UID: stat.Uid, GID: stat.Gid}
+		old.mode.Bits = stat.Mode & 0o777 // The copy is root's at first, and so must not be setuid.
 	}
 	switch {
 	case len(old.content) > shellwords.MaxFilled:
 		old.content, old.lost = "", errTooLarge
-	case err == unix.ELOOP, err == errNotRegular:
+	case err == unix.ELOOP, err == guard.ErrNotRegular:
 		old.lost = errors.New("it was a link")
 	case err != unix.ENOENT:
 		old.lost = err
@@ -55,11 +56,12 @@ func (j *Journal) note(w *walk, result file, by account) {
 func (j *Journal) PutBack() (restored []string, _ error) {
 	var errs []error
 	for _, old := range j.replaced {
-		s := setup{account: old.account}
+		var s setup
+		s.Account = old.account
 		s.touch("template "+old.path+": ", old.putBack)
 		errs = append(errs, s.Errors...)
 		if s.Errors == nil {
-			restored = append(restored, absolute(old.path))
+			restored = append(restored, guard.Absolute(old.path))
 		}
 	}
 	return restored, errors.Join(errs...)
@@ -69,13 +71,13 @@ func (old replacedFile) wasEdited() bool {
 	if old.unedited == nil {
 		return false
 	}
-	content, _, err := ReadFile(old.path, old.path, len(*old.unedited))
+	content, _, err := guard.ReadFile(old.path, old.path, len(*old.unedited))
 	return err == nil && content != *old.unedited
 }
 
 func (old replacedFile) putBack() error {
 	w, _, err := walkToResult(old.path)
-	defer w.close()
+	defer w.Close()
 	switch {
 	case err != nil, old.lost != nil:
 		return cmp.Or(err, old.lost)
@@ -86,7 +88,7 @@ func (old replacedFile) putBack() error {
 	case old.owner != nil:
 		return old.replace(w, old.owner)
 	}
-	if err := unix.Unlinkat(w.dir, w.rest[0], 0); err != unix.ENOENT {
+	if err := unix.Unlinkat(w.Dir, w.Rest[0], 0); err != unix.ENOENT {
 		return err
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"tend/internal/guard"
 )
 
 // layout has each kind of link. All that lead to vault are for root to refuse, but for /var.
@@ -27,12 +29,12 @@ func TestRootWorksOnlyThroughItsOwnLinks(t *testing.T) {
 		"home/../var/run": nil,
 		"tmp/roots/link":  nil,
 		"wheel/link":      nil,
-		"home/link":       errPlanted,
-		"home/moved":      errPlanted,
-		"home/roots/link": errPlanted,
-		"var/chain":       errPlanted,
-		"tmp/moved":       errPlanted,
-		"staff/link":      errPlanted,
+		"home/link":       guard.ErrPlanted,
+		"home/moved":      guard.ErrPlanted,
+		"home/roots/link": guard.ErrPlanted,
+		"var/chain":       guard.ErrPlanted,
+		"tmp/moved":       guard.ErrPlanted,
+		"staff/link":      guard.ErrPlanted,
 	} {
 		t.Run(path, func(t *testing.T) {
 			needRoot(t)
@@ -64,11 +66,11 @@ ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own
 	for path, want := range map[string]string{
 		"home/own":    "own\n",
 		"home/alias":  "own\n",
-		"home/key":    errPlanted.Error(),
+		"home/key":    guard.ErrPlanted.Error(),
 		"home/given":  "own\n",
 		"home/public": "public\n",
-		"home/closed": errPlanted.Error(),
-		"home/hard":   errMoved.Error(),
+		"home/closed": guard.ErrPlanted.Error(),
+		"home/hard":   guard.ErrMoved.Error(),
 		"var/loop":    "too many levels of symbolic links",
 		"fifo":        "not a regular file",
 		"/dev/zero":   "not a regular file",
@@ -78,7 +80,7 @@ ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own
 		"none/x":      "no such file or directory; if it comes later, wait for it with after = file:none/x",
 	} {
 		t.Run(path, func(t *testing.T) {
-			got, _, err := ReadFile(path, path, 100)
+			got, _, err := guard.ReadFile(path, path, 100)
 			if err != nil {
 				got = err.Error()
 			}
@@ -92,11 +94,11 @@ ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own
 func TestEnvFileIsGuarded(t *testing.T) {
 	needRoot(t)
 	inFolder(t, layout+"echo KEY=private > vault/key")
-	if _, err := start(t, "user = 1000\n env-file = home/key"); !errors.Is(err, errPlanted) {
-		t.Errorf("got error %v, want %v", err, errPlanted)
+	if _, err := start(t, "user = 1000\n env-file = home/key"); !errors.Is(err, guard.ErrPlanted) {
+		t.Errorf("got error %v, want %v", err, guard.ErrPlanted)
 	}
-	if _, err := start(t, "env-file = home/key"); !errors.Is(err, errPlanted) {
-		t.Errorf("for an entry of root's, got error %v, want %v", err, errPlanted)
+	if _, err := start(t, "env-file = home/key"); !errors.Is(err, guard.ErrPlanted) {
+		t.Errorf("for an entry of root's, got error %v, want %v", err, guard.ErrPlanted)
 	}
 	if got := mustStart(t, "user = 1000\n env-file = var/run/key").Env.Get("KEY"); got != "private" {
 		t.Errorf("$KEY is %q, want private", got)
@@ -119,8 +121,8 @@ func TestFolderGivenAwayIsNoLongerTrusted(t *testing.T) {
 	needRoot(t)
 	inFolder(t, layout)
 	mustStart(t, "user = 2000\n mkdir = var")
-	if _, err := start(t, "user = 2000\n mkdir = var var/run"); !errors.Is(err, errPlanted) {
-		t.Errorf("got error %v, want %v", err, errPlanted)
+	if _, err := start(t, "user = 2000\n mkdir = var var/run"); !errors.Is(err, guard.ErrPlanted) {
+		t.Errorf("got error %v, want %v", err, guard.ErrPlanted)
 	}
 	expectFile(t, "vault", "drwxr-xr-x 0:0")
 }
@@ -153,9 +155,9 @@ func TestWhatAUserHasMovedIsNotTheirs(t *testing.T) {
 	const moved = `mkdir home; mkdir -m 700 home/keys; echo A=1 | tee home/keys/key home/key home/db > home/public
 chmod 600 home/key home/db; chown 999 home/db; chown 1000 home; mkdir home/open; mkdir -m 700 home/empty; touch home/open/x`
 	for setting, want := range map[string]error{
-		"mkdir = home/keys": errMoved, "mkdir = home/keys:0777": errMoved, "chown = home/keys": nil,
-		"template = home/key out": errMoved, "env-file = home/key": errMoved, "secret = A=home/key": errMoved,
-		"secret = A=home/db": errMoved, "secret = A=home/keys/key": errMoved,
+		"mkdir = home/keys": guard.ErrMoved, "mkdir = home/keys:0777": guard.ErrMoved, "chown = home/keys": nil,
+		"template = home/key out": guard.ErrMoved, "env-file = home/key": guard.ErrMoved, "secret = A=home/key": guard.ErrMoved,
+		"secret = A=home/db": guard.ErrMoved, "secret = A=home/keys/key": guard.ErrMoved,
 		"secret = A=home/public": nil, "mkdir = home/open home/empty home/new:0700 home/new/deep:0700": nil,
 	} {
 		t.Run(setting, func(t *testing.T) {

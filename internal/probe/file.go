@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"tend/internal/threads"
 
-	"tend/internal/sock"
+	"golang.org/x/sys/unix"
 )
 
 // maxTick is the longest step of the clock by which the kernel stamps files.
@@ -50,7 +50,7 @@ func changeTime(path string) (time.Time, error) {
 }
 
 func (c *Check) tryFile(ctx context.Context) error {
-	stamp, err := sock.OnLease(ctx, c.owner, func() (time.Time, error) { return changeTime(c.File) })
+	stamp, err := threads.Call(ctx, c.owner, func() (time.Time, error) { return changeTime(c.File) })
 	if err == nil && stamp.Equal(c.since) {
 		return errStale
 	}

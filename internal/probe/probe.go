@@ -18,6 +18,7 @@ import (
 	"tend/internal/procfile"
 	"tend/internal/raw"
 	"tend/internal/sock"
+	"tend/internal/threads"
 )
 
 // drainTimeout bounds the wait for what follows the answer.
@@ -54,6 +55,12 @@ type Runner func(*prepare.Launch) (unix.WaitStatus, error)
 // ErrNoAnswer is the error of a try that has run out of time.
 var ErrNoAnswer = errors.New("no answer in time")
 
+// NotTried is the error of a try that never got as far as its target, and so says nothing of that.
+type NotTried struct{ Cause error }
+
+func (e NotTried) Error() string { return e.Cause.Error() }
+func (e NotTried) Unwrap() error { return e.Cause }
+
 // Reached reports whether a try that failed can have cost the program any work.
 func Reached(err error) bool {
 	return err != unix.ECONNREFUSED && err != unix.ENOENT && err != errStale
@@ -69,7 +76,10 @@ func (c *Check) Try(ctx context.Context, run Runner) (err error) {
 	case c.Address.Addr != "":
 		err = c.trySocket(ctx)
 	}
-	if _, notTried := err.(sock.NotTried); err != nil && !notTried && ctx.Err() != nil {
+	switch {
+	case errors.Is(err, threads.ErrNoThread), errors.Is(err, sock.ErrNameServer):
+		return NotTried{Cause: err}
+	case err != nil && ctx.Err() != nil:
 		return ErrNoAnswer
 	}
 	return err
@@ -95,7 +105,7 @@ func (c *Check) trySocket(ctx context.Context) error {
 func tryCommand(l prepare.Launch, run Runner) error {
 	r, w, public, err := raw.OutputPipe()
 	if err != nil {
-		return sock.NotTried{Cause: err}
+		return NotTried{Cause: err}
 	}
 	output := sock.NewFile(r)
 	defer output.Close()
@@ -114,7 +124,7 @@ func tryCommand(l prepare.Launch, run Runner) error {
 	output.SetReadDeadline(time.Now().Add(drainTimeout))
 	switch {
 	case err != nil:
-		return sock.NotTried{Cause: err}
+		return NotTried{Cause: err}
 	case status != 0:
 		return errors.New(strings.TrimSuffix(exit.Describe(status)+": "+string(bytes.TrimSpace(<-printed)), ": "))
 	}

@@ -72,7 +72,7 @@ func (b *builder) addAfter(d *draft, a assignment, lookup shellwords.Lookup) {
 	var added Entry
 	b.apply(a, &added, lookup)
 	switch {
-	case saysNone(a.text):
+	case a.isNone(lookup):
 		d.After, d.AfterProbes = nil, nil
 		d.defaultAfters = nil
 	case a.isDefault:

@@ -75,7 +75,7 @@ func TestAnAmendmentAddsToLists(t *testing.T) {
 			t.Fatal(err)
 		}
 		e := plan.Entries[0]
-		env := plan.Environment(e, 1, Hooks{})
+		env := evaluate(plan, e, 1)
 		expect(t, fmt.Sprint(env.Get("A"), " ", env.Get("D"), " ", len(e.Folders)), want)
 		expect(t, e.Files, "[d/1 d/2]")
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"tend/internal/shellwords"
 )
 
 const concurrencyVariable = "TEND_CONCURRENCY"
@@ -46,11 +48,11 @@ func (b *builder) setCountFromHeader(d *draft, isReplaced bool) {
 
 func (b *builder) readConcurrencyVariable(text string, counts map[*draft]int) {
 	at := b.newPlace("$" + concurrencyVariable)
-	switch err := b.plan.trust.checkTrust(concurrencyVariable); {
+	switch err := b.plan.CheckTrustOf(concurrencyVariable); {
 	case err != nil:
 		b.problem(b.newPlace(""), "%v", err)
-	case isQuoted(text):
-		b.problem(at, "its value %v", errHasQuotes)
+	case shellwords.IsQuoted(text):
+		b.problem(at, "its value %v", shellwords.ErrHasQuotes)
 	default:
 		b.readCounts(at, splitList(text), counts)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tend/internal/phrase"
 	"tend/internal/shellwords"
@@ -125,7 +126,7 @@ func (b *builder) complete(d *draft) {
 			b.apply(a, d.Entry, lookup)
 		case a.fits(d.Kind): // It has been applied early.
 		case a.isDefault, a.isAmended: // It was not written for this kind.
-		case saysNone(a.text): // tube = none is what has made it another kind.
+		case a.isNone(lookup): // tube = none is what has made it another kind.
 		default:
 			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.Key, d.Name, d.Kind, kinds[slices.IndexFunc(kinds, a.fits)])
 		}
@@ -188,7 +189,7 @@ func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 		tube, once = d.defaults.last["tube"], d.defaults.last["once"]
 	}
 	switch v := (value{source: once.text, literal: once.literal, lookup: lookup}); {
-	case tube.Setting != nil && !saysNone(tube.text):
+	case tube.Setting != nil && (!tube.isNone(lookup) || strings.Contains(tube.text, "$")): // tubes refuses a none that comes from a variable.
 		return Tube
 	case v.boolean(): // whose error is left for apply
 		return Once

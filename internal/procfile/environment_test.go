@@ -4,93 +4,59 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"tend/internal/environ"
+	"tend/internal/guard"
 )
 
 func TestEnvironment(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, ".env", "A=dotenv\nB=dotenv\nC=dotenv\nD=dotenv\nSEEN=${B}")
-	plan := mustLoad(t, "web[x2]: w\n env-file = late.env\n env = D=$C:$PORT\n env = J={\"a\": 1}\n user = $WHO",
+	plan := mustLoad(t, "web[x2]: w\n env-file = late.env\n env = D=$C:$PORT\n env = J={\"a\": 1}",
 		Loader{Environ: []string{"B=own", "C=own", "HOME=/root"}, Flags: []Flag{flag("env", "F=a$b #c")}})
-	write(t, "late.env", "C=file\nD=file\nWHO=app")
-	env, _, err := environmentOf(plan, plan.Entries[0], 2, Hooks{Login: func(user string) ([]string, error) { return []string{"HOME=/home/" + user}, nil }})
-	want := Env{"A=dotenv", "B=own", "C=file", "D=file:5001", "F=a$b #c", "HOME=/home/app", `J={"a": 1}`, "PORT=5001", "PS=web.2",
-		"PYTHONUNBUFFERED=1", "SEEN=own", "TEND_ENTRY=web", "TEND_INSTANCE=2", "WHO=app"}
+	write(t, "late.env", "C=file\nD=file")
+	env, _, err := environmentOf(plan, plan.Entries[0], 2)
+	want := environ.Env{"A=dotenv", "B=own", "C=file", "D=file:5001", "F=a$b #c", "HOME=/root", `J={"a": 1}`, "PORT=5001", "PS=web.2",
+		"PYTHONUNBUFFERED=1", "SEEN=own", "TEND_ENTRY=web", "TEND_INSTANCE=2"}
 	if err != nil || !slices.Equal(env, want) {
 		t.Fatalf("got %q (%v), want %q", env, err, want)
 	}
 	os.Remove("late.env")
 	syscall.Mkfifo("late.env", 0o600)
-	if _, _, err := environmentOf(plan, plan.Entries[0], 1, Hooks{}); err == nil || !strings.Contains(err.Error(), "not a regular file") {
+	if _, _, err := environmentOf(plan, plan.Entries[0], 1); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 		t.Fatalf("a pipe as env-file gave %v, want it refused", err)
 	}
 }
 
+func evaluate(plan *Plan, e *Entry, n int) environ.Environment {
+	return plan.EnvironmentOf(e, n).Evaluate(new(guard.Reader))
+}
+
 // environmentOf returns the variables, the secrets and the first error.
-func environmentOf(plan *Plan, e *Entry, n int, hooks Hooks) (Env, []string, error) {
-	env := plan.Environment(e, n, hooks)
-	env.RequireSecrets(e)
+func environmentOf(plan *Plan, e *Entry, n int) (environ.Env, []string, error) {
+	env := evaluate(plan, e, n)
 	return env.Env, env.Secrets, cmp.Or(env.Errors...)
 }
 
-func dotenv(text string) (Env, Problems) {
-	env := &Environment{Env: Env{"SET=yes"}}
-	file, problems := parseEnvFile(".env", text)
-	env.apply(file.lines, "")
-	for _, err := range env.Errors {
-		problems = append(problems, Problem{Message: err.Error()})
-	}
-	return env.Env, problems
+func TestTheLoadSeesWhatAStartWill(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "vars", "NAME=web")
+	plan := mustLoad(t, "web: w\n listen = unix:${HOME}/$SOCKET\n env = SOCKET=$NAME.sock\n env-file = vars\n user = daemon", Loader{Environ: []string{"HOME=/root"}})
+	env := evaluate(plan, plan.Entries[0], 1)
+	expect(t, plan.Entries[0].Listen.Addr, env.Get("HOME")+"/web.sock")
 }
 
-func TestDotenv(t *testing.T) {
-	for text, want := range map[string]string{
-		"V=20 GeV ": "20 GeV", "export V = x # why": "x", "V=a#b": "a#b", "V=#fff": "#fff", "V= # none": "", "V=it's": "it's",
-		`V='a\n ${SET} # \'b\''`: `a\n ${SET} # 'b'`, `V="a\n\"b\" \\ \d \${SET}" # c`: "a\n\"b\" \\ \\d ${SET}", "V='a\n#b'\nW=1": "a\n#b",
-		"V=${SET}-${NONE:-${SET}}": "yes-yes", "V=$2y$10$abc$SETx$UNSET": "$2y$10$abc$SETx$UNSET", `V=C:\new\$SET`: `C:\new$SET`,
-		`V=pg://$SET/x`: "pg://yes/x", `V="$SET"`: "yes", `V='$SET'`: "$SET", "V=pa$$SET": "pa$$SET", "low=1\n_=2\nV=$low$_": "$low$_",
-		"V=a`b$(c": "a`b$(c", "V=\"see `a`\"": "see `a`", "V='$(a) `b`'": "$(a) `b`", `V="\$(a)"`: "$(a)", `V="a $(b)"`: "a $(b)",
-		"W='${SET}'\nV=${W}": "${SET}", "V=1\nV=2": "2",
-	} {
-		t.Run(text, func(t *testing.T) {
-			env, problems := dotenv(text)
-			if got, ok := env.Lookup("V"); got != want || !ok || problems != nil {
-				t.Errorf("%q: got %q, %v; want %q", text, got, problems, want)
-			}
-		})
-	}
-}
-
-func TestDotenvRefusals(t *testing.T) {
-	for text, want := range map[string]string{
-		"A='x\ny'\nSECRET": ".env:3: not NAME=value", `A="SECRET`: "never closed", `A="x"SECRET`: "closing quote", "A=${!SECRET}": "single quotes",
-		"A=`SECRET #y`": "backticks", "A=x`SECRET`": "secret = NAME=PATH", `A="$(cat SECRET)"`: "secret = NAME=PATH",
-		`A="pg://app:$(cat SECRET)@db"`:               "runs no $(…)",
-		"A=xx\n" + strings.Repeat("A=${A}${A}\n", 99): "128 KiB",
-	} {
-		t.Run(want, func(t *testing.T) {
-			if _, problems := dotenv(text); !strings.Contains(problems.Error(), want) || strings.Contains(problems.Error(), "SECRET") {
-				t.Errorf("%.30q: got %v, want %q", text, problems, want)
-			}
-		})
-	}
-}
-
-func FuzzDotenv(f *testing.F) {
-	f.Add("export A = \"x\\n${B:-y}\" # c\nB='z\nw'\nC=${A}")
-	f.Fuzz(func(t *testing.T, text string) {
-		env, _ := dotenv(text)
-		for _, pair := range env {
-			if name, value, _ := strings.Cut(pair, "="); !isName(name) || env.Get(name) != value {
-				t.Fatalf("bad variable %q", pair)
-			}
-		}
-	})
+func TestNoneMayComeFromAVariable(t *testing.T) {
+	t.Chdir(t.TempDir())
+	e := mustLoad(t, "mkdir = a\nsecret = S\nweb: w\n mkdir = ${D:-none}\n secret = ${D:-none}\n template = ${D:-none}\n after = $N", Loader{Environ: []string{"N=None"}}).Entries[0]
+	expect(t, []any{e.Folders, e.Secrets, e.Templates, e.After, e.AfterProbes}, "[[] [] [] [] []]")
+	_, err := load(t, "mail: m\n tube = ${T:-none}", Loader{})
+	expectError(t, err, "[x$VAR]")
 }
 
 func TestEnvFileThatExistsCountsAtLoad(t *testing.T) {
@@ -136,7 +102,7 @@ func TestSecrets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan := mustLoad(t, "web: w\n "+c.settings+"\n env = URL=<$PW>", Loader{Environ: strings.Fields(c.environ)})
-			env, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{})
+			env, secrets, err := environmentOf(plan, plan.Entries[0], 1)
 			if c.wantError != "" {
 				expectError(t, err, c.wantError)
 				return
@@ -147,17 +113,13 @@ func TestSecrets(t *testing.T) {
 	}
 }
 
-func TestSecretHooks(t *testing.T) {
+func TestASecretThatIsMissingHidesNoOther(t *testing.T) {
 	t.Chdir(t.TempDir())
+	write(t, "d", "read\n")
 	plan := mustLoad(t, "web: w\n secret = A=absent\n secret = B C\n secret = D=d", Loader{Environ: []string{"C=direct"}})
-	_, secrets, err := environmentOf(plan, plan.Entries[0], 1, Hooks{Read: func(path, _ string, _ int) (string, Writers, error) {
-		if path == "absent" {
-			return "", nil, fs.ErrNotExist
-		}
-		return "read\n", nil, nil
-	}})
+	_, secrets, err := environmentOf(plan, plan.Entries[0], 1)
 	expect(t, secrets, "[direct read]")
-	if !errors.Is(err, ErrSecret) {
+	if !errors.Is(err, environ.ErrSecret) {
 		t.Errorf("got %v, want ErrSecret", err)
 	}
 }
@@ -171,7 +133,7 @@ func TestLoadTouchesOnlyWhatItNeeds(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	write(t, "d.env", "TZ=Asia/Tokyo\n")
+	write(t, "d.EnvLines", "TZ=Asia/Tokyo\n")
 	plan := mustLoad(t, `
 a: a $X
  env-file = a.env
@@ -184,7 +146,7 @@ c[@daily]: c
  env-file = c.env
  timezone = UTC
 d[@daily]: d
- env-file = d.env
+ env-file = d.EnvLines
  secret = S=d.pw
 e[x$N]: e
  secret = N=n`, Loader{})
@@ -202,7 +164,7 @@ func TestReleaseMayWriteTheFilesEnvFile(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			plan := mustLoad(t, text, Loader{})
 			expect(t, each(plan, func(e *Entry) any {
-				_, _, err := environmentOf(plan, e, 1, Hooks{})
+				_, _, err := environmentOf(plan, e, 1)
 				return err == nil
 			}), want)
 		})
@@ -276,47 +238,15 @@ func TestDotenvCannotUseASecret(t *testing.T) {
 	write(t, ".env", "PW=dev\nDB=pg://app:$PW@db")
 	write(t, "pw", "SECRET")
 	plan := mustLoad(t, "web: w\n secret = PW=pw", Loader{})
-	_, _, err := environmentOf(plan, plan.Entries[0], 1, Hooks{})
+	_, _, err := environmentOf(plan, plan.Entries[0], 1)
 	expectError(t, err, ".env:2 uses it")
-}
-
-func TestASecretThatIsUsedHasAValue(t *testing.T) {
-	t.Chdir(t.TempDir())
-	write(t, "empty", "\n")
-	const optional = ""
-	for text, want := range map[string]string{
-		"w --pass $PW":                                "its command: $PW",
-		`["sh", "-c", "w ${PW}"]`:                     "its command: $PW",
-		"w\n env = URL=pg://u:${PW}@db":               "env URL: $PW",
-		"w\n env = A=${PW|url}\n env = PW=${PW:-dev}": "env A: $PW",
-		"w\n health = exec ping -a $PW":               "exec ping -a $PW: $PW",
-		"w\n ready = http://h/ \"X-Key: $PW\"":        "$PW",
-		"w\n after = $PW":                             "$PW",
-		"w\n dir = /$PW":                              "dir: $PW",
-		"w":                                           optional,
-		"w $PWD ${PW_2}":                              optional,
-		"w ${PW:+--pass $PW}":                         optional,
-		`test -n "${PW:-}" && w $PW`:                  optional,
-		"w $A\n env = A=${PW|url:-}":                  optional,
-		"w $PW\n env = PW=${PW:-dev}":                 optional,
-		"w\n env = A='$PW'":                           optional,
-	} {
-		for environ, cause := range map[string]string{"A=1": " is not set", "PW=": " is empty", "PW_FILE=empty": " has an empty file"} {
-			plan := mustLoad(t, "secret = PW\nweb: "+text, Loader{Environ: []string{environ}})
-			_, _, err := environmentOf(plan, plan.Entries[0], 1, Hooks{})
-			message := fmt.Sprint(err)
-			if want == optional && err != nil || want != optional && !(strings.Contains(message, want+cause) && strings.Contains(message, "${PW:-}")) {
-				t.Errorf("%q with %s: got %v, want %q", text, environ, err, want)
-			}
-		}
-	}
 }
 
 func TestAnEmptyFileIsUnsetAndLogged(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "empty", "")
 	plan := mustLoad(t, "web: w\n secret = PW", Loader{Environ: []string{"PW_FILE=empty", "PW="}})
-	env := plan.Environment(plan.Entries[0], 1, Hooks{})
+	env := evaluate(plan, plan.Entries[0], 1)
 	_, isSet := env.Lookup("PW")
 	expect(t, []any{isSet, env.Errors, env.Warnings}, "[false [] [secret PW: its file is empty, so it counts as not set]]")
 }
@@ -342,7 +272,7 @@ func TestAPortSettingIsNoDifferenceBetweenLayers(t *testing.T) {
 func TestPasswordOfAURL(t *testing.T) {
 	t.Chdir(t.TempDir())
 	plan := mustLoad(t, "web: w\n secret = S\n env = A=pg://u:$S@db\n env = B=pg://u:$V@db\n env = C=pg://u:${S|raw}@db", Loader{Environ: []string{"S=p%40/", "V=p%40"}})
-	env := plan.Environment(plan.Entries[0], 1, Hooks{})
+	env := evaluate(plan, plan.Entries[0], 1)
 	expect(t, env.Env[:3], "[A=pg://u:p%2540%2F@db B=pg://u:p%40@db C=pg://u:p%40/@db]")
 }
 
@@ -350,6 +280,6 @@ func TestATerminalHasNoPager(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for environ, want := range map[string]string{"A=1": "cat; ", "PAGER=less": "less; less"} {
 		plan := mustLoad(t, "a: a\n tty = true\nb: b", Loader{Environ: []string{environ}})
-		expect(t, each(plan, func(e *Entry) any { return plan.Environment(e, 1, Hooks{}).Get("PAGER") }), want)
+		expect(t, each(plan, func(e *Entry) any { return evaluate(plan, e, 1).Get("PAGER") }), want)
 	}
 }

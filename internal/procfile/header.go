@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"tend/internal/environ"
 	"tend/internal/linux"
 )
 
@@ -20,10 +21,6 @@ type header struct {
 	glued    bool   // the count was cut from the end of the name
 }
 
-func isName(s string) bool {
-	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.") == ""
-}
-
 // parseHeader reads name[xN][@cron] in any of its spellings, but for a count with no brackets.
 func parseHeader(text string) (h header, err error) {
 	if strings.Count(text, "[") != strings.Count(text, "]") {
@@ -31,7 +28,7 @@ func parseHeader(text string) (h header, err error) {
 	}
 	end := strings.IndexFunc(text+" ", func(c rune) bool { return c == '[' || c == '@' || unicode.IsSpace(c) })
 	h.name = text[:end]
-	if !isName(h.name) || len(h.name) > maxNameLength {
+	if !environ.IsName(h.name) || len(h.name) > maxNameLength {
 		return header{}, fmt.Errorf(`%.70q is not a name; use up to %d ASCII letters, digits, "_", "-" and "."`, h.name, maxNameLength)
 	}
 	for piece := range strings.FieldsFuncSeq(text[end:], func(c rune) bool { return c == '[' || c == ']' }) {

@@ -6,16 +6,17 @@ import (
 	"slices"
 	"strings"
 
+	"tend/internal/environ"
 	"tend/internal/phrase"
 	"tend/internal/shellwords"
 )
 
 // A Run is what tend run asks for.
 type Run struct {
-	As      string   // the entry to set the command up as; if empty, the file's defaults
-	Argv    []string // one word that names an entry stands for that entry's command
-	After   []string // the entries to start first; or "none", to wait for nothing at all
-	Changes Env      // the variables that the caller has set differently from the running container
+	As      string      // the entry to set the command up as; if empty, the file's defaults
+	Argv    []string    // one word that names an entry stands for that entry's command
+	After   []string    // the entries to start first; or "none", to wait for nothing at all
+	Changes environ.Env // the variables that the caller has set differently from the running container
 }
 
 // OneOff returns the plan of tend run. Its last entry is the command, and the
@@ -49,7 +50,7 @@ func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 		e.StopSignal, e.StopSignalSet, e.SignalTarget = named.StopSignal, named.StopSignalSet, named.SignalTarget
 	}
 	if named != model { // this command is not the one that writes them
-		e.optionalEnvFiles = nil
+		e.OptionalEnvFiles = nil
 	}
 	if slices.Equal(run.After, []string{"none"}) {
 		run.After, e.After, e.AfterProbes, e.afterRelease = nil, nil, nil, false
@@ -62,8 +63,8 @@ func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 		}
 	}
 	plan := *p
-	plan.Base, plan.Logger = p, nil
-	plan.change(run.Changes)
+	plan.MadeFrom, plan.Logger = p, nil
+	plan.Override(run.Changes)
 	return &plan, plan.startOnly(run.After, e), nil
 }
 
@@ -73,25 +74,6 @@ func (p *Plan) find(name string) (*Entry, error) {
 		return p.Entries[i], nil
 	}
 	return nil, fmt.Errorf("no entry is named %q%s", name, phrase.Hint(name, names))
-}
-
-// change makes the caller's variables win, also in what the .env files make of them.
-// It leaves out those that only say who and where the caller is.
-func (p *Plan) change(changes Env) {
-	for _, pair := range changes {
-		name := nameOf(pair)
-		_, had := p.own.Lookup(name)
-		if (had || !isLoginVariable(name)) && !shellwords.IsAmong(name, "PWD PS TEND_ENTRY TEND_INSTANCE") {
-			p.changes.Set(pair)
-		}
-	}
-	env := Environment{fixed: slices.Clone(p.own)}
-	env.fixed.Set(p.changes...)
-	env.Set(env.fixed...)
-	env.apply(p.dotenv, "")
-	env.unset("PORT") // which a port setting may have replaced
-	p.Env = slices.Clone(p.Env)
-	p.Env.Set(env.Without(p.own)...)
 }
 
 // startOnly leaves in the plan copies of the named entries, each after the one
@@ -141,7 +123,7 @@ func (b *builder) chooseOneOffDefaults(documents []*document) {
 
 // shapesOneOff reports whether a default matters to a command of tend run.
 func shapesOneOff(a assignment) bool {
-	return shellwords.IsAmong(a.Key, "env env-file secret user dir umask mkdir template after")
+	return slices.Contains([]string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}, a.Key)
 }
 
 // defaultEntry returns what the file's defaults make of a once entry with no

@@ -44,7 +44,7 @@ run: x
 			}
 			expect(t, fmt.Sprint(each(oneOff, func(e *Entry) any { return fmt.Sprint(e.Name, e.After) }), " less ", leftOut), c.entries)
 			e := oneOff.Entries[len(oneOff.Entries)-1]
-			env := oneOff.Environment(e, 1, Hooks{})
+			env := evaluate(oneOff, e, 1)
 			expect(t, fmt.Sprintf("%s as %s with %s %s, limited %v", e.Command.Source, e.User, env.Get("WHO"), env.Get("PORT"), e.Timeout != Forever), c.command)
 			expect(t, []any{e.Kind, e.Count, e.Critical, e.Foreground, e.LogFormat, e.TTY, e.Listen}, "[once 1 true true inherit false <nil>]")
 		})

@@ -83,7 +83,7 @@ func (b *builder) excuseEnvFiles() {
 	}
 	excused, _ := closure(b.plan.Declared, writers, nil)
 	for _, e := range excused {
-		e.optionalEnvFiles = b.byName[e.Name].defaults.early.envFiles
+		e.OptionalEnvFiles = b.byName[e.Name].defaults.early.EnvFiles
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"tend/internal/beanstalk"
+	"tend/internal/environ"
 	"tend/internal/linux"
 	"tend/internal/phrase"
 )
@@ -58,7 +59,7 @@ func (v *value) exitCode(word string) int {
 func (v *value) addExitCodes() {
 	v.pairs("database_error:1", func(name, code string) string {
 		name = strings.ToLower(name)
-		if !isName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
+		if !environ.IsName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
 			v.fail("%s cannot name an exit code; write a name of your own first, as in database_error:1", v.shown(name))
 		}
 		v.plan.exitCodes[name] = v.exitCode(code)
@@ -68,7 +69,7 @@ func (v *value) addExitCodes() {
 
 // addJobActions puts pairs on top of a copy of the entry's, which others may share.
 func (v *value) addJobActions() {
-	if saysNone(v.source) {
+	if v.isNone() {
 		v.entry.OnExit = map[string]beanstalk.Action{}
 		return
 	}

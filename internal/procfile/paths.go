@@ -12,7 +12,7 @@ import (
 // addFolders reads the paths of mkdir or chown.
 func (v *value) addFolders(action FolderAction) {
 	e, words := v.entry, v.words(",")
-	if saysNone(v.source) {
+	if v.isNone() {
 		e.Folders = slices.DeleteFunc(slices.Clone(e.Folders), func(f Folder) bool { return f.Action == action })
 		return
 	}
@@ -63,7 +63,7 @@ func (v *value) template() (t Template) {
 		t.Dest, t.Mode = v.pathAndMode(words[1])
 	}
 	switch source, dest := t.Source.String(), t.Dest.String(); {
-	case saysNone(v.source):
+	case v.isNone():
 	case source == "" || dest == "":
 		v.fail("write SOURCE DEST or SOURCE DEST:0640, with quotes around a path that holds a blank or a comma")
 	case !t.Source.HasVariables() && filepath.Clean(source) == filepath.Clean(dest):

@@ -9,11 +9,11 @@ import (
 
 	"tend/internal/beanstalk"
 	"tend/internal/cronexpr"
+	"tend/internal/environ"
 	"tend/internal/shellwords"
 )
 
 const (
-	maxFileSize  = 1 << 20
 	MaxInstances = 4096
 
 	// Forever is the duration of "none": never reached, yet safe to add to a time.
@@ -29,11 +29,11 @@ type Plan struct {
 	EnvFiles   []string // the .env or -e files that were read
 	Notes      []string // what was read in a way that its author may not expect
 	Amendments []string // Each of these sentences says which file amends an entry.
-	Authors    Writers  // They can write a Procfile.
-	Env        Env      // the .env files under tend's own environment
+
+	environ.Base
 
 	Declared []*Entry // all in the files, also those that are not to run
-	Base     *Plan    // for the plan of tend run, the one that it was made from
+	MadeFrom *Plan    // The plan of tend run was made from this one. Any other has nil.
 
 	Name          string
 	Socket        string // a path, "none", or empty for the abstract socket alone
@@ -49,13 +49,11 @@ type Plan struct {
 	Syslog        bool // serve /dev/log
 
 	exitCodes map[string]int
-	own       Env        // tend's own environment
-	dotenv    []variable // the lines of the .env files
-	changes   Env        // what the caller of tend run has set, which nothing replaces
-	uses      []use      // as an Environment has them, for the .env files
-	trust     trust      // This says which of the .env files and their variables are untrusted.
-	defaults  *defaults  // of a one-off command; nil if the files disagree
+	defaults  *defaults // of a one-off command; nil if the files disagree
 }
+
+// IsOneOff reports whether the plan is that of tend run.
+func (p *Plan) IsOneOff() bool { return p.MadeFrom != nil }
 
 // An Entry is one line of a Procfile, with its settings.
 type Entry struct {
@@ -115,7 +113,7 @@ type Surroundings struct {
 	ReadyTimeout time.Duration
 	afterRelease bool // release is last in After, though it was not named there
 
-	Dir, User *shellwords.Value // nil when not set
+	Dir       *shellwords.Value // nil when not set
 	Umask     *int              // nil for tend's own
 	Port      int               // of the first instance; 0 if tend has no say in it
 	Folders   []Folder
@@ -123,7 +121,7 @@ type Surroundings struct {
 }
 
 // ReadsFiles reports whether each start reads an env file, a secret or a template.
-func (e *Entry) ReadsFiles() bool { return len(e.envFiles)+len(e.secrets)+len(e.Templates) > 0 }
+func (e *Entry) ReadsFiles() bool { return len(e.EnvFiles)+len(e.Secrets)+len(e.Templates) > 0 }
 
 // Differences names the settings in which two entries differ, of those that need a restart and show in no launch.
 func (e *Entry) Differences(other *Entry) (keys []string) {
@@ -144,12 +142,9 @@ func (e *Entry) Differences(other *Entry) (keys []string) {
 
 // setup is the part of an entry that its early settings decide.
 type setup struct {
-	env              *variables
-	secrets          []secret
-	envFiles         []*shellwords.Value
-	optionalEnvFiles []*shellwords.Value // those that may be missing; see excuseEnvFiles
-	shell            string              // empty if not set
-	needsPort        bool                // asked for a port; a lone web did not, and keeps its own default
+	environ.Settings
+	shell     string // empty if not set
+	needsPort bool   // asked for a port; a lone web did not, and keeps its own default
 }
 
 func newEntry(name string, stopTimeout StopTimeout) *Entry {

@@ -46,7 +46,7 @@ func (b *builder) assignPorts(base int) {
 			hold(d, d.Port)
 		case d.Name != "web" && !d.needsPort:
 		case baseIsBad && (d.needsPort || d.Count > 1):
-			b.problem(d.place, "%v", blame(errBadPort, shellwords.Variable("PORT"), b.plan.Env.Lookup))
+			b.problem(d.place, "%v", shellwords.Variable("PORT").Blame(errBadPort, b.plan.Env.Lookup))
 		case baseIsBad:
 		case d.Name == "web":
 			hold(d, base)

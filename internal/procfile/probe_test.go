@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"tend/internal/environ"
 )
 
 func TestWhatAProbeTriesAndShows(t *testing.T) {
@@ -56,7 +58,7 @@ func TestWhatAProbeTriesAndShows(t *testing.T) {
 	} {
 		for _, atLoad := range [][]string{nil, {"URL=" + url}} {
 			e := mustLoad(t, "a: a\n after = $URL", Loader{Environ: atLoad}).Entries[0]
-			target, err := e.AfterProbes[0].Target(Env{"URL=" + url})
+			target, err := e.AfterProbes[0].Target(environ.Env{"URL=" + url})
 			got := target.Shown
 			if target.Skipped != nil && target.Address.Addr == "" {
 				got = skipped
@@ -108,7 +110,7 @@ func TestAListMayHaveAQuery(t *testing.T) {
 
 func TestASecretIsNotCutInAProbe(t *testing.T) {
 	t.Chdir(t.TempDir())
-	_, err := mustLoad(t, "a: a\n secret = PW\n health = http://h/up?token=$PW", Loader{}).Entries[0].Health.Target(Env{"PW=a+b#c"}, "a+b#c")
+	_, err := mustLoad(t, "a: a\n secret = PW\n health = http://h/up?token=$PW", Loader{}).Entries[0].Health.Target(environ.Env{"PW=a+b#c"}, "a+b#c")
 	if !strings.Contains(fmt.Sprint(err), "write ${PW|url}") {
 		t.Errorf("got %v, want it refused, with the filter to write", err)
 	}

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"tend/internal/environ"
+	"tend/internal/guard"
 	"tend/internal/linux"
 )
 
@@ -27,6 +29,9 @@ func load(t *testing.T, text string, l Loader) (*Plan, error) {
 	write(t, "Procfile", text)
 	if l.Procfiles == nil {
 		l.Procfiles = []string{"Procfile"}
+	}
+	if l.hasProgram == nil {
+		l.hasProgram = func(string) bool { return true }
 	}
 	return l.Load()
 }
@@ -219,7 +224,7 @@ func TestRefusals(t *testing.T) {
 		{"exit-codes = api_error:2\nj: a\n  tube = t\n  on-exit = api_eror:release", `did you mean "api_error"?`},
 		{"j: a\n  tube = t\n  on-exit = 256:bury", "from 1 to 255"},
 		{"j: a\n  tube = t\n  on-exit = 0:bury", "exit 0 always deletes the job"},
-		{strings.Repeat("#", maxFileSize+1), "limit of 1 MiB"},
+		{strings.Repeat("#", guard.MaxTextSize+1), "limit of 1 MiB"},
 		{strings.Repeat("a: b\n", 100000), "limit of 4096 entries"},
 		{strings.Repeat("stray\n", 100000), "and more"},
 	} {
@@ -234,7 +239,7 @@ func TestRefusals(t *testing.T) {
 
 func TestAllProblemsComeTogetherInOrder(t *testing.T) {
 	t.Chdir(t.TempDir())
-	_, err := load(t, "stop-timeout = soon\na: x && y\n  after = c\nstray\nb[x]: z", Loader{Runnable: func(string, Env) bool { return false }})
+	_, err := load(t, "stop-timeout = soon\na: x && y\n  after = c\nstray\nb[x]: z", Loader{hasProgram: func(string) bool { return false }})
 	var got []string
 	for _, p := range err.(Problems) {
 		got = append(got, p.Where)
@@ -343,7 +348,7 @@ func FuzzProcfile(f *testing.F) {
 	f.Add("exit-codes = e:1\nafter = b\na[x${N:-2}][@*/5 * * * *]: x \\\n y # c\nb: z $PORT\n ready = http://:$PORT/\n listen = :80\nc: w\n tube = t\n on-exit = e:release")
 	f.Add("on-signal = HUP:stop\nlogger = cat\nrelease: [\"a\"]\n env = A=\"${B:?c}\"\njobx2@@daily: a && b\n timezone = UTC")
 	f.Fuzz(func(t *testing.T, text string) {
-		text, err := asText(text, nil)
+		text, err := guard.AsText(text, nil)
 		if err != nil || strings.Contains(text, "/dev") {
 			return
 		}
@@ -353,7 +358,7 @@ func FuzzProcfile(f *testing.F) {
 		}
 		started := map[string]bool{}
 		for _, e := range plan.InOrder() {
-			if !isName(e.Name) || started[e.Name] || e.Count < 0 || slices.ContainsFunc(e.After, func(name string) bool { return !started[name] }) {
+			if !environ.IsName(e.Name) || started[e.Name] || e.Count < 0 || slices.ContainsFunc(e.After, func(name string) bool { return !started[name] }) {
 				t.Fatalf("bad entry %+v", e)
 			}
 			started[e.Name] = true

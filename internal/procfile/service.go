@@ -5,8 +5,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"tend/internal/shellwords"
 )
 
 // usualPorts are those of the services whose URLs may leave the port out.
@@ -46,7 +44,7 @@ var (
 // such as a database's. https is none: whoever writes that wants the page checked.
 func isServiceURL(text string) bool {
 	scheme, _, ok := strings.Cut(strings.TrimPrefix(strings.ToLower(text), "jdbc:"), "://")
-	return ok && !strings.ContainsAny(scheme, ":, ") && !shellwords.IsAmong(scheme, "tcp http https unix file")
+	return ok && !strings.ContainsAny(scheme, ":, ") && !slices.Contains([]string{"tcp", "http", "https", "unix", "file"}, scheme)
 }
 
 // A serviceURL is the parts of such a URL.

@@ -44,7 +44,7 @@ var Settings = []Setting{
 	{"env", "NAME=value", "set a variable; repeats", forAnyKind | repeats | early | restarts,
 		(*value).addVariable},
 	{"env-file", "PATH", "read variables at each start; repeats", forAnyKind | repeats | early | restarts,
-		func(v *value) { v.entry.envFiles = extend(v, v.entry.envFiles, v.deferred()) }},
+		func(v *value) { v.entry.EnvFiles = extend(v, v.entry.EnvFiles, v.deferred()) }},
 	{"secret", "NAME[=PATH]", "read a variable from PATH or $NAME_FILE, and mask it; repeats", forAnyKind | repeats | early | restarts,
 		(*value).addSecrets},
 	{"port", "N", "PORT of the first instance", forAnyKind | early | restarts,
@@ -53,7 +53,7 @@ var Settings = []Setting{
 		func(v *value) { v.entry.shell = v.required() }},
 	{"dir", "PATH", "working directory", forAnyKind | restarts,
 		func(v *value) { v.entry.Dir = v.deferred() }},
-	{"user", "USER[:GROUP]", "run as this user, by name or number", forAnyKind | restarts,
+	{"user", "USER[:GROUP]", "run as this user, by name or number", forAnyKind | early | restarts,
 		func(v *value) { v.entry.User = v.deferred() }},
 	{"umask", "MASK", "permissions that its new files do not get, such as 027", forAnyKind | restarts,
 		func(v *value) { v.entry.Umask = v.umask() }},
@@ -69,8 +69,9 @@ var Settings = []Setting{
 		func(v *value) { v.entry.Creates = v.deferred() }},
 	{"after", "NAME|PROBE…", "entries and outside services that must be ready first", forAnyKind | live,
 		func(v *value) {
-			if v.entry.After, v.entry.AfterProbes = v.prerequisites(); saysNone(v.source) {
-				v.entry.After = nil
+			v.entry.After, v.entry.AfterProbes = nil, nil
+			if !v.isNone() {
+				v.entry.After, v.entry.AfterProbes = v.prerequisites()
 			}
 		}},
 	{"critical", "", "when it ends for good, stop everything", forDaemon | forOnce | live,

@@ -14,12 +14,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/environ"
 	"tend/internal/shellwords"
 )
 
 func TestSettingsOfAnEntry(t *testing.T) {
 	t.Chdir(t.TempDir())
-	env := Env{"BAD=a\r\nX: y", "HOST=db", "PATHS=/a b:0700", "WAIT=cache tcp://mq:5672"}
+	env := environ.Env{"BAD=a\r\nX: y", "HOST=db", "PATHS=/a b:0700", "WAIT=cache tcp://mq:5672"}
 	expand := func(v shellwords.Value) string {
 		text, _ := v.Expand(env.Lookup)
 		return text
@@ -105,7 +106,7 @@ func TestBashSyntaxGoesToBash(t *testing.T) {
 	t.Chdir(t.TempDir())
 	plan := mustLoad(t, "a: a &> log\nb: b > log\nc: c &> log\n shell = /bin/sh\nd: d $UID", Loader{Environ: []string{"UID=1"}})
 	expect(t, each(plan, func(e *Entry) any { return e.Command.Shell }), "/bin/bash; /bin/sh; /bin/sh; /bin/sh")
-	_, err := load(t, "a: a |& b", Loader{Runnable: func(shell string, _ Env) bool { return shell == "/bin/sh" }})
+	_, err := load(t, "a: a |& b", Loader{hasProgram: func(shell string) bool { return shell == "/bin/sh" }})
 	expectError(t, err, `"|&" needs bash`)
 }
 
@@ -158,7 +159,7 @@ func TestAnImagesStopSignalStops(t *testing.T) {
 		{"httpd on a terminal", "HTTPD_VERSION=2.4.41", true, Forward, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			got := defaultSignalActions(Env{c.variable}, c.terminal)
+			got := defaultSignalActions(environ.Env{c.variable}, c.terminal)
 			if got[unix.SIGUSR1] != c.usr1 || got[unix.SIGWINCH] != c.winch {
 				t.Errorf("USR1 is %q and WINCH %q, want %q and %q", got[unix.SIGUSR1], got[unix.SIGWINCH], c.usr1, c.winch)
 			}
@@ -177,7 +178,8 @@ func TestNoneClearsWhatAnEntryInherits(t *testing.T) {
 	const defaults = "env = A=1\nenv-file = e\nsecret = S\nmkdir = /m\nchown = /c\ntemplate = in out\nafter = db file:/f\non-exit = 1:delete\ndb: d\njob: j\n tube = t\n"
 	describe := func(settings string) string {
 		e := mustLoad(t, defaults+settings, Loader{}).Entries[1]
-		return fmt.Sprint(len(e.env.all()), len(e.envFiles), len(e.secrets), len(e.Folders), len(e.Templates), len(e.After)+len(e.AfterProbes), len(e.OnExit))
+		lines := slices.DeleteFunc([]string{"A", "B"}, func(name string) bool { return !e.EnvLines.Has(name) })
+		return fmt.Sprint(len(lines), len(e.EnvFiles), len(e.Secrets), len(e.Folders), len(e.Templates), len(e.After)+len(e.AfterProbes), len(e.OnExit))
 	}
 	for settings, want := range map[string]string{
 		"": "1 1 1 2 1 2 1", " env = none": "0 1 1 2 1 2 1", " env-file = None # why": "1 0 1 2 1 2 1", " secret = none": "1 1 0 2 1 2 1",

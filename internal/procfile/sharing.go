@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"tend/internal/account"
 	"tend/internal/shellwords"
 )
 
@@ -117,7 +118,7 @@ func (b *builder) pathOf(d *draft, written shellwords.Value) string {
 func (b *builder) pathForInstance(d *draft, written shellwords.Value, n int) string {
 	lookup := b.lookupForInstance(d, n)
 	path, err := written.ExpandStrictly(func(name string) (string, bool) {
-		if d.User != nil && isLoginVariable(name) {
+		if d.User != nil && account.IsLoginVariable(name) {
 			return "", false
 		}
 		return lookup(name)
@@ -128,6 +129,3 @@ func (b *builder) pathForInstance(d *draft, written shellwords.Value, n int) str
 	path, _ = filepath.Abs(path)
 	return path
 }
-
-// isLoginVariable reports whether a start takes a variable from the entry's user.
-func isLoginVariable(name string) bool { return name == "HOME" || name == "USER" || name == "LOGNAME" }

@@ -3,6 +3,7 @@ package procfile
 import (
 	"syscall"
 
+	"tend/internal/environ"
 	"tend/internal/linux"
 
 	"golang.org/x/sys/unix"
@@ -21,7 +22,7 @@ const (
 
 // defaultSignalActions makes a stop of the STOPSIGNAL that comes with a base
 // image, which shows in its variables. A terminal's WINCH is a change of size.
-func defaultSignalActions(env Env, terminal bool) map[syscall.Signal]SignalAction {
+func defaultSignalActions(env environ.Env, terminal bool) map[syscall.Signal]SignalAction {
 	actions := map[syscall.Signal]SignalAction{
 		unix.SIGTERM: Stop, unix.SIGINT: Stop, unix.SIGQUIT: Stop, unix.SIGUSR2: Reload,
 		unix.SIGHUP: Forward, unix.SIGUSR1: Forward, unix.SIGALRM: Forward,

@@ -3,9 +3,11 @@ package procfile
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"tend/internal/cronexpr"
+	"tend/internal/environ"
 	"tend/internal/phrase"
 	"tend/internal/shellwords"
 )
@@ -128,9 +130,9 @@ func (b *builder) addSetting(to []assignment, a assignment) []assignment {
 func unknownKey(key string) string {
 	hint := phrase.Hint(key, SettingKeys())
 	switch {
-	case strings.HasPrefix(key, "-") || !isName(key):
+	case strings.HasPrefix(key, "-") || !environ.IsName(key):
 		hint = `; an entry is "name: command", and a line goes on to the next when it ends with \`
-	case shellwords.IsAmong(key, "count schedule cron"):
+	case slices.Contains([]string{"count", "schedule", "cron"}, key):
 		hint = "; a count and a schedule go before the colon, as in name[x2][@0 3 * * *]: command"
 	case key == "nice" || key == "ionice":
 		hint = fmt.Sprintf("; put %s at the start of the command", key)
@@ -196,7 +198,7 @@ func hidesEntry(comment string, names map[string]bool) bool {
 		return names[h.name]
 	}
 	return looksLikeEntry(text) && !startsUpper(text) &&
-		!shellwords.IsAmong(label, "note todo fixme see why warning example default renovate")
+		!slices.Contains([]string{"note", "todo", "fixme", "see", "why", "warning", "example", "default", "renovate"}, label)
 }
 
 // logicalLines yields each line that says something, joined with the lines that

@@ -11,6 +11,7 @@ import (
 
 	"tend/internal/beanstalk"
 	"tend/internal/cronexpr"
+	"tend/internal/environ"
 	"tend/internal/linux"
 	"tend/internal/phrase"
 	"tend/internal/shellwords"
@@ -82,7 +83,21 @@ func (v *value) required() string {
 	return text
 }
 
-func (v *value) isNone() bool { return strings.EqualFold(v.text(), "none") }
+// isNone reports whether the value is the word none, as it is written or as all that one variable gives.
+func (v *value) isNone() bool {
+	trial := value{literal: v.literal} // What is no single value, such as a list, is not none, and is no error here.
+	parsed := trial.parse(v.source)
+	if trial.err != nil || parsed.HasVariables() && !parsed.IsOneVariable() {
+		return false
+	}
+	text, _ := parsed.Expand(v.lookup)
+	return strings.EqualFold(strings.TrimSpace(text), "none")
+}
+
+// isNone reports whether an assignment's value is none, in an environment.
+func (a assignment) isNone(lookup shellwords.Lookup) bool {
+	return (&value{source: a.text, literal: a.literal, lookup: lookup}).isNone()
+}
 
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
@@ -104,15 +119,9 @@ func (v *value) words(separators string) (words []shellwords.Value) {
 // maxItems bounds each list that an entry adds to its defaults, but for env.
 const maxItems = 256
 
-// saysNone reports whether a list is written as the word none, which removes what it would add to.
-func saysNone(text string) bool {
-	word, _, _ := strings.Cut(text, " #")
-	return strings.EqualFold(strings.TrimSpace(word), "none")
-}
-
 // extend returns list, which other entries may share, with more added.
 func extend[T any](v *value, list []T, more ...T) []T {
-	if saysNone(v.source) {
+	if v.isNone() {
 		return nil
 	}
 	if len(list)+len(more) > maxItems {
@@ -137,8 +146,8 @@ func oneOf[T ~string](v *value, word string, choices ...T) T {
 // ParseBool reads true, yes, on or 1, or their opposites, in any case.
 func ParseBool(text string) (value, ok bool) {
 	text = strings.ToLower(text)
-	value = shellwords.IsAmong(text, "true yes on 1")
-	return value, value || shellwords.IsAmong(text, "false no off 0")
+	value = slices.Contains([]string{"true", "yes", "on", "1"}, text)
+	return value, value || slices.Contains([]string{"false", "no", "off", "0"}, text)
 }
 
 func (v *value) boolean() bool {
@@ -205,7 +214,7 @@ func ParseStopTimeout(text string) (StopTimeout, error) {
 
 func (v *value) name() string {
 	name := v.text()
-	if !isName(name) || len(name) > maxNameLength {
+	if !environ.IsName(name) || len(name) > maxNameLength {
 		v.fail(`use 1 to %d ASCII letters, digits, "_", "-" and "."`, maxNameLength)
 	}
 	return name
@@ -215,20 +224,20 @@ func (v *value) socket() string {
 	if v.isNone() {
 		return "none"
 	}
-	v.check(v.plan.trust.checkTrust(v.parse(v.source).Names(v.lookup)...))
+	v.check(v.plan.CheckTrustOf(v.parse(v.source).Names(v.lookup)...))
 	address, err := ParseAddress("unix:"+strings.TrimPrefix(v.text(), "unix:"), "")
 	v.check(err)
 	return address.Addr
 }
 
 func (v *value) addVariable() {
-	if saysNone(v.source) {
-		*v.entry.env = variables{} // which is the layer of this entry, or of these defaults
+	if v.isNone() {
+		*v.entry.EnvLines = environ.Lines{} // which is the layer of this entry, or of these defaults
 		return
 	}
 	name, text, ok := strings.Cut(v.source, "=")
 	name = strings.TrimSpace(name)
-	if !ok || !isName(name) {
+	if !ok || !environ.IsName(name) {
 		v.fail("write NAME=value, with any quotes around the value alone")
 	}
 	parsed := v.parse(text)
@@ -237,11 +246,11 @@ func (v *value) addVariable() {
 			v.fail("this may be one variable or several; give each its own line, or quote the value")
 		}
 	}
-	v.check(v.entry.env.add(variable{name: name, value: parsed}, v.plan.Env))
+	v.check(v.entry.EnvLines.Add(name, parsed, v.plan.Env))
 }
 
 func isUpperName(word string) bool {
-	return isName(word) && startsUpper(word) && word == strings.ToUpper(word)
+	return environ.IsName(word) && startsUpper(word) && word == strings.ToUpper(word)
 }
 
 func (v *value) signal(word string) syscall.Signal {
@@ -253,6 +262,9 @@ func (v *value) signal(word string) syscall.Signal {
 }
 
 func (v *value) tubes() []string {
+	if v.isNone() && v.parse(v.source).HasVariables() {
+		v.fail("none from a variable would turn the worker into a daemon; to switch it off, give it a count, as in NAME[x$VAR]")
+	}
 	names := splitList(v.required())
 	if len(names) == 0 {
 		v.fail("name at least one tube")
@@ -276,18 +288,18 @@ func (v *value) command(text string) *Command {
 }
 
 func (v *value) logger() *Entry {
-	logger := newEntry("logger", defaultStopTimeout)
-	logger.Command, logger.LogFormat, logger.Restart = *v.command(v.source), Inherit, Always
-	if strings.EqualFold(logger.Command.Source, "none") {
+	if v.isNone() {
 		return nil
 	}
+	logger := newEntry("logger", defaultStopTimeout)
+	logger.Command, logger.LogFormat, logger.Restart = *v.command(v.source), Inherit, Always
 	return logger
 }
 
 // explain returns err, with the variable that is its likely cause.
 func (v *value) explain(err error) error {
-	if v.literal && isQuoted(v.source) {
-		return blame(err, shellwords.Literal(v.source), v.lookup)
+	if v.literal && shellwords.IsQuoted(v.source) {
+		return shellwords.Literal(v.source).Blame(err, v.lookup)
 	}
-	return blame(err, v.expanded, v.lookup)
+	return v.expanded.Blame(err, v.lookup)
 }

@@ -87,6 +87,17 @@ func (v Value) Names(lookup Lookup) (names []string) {
 	return names
 }
 
+// Mentioned returns the variables that the value names, also in defaults that Expand may not get to.
+func (v Value) Mentioned() (names []string) {
+	for _, p := range v.w {
+		if p.name != "" {
+			names = append(names, p.name)
+		}
+		names = append(names, Value{p.arg}.Mentioned()...)
+	}
+	return names
+}
+
 // Unset returns the first variable that Expand would find unset and with no
 // default, or "" if there is none.
 func (v Value) Unset(lookup Lookup) string {

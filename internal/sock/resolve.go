@@ -13,14 +13,10 @@ import (
 	"tend/internal/threads"
 )
 
-// NotTried is the error of a try that never got as far as its target, for a
-// reason that says nothing of that.
-type NotTried struct{ Cause error }
+// ErrNameServer is in the chain of the error for a name server that is silent or fails, which says nothing of the host.
+var ErrNameServer = errors.New("the name server")
 
-func (e NotTried) Error() string { return e.Cause.Error() }
-func (e NotTried) Unwrap() error { return e.Cause }
-
-var errNameServer = NotTried{errors.New("the name server does not answer")}
+var errSilentServer = fmt.Errorf("%w does not answer", ErrNameServer)
 
 // promptAnswer is less than the shortest time that a probe has for a try.
 const promptAnswer = 50 * time.Millisecond
@@ -66,7 +62,7 @@ func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	case <-slow:
 		return l.earlier, nil
 	case <-ctx.Done():
-		return nil, errNameServer
+		return nil, errSilentServer
 	}
 }
 
@@ -99,7 +95,7 @@ func (l *lookup) run(host string) {
 		l.ips = append(l.ips, addressesOf(text)...)
 	}
 	if dns, ok := err.(*net.DNSError); ok && !dns.IsNotFound {
-		l.err = cmp.Or(l.failure, error(errNameServer))
+		l.err = cmp.Or(l.failure, errSilentServer)
 	} else if l.ips == nil {
 		l.err = errors.New("no such host")
 	}
@@ -175,7 +171,7 @@ func (q packetQuery) Read(answer []byte) (int, error) {
 	if name := failureNames[answer[3]&0xf]; name != "" {
 		q.lookup.mu.Lock()
 		defer q.lookup.mu.Unlock()
-		q.lookup.failure = NotTried{fmt.Errorf("the name server answers %s", name)}
+		q.lookup.failure = fmt.Errorf("%w answers %s", ErrNameServer, name)
 	}
 	return n, err
 }

@@ -6,9 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -58,29 +56,6 @@ func TestAReadThatHasBegunCanBeEnded(t *testing.T) {
 	}
 }
 
-func TestACallThatHangsIsNotMadeAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		hang, calls := make(chan struct{}), make(chan struct{}, 20)
-		defer close(hang)
-		before := runtime.NumGoroutine()
-		for range cap(calls) {
-			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
-			_, err := OnLease(ctx, "stuck", func() (int, error) { calls <- struct{}{}; <-hang; return 0, nil })
-			cancel()
-			if err != errFileSystem {
-				t.Fatalf("want %v, got %v", errFileSystem, err)
-			}
-		}
-		synctest.Wait()
-		if grown := runtime.NumGoroutine() - before; len(calls) != 1 || grown > 2 {
-			t.Errorf("want one call on one goroutine, got %d on %d", len(calls), grown)
-		}
-		if got, err := OnLease(t.Context(), "other", func() (int, error) { return 7, nil }); got != 7 || err != nil {
-			t.Errorf("want 7 for another owner, got %d, %v", got, err)
-		}
-	})
-}
-
 func TestASilentNameServerHoldsNoThread(t *testing.T) {
 	server := must(net.ListenPacket("udp4", "127.0.0.1:0"))
 	defer server.Close()
@@ -112,8 +87,8 @@ func TestACallBehindOtherOwnersIsNotTried(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
 	defer cancel()
 	_, err := Connect(ctx, "late", procfile.Address{Network: "unix", Addr: "s"})
-	if _, ok := err.(NotTried); !ok {
-		t.Errorf("want NotTried, got %v", err)
+	if err != threads.ErrNoThread {
+		t.Errorf("want %v, got %v", threads.ErrNoThread, err)
 	}
 }
 

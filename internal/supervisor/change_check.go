@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"tend/internal/prepare"
+	"tend/internal/environ"
+	"tend/internal/guard"
 	"tend/internal/procfile"
 )
 
@@ -34,7 +35,7 @@ type check struct {
 	def *definition
 
 	fileWait
-	sources prepare.Sources
+	sources guard.Sources
 	err     error
 	refusal error
 	runs    bool // It is a once that will run.
@@ -45,7 +46,7 @@ func (op *check) String() string { return "checking " + op.def.Name }
 func (op *check) advance(c *change) progress {
 	def, e, files := op.def, op.byName[op.def.Name], c.filesOf(op.def.Name)
 	count, old, lastRun := def.Count, (*definition)(nil), fingerprint{}
-	var proven prepare.Sources
+	var proven guard.Sources
 	if e != nil {
 		old = e.definition
 		if def.Count == old.Count {
@@ -90,7 +91,7 @@ func (op *check) advance(c *change) progress {
 func (op *check) read(k Kernel, old *definition, n int, lastRun fingerprint) {
 	op.sources, op.err = op.def.check(k, n)
 	op.refusal = op.err
-	if op.refusal != nil && old != nil && !errors.Is(op.refusal, procfile.ErrNoValue) {
+	if op.refusal != nil && old != nil && !errors.Is(op.refusal, environ.ErrNoValue) {
 		if _, err := old.check(k, n); err != nil && err.Error() == op.refusal.Error() {
 			op.refusal = nil
 		}

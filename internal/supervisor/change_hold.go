@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"tend/internal/exit"
+	"tend/internal/guard"
 	"tend/internal/phrase"
 	"tend/internal/prepare"
 )
@@ -52,7 +53,7 @@ type rejectedFile struct {
 	jobs  []string // The jobs of these entries go on reading it.
 }
 
-func (c *change) reject(source prepare.Source) {
+func (c *change) reject(source guard.Source) {
 	if c.rejected[source.Absolute] == nil {
 		c.rejected[source.Absolute] = &rejectedFile{shown: source.Path}
 	}
@@ -60,7 +61,7 @@ func (c *change) reject(source prepare.Source) {
 
 // acceptedSources returns what an instance is to start from if its files are rejected, or nil.
 // A run that has begun during the change, as after a crash, proves nothing, as it may have read those very files.
-func (c *change) acceptedSources(in *instance) prepare.Sources {
+func (c *change) acceptedSources(in *instance) guard.Sources {
 	switch {
 	case in.held != nil:
 		return in.held
@@ -80,7 +81,7 @@ func (s *supervisor) hasSettled(in *instance) bool {
 // A comparison is of an instance's files with what an earlier start read.
 type comparison struct {
 	instance         *instance
-	earlier, changed prepare.Sources
+	earlier, changed guard.Sources
 }
 
 // compareFiles fills in what has changed. It may block.
@@ -169,7 +170,7 @@ type surveyJobs struct {
 	isInScope bool // The change has judged this entry's files, so each that has changed is rejected.
 
 	fileWait
-	sources, changed prepare.Sources
+	sources, changed guard.Sources
 }
 
 func (op *surveyJobs) String() string { return "comparing the files of " + op.entry.Name }
@@ -195,7 +196,7 @@ func (op *surveyJobs) advance(c *change) progress {
 }
 
 // read may block.
-func (op *surveyJobs) read(def *definition, accepted prepare.Sources) {
+func (op *surveyJobs) read(def *definition, accepted guard.Sources) {
 	_, op.sources = prepare.Preview(def.plan, def.Entry, 1, nil)
 	if op.isInScope && accepted != nil {
 		op.changed = def.changedSince(1, accepted)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"tend/internal/guard"
 	"tend/internal/phrase"
 	"tend/internal/prepare"
 	"tend/internal/procfile"
@@ -83,7 +84,7 @@ type snapshot struct {
 	state       state
 	next, live  *definition
 	fingerprint fingerprint
-	accepted    prepare.Sources
+	accepted    guard.Sources
 }
 
 func (c *change) snapshot(in *instance) snapshot {

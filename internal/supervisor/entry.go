@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"tend/internal/guard"
 	"tend/internal/prepare"
 	"tend/internal/procfile"
 )
@@ -30,8 +31,8 @@ type entry struct {
 	warnings   []string // of its last start
 	serverLost bool     // a tube entry has logged that
 
-	checkErr        error           // This would keep its jobs from starting, as of the last check.
-	accepted        prepare.Sources // The files of its jobs held this at the boot, or at the last reload that succeeded.
+	checkErr        error         // This would keep its jobs from starting, as of the last check.
+	accepted        guard.Sources // The files of its jobs held this at the boot, or at the last reload that succeeded.
 	checkAt         time.Time
 	journal         *prepare.Journal // During a change, this has what the results of its templates have replaced.
 	healthRestartAt time.Time        // One of its instances was last stopped for its health checks at this time.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"tend/internal/guard"
 	"tend/internal/prepare"
 	"tend/internal/procfile"
 )
@@ -65,7 +66,7 @@ func (d *definition) fingerprint(n int) fingerprint {
 }
 
 // changedSince returns the files of instance n that are not as in earlier, if that makes a difference to its start. It may block.
-func (d *definition) changedSince(n int, earlier prepare.Sources) prepare.Sources {
+func (d *definition) changedSince(n int, earlier guard.Sources) guard.Sources {
 	now, sources := prepare.Preview(d.plan, d.Entry, n, nil)
 	changed := sources.ChangedSince(earlier)
 	if changed == nil {
@@ -78,7 +79,7 @@ func (d *definition) changedSince(n int, earlier prepare.Sources) prepare.Source
 }
 
 // check returns what a start of instance n would read, and fail on. It may block.
-func (d *definition) check(k Kernel, n int) (prepare.Sources, error) {
+func (d *definition) check(k Kernel, n int) (guard.Sources, error) {
 	return prepare.Check(d.plan, d.Entry, n, k.Find)
 }
 

@@ -3,7 +3,7 @@ package supervisor
 import (
 	"time"
 
-	"tend/internal/prepare"
+	"tend/internal/guard"
 )
 
 // An instance is one numbered copy of an entry. It has one run at a time.
@@ -24,12 +24,12 @@ type instance struct {
 	run     *run
 	chore   state // of its role's work beside a run: a worker's connection, or the making of a once's marker
 
-	next        *definition     // of its next start
-	live        *definition     // of its last; nil before the first
-	fingerprint fingerprint     // of its last start
-	proven      prepare.Sources // Its last run that did its job had read these. A job keeps none.
-	held        prepare.Sources // These take the place of its files, since a change to those was undone.
-	counted     tally           // what it adds to its entry's
+	next        *definition   // of its next start
+	live        *definition   // of its last; nil before the first
+	fingerprint fingerprint   // of its last start
+	proven      guard.Sources // Its last run that did its job had read these. A job keeps none.
+	held        guard.Sources // These take the place of its files, since a change to those was undone.
+	counted     tally         // what it adds to its entry's
 
 	stdio    Stdio
 	stdioFor *definition

@@ -9,7 +9,6 @@ import (
 	"tend/internal/prepare"
 	"tend/internal/probe"
 	"tend/internal/procfile"
-	"tend/internal/sock"
 )
 
 // startupGrace is how long a daemon may take to come up, unless it has a ready-timeout.
@@ -141,7 +140,7 @@ func (r *run) checkHealth(s *supervisor) {
 			s.warn("%s is unhealthy (%s)", in.tag, p)
 		}
 		in.unwell = p.String()
-		if _, notTried := err.(sock.NotTried); notTried {
+		if _, notTried := err.(probe.NotTried); notTried {
 			return
 		}
 		hadTime := in.isUp() || r.readiness != nil || s.now.Sub(r.startedAt) >= def.timeToStart()

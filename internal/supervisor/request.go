@@ -23,7 +23,7 @@ func (s *supervisor) requested(call control.Call) {
 	case call.Command == "health":
 		err = s.health()
 	case call.Command == "server" && len(args) == 1:
-		server, err = cmp.Or(s.Plan.Base, s.Plan).ServerOf(args[0])
+		server, err = cmp.Or(s.Plan.MadeFrom, s.Plan).ServerOf(args[0])
 	case call.Command == "signal":
 		err = s.signalByName(args)
 	case call.Command == "stop" && len(args) == 0:

@@ -21,7 +21,7 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 	if len(args) != 3 {
 		return exit.Usagef("name a command")
 	}
-	plan, run := cmp.Or(s.Plan.Base, s.Plan), procfile.Run{As: args[0], Argv: control.Unpack(args[1])}
+	plan, run := cmp.Or(s.Plan.MadeFrom, s.Plan), procfile.Run{As: args[0], Argv: control.Unpack(args[1])}
 	run.Changes.Set(control.Unpack(args[2])...)
 	run.Changes = run.Changes.Without(os.Environ())
 	files := s.filesOf(runOwner)
@@ -32,7 +32,7 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 	var wait fileWait
 	var l *prepare.Launch
 	var err error
-	work := func() { l, err = prepare.OneOff(plan, run, prepare.WasWritten, s.Kernel.Find) }
+	work := func() { l, err = prepare.OneOff(plan, run, prepare.WasWritten) }
 	s.addTask(t, func() progress {
 		if p := wait.await(s, files, work); !p.done {
 			return p

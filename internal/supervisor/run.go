@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/exit"
+	"tend/internal/guard"
 	"tend/internal/linux"
 	"tend/internal/phrase"
 	"tend/internal/prepare"
@@ -32,8 +33,8 @@ type run struct {
 	closeNotifySocket func()
 	marker            *prepare.Marker // of a once that has creates
 
-	sources prepare.Sources // Its start has read these.
-	isHeld  bool            // Those were the old contents of its files.
+	sources guard.Sources // Its start has read these.
+	isHeld  bool          // Those were the old contents of its files.
 
 	stop
 	dismissed   bool   // a stop, restart or scale-down wants it to end
@@ -63,7 +64,7 @@ func (r *run) watchTree(s *supervisor) {
 	r.tree = proctree.New(s.Kernel, r.pid, proctree.Rules{
 		Target: in.live.SignalTarget,
 		Job:    !in.isService,
-		Timing: func() proctree.Timing { return s.timing(r.jobsAt, r.stage >= overdue) },
+		Timing: func() proctree.Timing { return r.timing(s) },
 		Warn:   func(format string, args ...any) { s.warn(in.tag+": "+format, args...) },
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/linux"
-	"tend/internal/procfile"
 	"tend/internal/proctree"
 )
 
@@ -32,20 +31,21 @@ type stop struct {
 	signal     syscall.Signal // that it was sent
 	unkillable error          // why it is in that stage
 
-	// The ends of the stages.
-	signalAt, overdueAt, killAt, goneBy time.Time
+	proctree.Timeline
 
-	signalledAt, jobsAt, pollAt, hintAt time.Time
+	signalAt, signalledAt time.Time // The signal is due by the first, and was sent at the second.
+	pollAt, hintAt        time.Time
+	goneBy                time.Time // What has been killed has until this time to end.
 }
 
 func (st *stop) stopDeadline() time.Time {
 	switch st.stage {
 	case pending:
-		return earliest(st.pollAt, st.signalAt, st.killAt)
+		return earliest(st.pollAt, st.signalAt, st.KillAt)
 	case signalled:
-		return earliest(st.pollAt, st.hintAt, st.overdueAt, st.killAt)
+		return earliest(st.pollAt, st.hintAt, st.LateAt, st.KillAt)
 	case overdue:
-		return earliest(st.pollAt, st.hintAt, st.killAt)
+		return earliest(st.pollAt, st.hintAt, st.KillAt)
 	case killed:
 		return earliest(st.pollAt, st.goneBy)
 	}
@@ -54,14 +54,14 @@ func (st *stop) stopDeadline() time.Time {
 
 // beginStop sets the deadlines of a stop, whose signal comes within delay. It never puts one off.
 func (r *run) beginStop(s *supervisor, delay time.Duration) {
-	timeout := r.instance.live.StopTimeout
+	steps := proctree.NewTimeline(r.instance.live.StopTimeout, s.now)
 	if r.stage == active { // The time of an earlier tend signal does not count.
-		r.jobsAt = never
+		r.JobsAt = never
 	}
 	r.signalAt = earliest(r.signalAt, s.after(delay))
-	r.jobsAt = earliest(r.jobsAt, s.after(timeout.Jobs()))
-	r.overdueAt = earliest(r.overdueAt, s.after(timeout.Late()))
-	r.killAt = earliest(r.killAt, s.after(timeout.Kill))
+	r.JobsAt = earliest(r.JobsAt, steps.JobsAt)
+	r.LateAt = earliest(r.LateAt, steps.LateAt)
+	r.KillAt = earliest(r.KillAt, steps.KillAt)
 	r.readiness.stop()
 	r.health.stop()
 	s.setStage(r, pending)
@@ -77,7 +77,7 @@ func (r *run) fail(s *supervisor, format string, args ...any) {
 func (r *run) advanceStop(s *supervisor) {
 	in := r.instance
 	held := in.entry.holders > 0 || in.entry.runsJobs()
-	if r.stage == pending && (s.reached(earliest(r.signalAt, r.killAt)) || !held) {
+	if r.stage == pending && (s.reached(earliest(r.signalAt, r.KillAt)) || !held) {
 		r.sendStopSignal(s)
 	}
 	if r.stage < killed && s.reached(r.hintAt) {
@@ -86,10 +86,10 @@ func (r *run) advanceStop(s *supervisor) {
 			s.warn("%s is %s", in.tag, hint)
 		}
 	}
-	if r.stage == signalled && s.reached(r.overdueAt) {
+	if r.stage == signalled && s.reached(r.LateAt) {
 		r.escalate(s)
 	}
-	if r.stage > active && r.stage < killed && s.reached(r.killAt) {
+	if r.stage > active && r.stage < killed && s.reached(r.KillAt) {
 		s.warn("%s has not stopped in time; killing it", in.tag)
 		r.kill(s)
 	}
@@ -113,8 +113,8 @@ func (r *run) sendStopSignal(s *supervisor) {
 	}
 	// One that has had to wait for its signal still gets some time to act on it.
 	leastTime := s.after(spec.StopTimeout.Grace / 8)
-	r.jobsAt = latest(r.jobsAt, leastTime)
-	r.overdueAt = latest(r.overdueAt, leastTime)
+	r.JobsAt = latest(r.JobsAt, leastTime)
+	r.LateAt = latest(r.LateAt, leastTime)
 	r.signal = spec.StopSignal
 	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // A refusal shows below, or at the kill.
 	r.logGraceful(s)
@@ -135,7 +135,7 @@ func (r *run) interrupt(s *supervisor, sig syscall.Signal) error {
 		return r.tree.Repeat(sig)
 	}
 	if r.stage == active {
-		r.jobsAt = s.after(r.instance.live.StopTimeout.Jobs())
+		r.JobsAt = proctree.NewTimeline(r.instance.live.StopTimeout, s.now).JobsAt
 	}
 	r.signalledAt = s.now
 	r.pollAt = r.nextPoll(s)
@@ -158,12 +158,11 @@ func (r *run) logGraceful(s *supervisor) {
 	}
 }
 
-// timing tells a tree how far a stop has come.
-func (c *clock) timing(jobsAt time.Time, late bool) proctree.Timing {
-	if jobsAt.IsZero() {
-		return proctree.Timing{UntilJobs: procfile.Forever}
-	}
-	return proctree.Timing{UntilJobs: jobsAt.Sub(c.now), Late: late}
+// timing tells the run's tree how far its stop has come. That is Late only once the run has escalated.
+func (r *run) timing(s *supervisor) proctree.Timing {
+	timing := r.At(s.now)
+	timing.Late = r.stage >= overdue
+	return timing
 }
 
 // escalate does what cannot wait, as the platform's own KILL may be near.
@@ -223,7 +222,7 @@ func (r *run) nextPoll(s *supervisor) time.Time {
 	if s.now.Sub(r.signalledAt) <= time.Minute || r.stage == killed {
 		return s.after(proctree.PollInterval)
 	}
-	isLongPastJobs := s.reached(r.jobsAt) && s.now.Sub(r.jobsAt) > time.Minute
+	isLongPastJobs := s.reached(r.JobsAt) && s.now.Sub(r.JobsAt) > time.Minute
 	if r.stage == active && !r.exited() && isLongPastJobs { // It may run on for good after a tend signal.
 		r.tree.Outlived()
 		return never

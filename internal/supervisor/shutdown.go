@@ -107,11 +107,11 @@ func (s *supervisor) windDown(status int, why string) {
 		}
 		d.cutShort = d.cutShort || in.isUnfinishedOnce()
 	}
-	d.timeout, d.sweepAt = timeout.Kill, s.after(timeout.Late())
-	jobsAt, lateAt := s.after(timeout.Jobs()), s.after(timeout.Late())
+	steps := proctree.NewTimeline(timeout, s.now)
+	d.timeout, d.sweepAt = timeout.Kill, steps.LateAt
 	killAt := s.now.Add(max(timeout.Kill, timeout.Late()+proctree.OrphanTimeout))
 	d.orphans = proctree.NewSweeper(s.Kernel, killAt, proctree.Rules{
-		Timing: func() proctree.Timing { return s.timing(jobsAt, s.reached(lateAt)) },
+		Timing: func() proctree.Timing { return steps.At(s.now) },
 		Warn:   s.warn,
 	})
 	s.shutdown = d

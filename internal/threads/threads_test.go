@@ -78,8 +78,8 @@ func TestWaitsLeaveNothingBehind(t *testing.T) {
 		expectNoLease(t, "0")
 		expectNoLease(t, "late")
 	})
-	if left := len(owners) + len(held) + len(taken) + len(takenFiles); left != 0 {
-		t.Errorf("got %d queues and leases, want none", left)
+	if left := len(turnOf("0")) + len(turnOf("late")) + len(held) + len(taken) + len(takenFiles); left != 0 {
+		t.Errorf("got %d turns and leases, want none", left)
 	}
 }
 

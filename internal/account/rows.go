@@ -1,4 +1,4 @@
-package prepare
+package account
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/guard"
 	"tend/internal/linux"
 	"tend/internal/phrase"
 )
@@ -24,36 +25,45 @@ const (
 
 var (
 	listing sync.Mutex
-	listed  = map[owner]bool{} // These owners have been checked for rows.
+	listed  = map[guard.Owner]bool{} // These owners have been checked for rows.
 
-	ownIDs = owner{uint32(os.Geteuid()), uint32(os.Getegid())}
+	ownIDs = guard.Owner{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
 )
 
-// addRows gives the run's uid and gid the rows that they lack, as Podman does:
-// initdb, whoami and ssh refuse to run without. The number is the name. Where
-// the files cannot be written, the run goes without.
-func (s *setup) addRows() {
-	ids := *cmp.Or(s.account.owner, &ownIDs)
+// A NoRowError says why a root tend has added no row to /etc/passwd. The run can go on without.
+type NoRowError struct {
+	UID   uint32
+	Cause error
+}
+
+func (e *NoRowError) Error() string {
+	return fmt.Sprintf("uid %d gets no row in %s, which initdb and ssh need: %v", e.UID, passwdFile, phrase.WithoutPath(e.Cause))
+}
+
+func (e *NoRowError) Unwrap() error { return e.Cause }
+
+// AddRows gives the account's uid and gid the rows that they lack, as Podman does: initdb, whoami and ssh
+// refuse to run without. The number is the name. Any error but a *NoRowError is a shortage of descriptors.
+func (a Account) AddRows(home string) error {
+	ids := *cmp.Or(a.Owner, &ownIDs)
 	listing.Lock()
 	defer listing.Unlock()
 	if ids.UID == 0 || listed[ids] {
-		return
+		return nil
 	}
-	home := s.Env.Get("HOME")
 	if home == "" || strings.ContainsAny(home, ":\n") { // A row cannot hold those.
 		home = "/"
 	}
 	groupErr := addRow(groupFile, ids.GID, "")
 	err := addRow(passwdFile, ids.UID, fmt.Sprintf("%d:%s:%s:/bin/sh", ids.GID, addedByTend, home))
-	if both := errors.Join(groupErr, err); lacksDescriptor(both) {
-		s.Fail("%s: %w", passwdFile, both)
-		return
+	if both := errors.Join(groupErr, err); guard.LacksDescriptor(both) {
+		return fmt.Errorf("%s: %w", passwdFile, both)
 	}
 	listed[ids] = true
-	isKnownToCaller := err == errMountedTable && s.plan.Base != nil // Each tend run would repeat what the operator has set up.
-	if err != nil && ownIDs.UID == 0 && !isKnownToCaller {
-		s.Warn("uid %d gets no row in %s, which initdb and ssh need: %v", ids.UID, passwdFile, phrase.WithoutPath(err))
+	if err != nil && ownIDs.UID == 0 {
+		return &NoRowError{UID: ids.UID, Cause: err}
 	}
+	return nil
 }
 
 // addRow appends a row for id, unless there is one, or the file is missing or read-only. It fails if the file may be a host's.
@@ -93,7 +103,8 @@ func addRow(path string, id uint32, rest string) error {
 	return err
 }
 
-var errMountedTable = errors.New("the file is mounted from outside")
+// ErrMountedTable says that /etc/passwd is not the container's own.
+var ErrMountedTable = errors.New("the file is mounted from outside")
 
 // checkIsContainers returns an error unless a file in /etc is a container's own.
 //
@@ -103,7 +114,7 @@ func checkIsContainers(path string) error {
 	mounts := linux.MountPoints()
 	switch {
 	case slices.Contains(mounts, path), slices.Contains(mounts, "/etc"):
-		return errMountedTable
+		return ErrMountedTable
 	case !slices.Contains(mounts, "/etc/hosts") && os.Getenv("FLY_MACHINE_ID") == "":
 		return errors.New("this may be no container, as /etc/hosts is no mount")
 	}

@@ -1,4 +1,4 @@
-package prepare
+package program
 
 import (
 	"bytes"
@@ -8,22 +8,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/exit"
+	"tend/internal/guard"
 )
 
-// CheckInterpreter returns an error if the #! interpreter or the dynamic loader that a program
+// checkInterpreter returns an error if the #! interpreter or the dynamic loader that a program
 // names is missing. It notes whether the program, or one of those, is on a remote mount.
-func (l *Launch) CheckInterpreter(path string) error {
-	subject := l.Program()
-	var page [4096]byte
-	for range 4 { // as deep as Linux follows #!
-		var head []byte
-		if IsRemote(l.Resolve(path)) {
-			text, _ := readPath(l.Resolve(path), len(page)) // What cannot be read is left for exec to report.
-			head = []byte(text)
-			l.Remote = !l.Outlives
-		} else {
-			head = ReadHead(l.Resolve(path), &page)
-		}
+func (c *Call) checkInterpreter(path string) error {
+	subject := c.Program()
+	for range 4 { // Linux follows #! no deeper.
+		c.IsRemote = c.IsRemote || guard.IsRemote(c.Resolve(path))
+		head := Head(c.Resolve(path))
 		needs, role, fix := elfLoader(head), "dynamic loader", "link it statically (for Go, CGO_ENABLED=0), or use a base image with its libc"
 		if line, ok := bytes.CutPrefix(head, []byte("#!")); ok {
 			needs = strings.TrimLeft(string(line), " \t") + "\n"
@@ -35,7 +29,7 @@ func (l *Launch) CheckInterpreter(path string) error {
 		if needs == "" {
 			break
 		}
-		if unix.Access(l.Resolve(needs), unix.F_OK) != nil {
+		if unix.Access(c.Resolve(needs), unix.F_OK) != nil {
 			return exit.Errorf(exit.NotFound, "%s is there, but its %s %s is not; %s", subject, role, needs, fix)
 		}
 		path, subject = needs, needs
@@ -43,20 +37,12 @@ func (l *Launch) CheckInterpreter(path string) error {
 	return nil
 }
 
-// ReadHead returns the first page of a regular file on a local mount, where linkers put the
-// program headers and the loader's name. What cannot be read is left for exec to report.
-func ReadHead(path string, page *[4096]byte) []byte {
-	var file unix.Stat_t
-	if unix.Stat(path, &file) != nil || file.Mode&unix.S_IFMT != unix.S_IFREG {
-		return nil
-	}
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	defer unix.Close(fd)
-	n, _ := unix.Read(fd, page[:])
-	return page[:max(n, 0)]
+// Head returns the first page of a program, where linkers put the program headers
+// and the loader's name. What cannot be read is left for exec to report.
+func Head(path string) []byte {
+	const page = 4096
+	text, _ := guard.ReadPath(path, page)
+	return []byte(text)
 }
 
 // elfLoader returns the PT_INTERP of an ELF file for this CPU. Package

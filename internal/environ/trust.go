@@ -1,50 +1,23 @@
-package procfile
+package environ
 
 import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"tend/internal/guard"
 )
 
 // What another user can write never decides what root does. This file keeps track of the
 // variables that come from such files. A user who can write the Procfile is trusted as root is.
 
-// A Writer is a user or a group, other than root, that can decide what a file holds.
-type Writer struct {
-	Kind WriterKind
-	ID   uint32
-}
-
-// A WriterKind says what a Writer's ID is.
-type WriterKind int
-
-const (
-	ByUser WriterKind = iota
-	ByGroup
-	ByAnyone
-)
-
-// Writers are all those of one file. There are none unless tend is root.
-type Writers []Writer
-
-// Include reports whether a user with these groups is among the writers.
-func (ws Writers) Include(uid uint32, gids []uint32) bool {
-	return slices.ContainsFunc(ws, func(w Writer) bool {
-		return w.Kind == ByAnyone || w.Kind == ByUser && w.ID == uid || w.Kind == ByGroup && slices.Contains(gids, w.ID)
-	})
-}
-
-// distrusts reports whether one of a file's writers cannot write the Procfile too.
-func (p *Plan) distrusts(writers Writers) bool {
-	return slices.ContainsFunc(writers, func(w Writer) bool {
-		return !slices.ContainsFunc(p.Authors, func(author Writer) bool { return author.Kind == ByAnyone || author == w })
-	})
-}
+// Distrusts reports whether one of a file's writers cannot write the Procfile too.
+func (b *Base) Distrusts(writers guard.Writers) bool { return !writers.AreAmong(b.Authors) }
 
 // An UntrustedFile is an env file that a user who cannot write the Procfile can write.
 type UntrustedFile struct {
 	Shown   string
-	Writers Writers
+	Writers guard.Writers
 }
 
 // trust is what is known of the sources of an environment.
@@ -63,8 +36,8 @@ func (t *trust) setSource(name, file string) {
 	t.untrusted[name] = file
 }
 
-// checkTrust refuses variables that come from an untrusted file.
-func (t *trust) checkTrust(names ...string) error {
+// CheckTrustOf refuses variables that come from an untrusted file.
+func (t *trust) CheckTrustOf(names ...string) error {
 	for _, name := range names {
 		if file := t.untrusted[name]; file != "" {
 			return fmt.Errorf("$%s comes from %s, which a user other than root can write; set it elsewhere, or make that file and its folders root's, or read-only", name, file)

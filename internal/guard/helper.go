@@ -1,4 +1,4 @@
-package prepare
+package guard
 
 import (
 	"encoding/json"
@@ -35,7 +35,7 @@ type fileRequest struct {
 	Name    string
 	Content []byte
 	Mode    uint32
-	Owner   *owner
+	Owner   *Owner
 
 	// The exec resets the thread's ids for the file system, so the helper sets them again.
 	UID, GID int
@@ -97,9 +97,9 @@ func ServeFileRequest() error {
 	var text string
 	var err error
 	if request.Name == "" {
-		text, err = readPath(pathOf(subjectFD), request.Limit)
+		text, err = ReadPath(pathOf(subjectFD), request.Limit)
 	} else {
-		err = create(subjectFD, request.Name, string(request.Content), request.Mode, request.Owner)
+		err = Create(subjectFD, request.Name, string(request.Content), request.Mode, request.Owner)
 	}
 	reply := fileReply{Data: []byte(text)}
 	if err != nil {

@@ -1,4 +1,4 @@
-package procfile
+package environ
 
 import (
 	"errors"
@@ -55,9 +55,11 @@ type variable struct {
 	size  int    // of the value, as far as a load can tell
 }
 
+func (v variable) isInFile() bool { return v.where != "" }
+
 // prefix starts a message about a line of an env file.
 func (v variable) prefix() string {
-	if v.where == "" {
+	if !v.isInFile() {
 		return ""
 	}
 	return v.where + ": "
@@ -72,91 +74,105 @@ func (v variable) expand(lookup shellwords.Lookup, secrets []string, used *budge
 	return text, used.spend(v.name, len(text))
 }
 
-// variables are assignments in order, each of which sees those before it. An
+// Lines are env settings in order, each of which sees those before it. An
 // entry's own stand on its file's defaults, which all entries share. Nil is empty.
-type variables struct {
-	below   *variables
+type Lines struct {
+	below   *Lines
 	lines   []variable
-	indexes map[string][]int // into lines, by name
+	indexes map[string][]int // These are the indexes of the lines that set each name.
 	size    budget           // with all below
 }
 
-// newLayer returns variables to add to, leaving vs as it is.
-func (vs *variables) newLayer() *variables {
-	layer := &variables{below: vs}
-	if vs != nil {
-		layer.size = vs.size
+// NewLayer returns lines to add to, leaving ls as it is.
+func (ls *Lines) NewLayer() *Lines {
+	layer := &Lines{below: ls}
+	if ls != nil {
+		layer.size = ls.size
 	}
 	return layer
 }
 
-func (vs *variables) push(v variable) {
-	if vs.indexes == nil {
-		vs.indexes = map[string][]int{}
+// setting returns the lines that set a variable, in order.
+func (ls *Lines) setting(name string) []variable {
+	if ls == nil {
+		return nil
 	}
-	vs.indexes[v.name] = append(vs.indexes[v.name], len(vs.lines))
-	vs.lines = append(vs.lines, v)
+	lines := ls.below.setting(name)
+	for _, i := range ls.indexes[name] {
+		lines = append(lines, ls.lines[i])
+	}
+	return lines
 }
 
-// add appends an env setting, unless no exec could take the result on top of
+// last returns the line that sets a variable last.
+func (ls *Lines) last(name string) (variable, bool) {
+	for layer := ls; layer != nil; layer = layer.below {
+		if at := layer.indexes[name]; at != nil {
+			return layer.lines[at[len(at)-1]], true
+		}
+	}
+	return variable{}, false
+}
+
+// only returns the lines that set one of the names, in order.
+func (ls *Lines) only(names map[string]bool) *Lines {
+	if ls == nil {
+		return nil
+	}
+	var indexes []int
+	for name := range names {
+		indexes = append(indexes, ls.indexes[name]...)
+	}
+	slices.Sort(indexes)
+	kept := &Lines{below: ls.below.only(names)}
+	for _, i := range indexes {
+		kept.push(ls.lines[i])
+	}
+	return kept
+}
+
+func (ls *Lines) push(v variable) {
+	if ls.indexes == nil {
+		ls.indexes = map[string][]int{}
+	}
+	ls.indexes[v.name] = append(ls.indexes[v.name], len(ls.lines))
+	ls.lines = append(ls.lines, v)
+}
+
+// Has reports whether a line sets a variable.
+func (ls *Lines) Has(name string) bool {
+	_, isSet := ls.last(name)
+	return isSet
+}
+
+// Add appends an env setting, unless no exec could take the result on top of
 // base. It keeps only lengths, so that a plan holds no expanded value.
-func (vs *variables) add(v variable, base Env) error {
-	if int(vs.size) > maxEnvSize() || len(vs.lines) > maxVariables {
+func (ls *Lines) Add(name string, value shellwords.Value, base Env) error {
+	v := variable{name: name, value: value}
+	if int(ls.size) > maxEnvSize() || len(ls.lines) > maxVariables {
 		return nil // reported at the line that passed the limit
 	}
 	text, _ := v.value.Expand(func(name string) (string, bool) {
-		for layer := vs; layer != nil; layer = layer.below {
-			if at := layer.indexes[name]; at != nil {
-				return strings.Repeat("x", layer.lines[at[len(at)-1]].size), true
-			}
+		if earlier, isSet := ls.last(name); isSet {
+			return strings.Repeat("x", earlier.size), true
 		}
 		return base.Lookup(name)
 	})
 	v.size = len(text)
-	if err := vs.size.spend(v.name, v.size); err != nil {
+	if err := ls.size.spend(v.name, v.size); err != nil {
 		return err
 	}
-	vs.push(v)
-	if len(vs.lines) > maxVariables {
+	ls.push(v)
+	if len(ls.lines) > maxVariables {
 		return errTooManyVariables
 	}
 	return nil
 }
 
 // all returns every assignment, in order.
-func (vs *variables) all() []variable {
-	if vs == nil {
+func (ls *Lines) all() []variable {
+	if ls == nil {
 		return nil
 	}
-	return append(vs.below.all(), vs.lines...)
-}
-
-// over returns the environment that the variables make of base. It expands only
-// those that are looked up. One that fails is empty; a start reports why.
-func (vs *variables) over(base shellwords.Lookup) shellwords.Lookup {
-	if vs == nil {
-		return base
-	}
-	base = vs.below.over(base)
-	values := map[int]string{}
-	var used budget
-	var before func(end int) shellwords.Lookup
-	before = func(end int) shellwords.Lookup {
-		return func(name string) (string, bool) {
-			earlier, _ := slices.BinarySearch(vs.indexes[name], end)
-			if earlier == 0 {
-				return base(name)
-			}
-			i := vs.indexes[name][earlier-1]
-			if _, done := values[i]; !done && int(used) <= maxEnvSize() {
-				text, err := vs.lines[i].expand(before(i), nil, &used)
-				if err != nil {
-					text = ""
-				}
-				values[i] = text
-			}
-			return values[i], true
-		}
-	}
-	return before(len(vs.lines))
+	return slices.Concat(ls.below.all(), ls.lines)
 }

@@ -1,4 +1,4 @@
-package prepare
+package account
 
 import (
 	"fmt"
@@ -21,7 +21,7 @@ func TestGroups(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if got := fmt.Sprintf("%d:%d %v", a.credential.Uid, a.credential.Gid, a.credential.Groups); got != want {
+			if got := fmt.Sprintf("%d:%d %v", a.Credential.Uid, a.Credential.Gid, a.Credential.Groups); got != want {
 				t.Errorf("got %s, want %s", got, want)
 			}
 		})

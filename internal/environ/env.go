@@ -1,4 +1,4 @@
-package procfile
+package environ
 
 import (
 	"slices"
@@ -57,4 +57,9 @@ func (env *Env) unset(name string) {
 // Without returns the variables of env that others do not have with the same value.
 func (env Env) Without(others []string) Env {
 	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return slices.Contains(others, pair) })
+}
+
+// IsName reports whether s may name a variable, an entry or a tend.
+func IsName(s string) bool {
+	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.") == ""
 }

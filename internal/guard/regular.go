@@ -1,7 +1,8 @@
-package prepare
+package guard
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -32,8 +33,8 @@ func openReadable(dir int, name string, flags int) (*readable, error) {
 	}
 	r.File = os.NewFile(uintptr(fd), name)
 	err = unix.Fstat(fd, &r.stat)
-	if err == nil && !is(&r.stat, unix.S_IFREG) {
-		err = errNotRegular
+	if err == nil && !HasType(&r.stat, unix.S_IFREG) {
+		err = ErrNotRegular
 	}
 	if err != nil {
 		r.Close()
@@ -55,8 +56,8 @@ func (r *readable) readUpTo(limit int) (string, error) {
 	return data.String(), phrase.WithoutPath(err)
 }
 
-// readPath returns at most limit bytes of a regular file, with no guard on its path.
-func readPath(path string, limit int) (string, error) {
+// ReadPath returns at most limit bytes of a regular file, with no guard on its path.
+func ReadPath(path string, limit int) (string, error) {
 	r, err := openReadable(unix.AT_FDCWD, path, 0)
 	if err != nil {
 		return "", err
@@ -65,23 +66,40 @@ func readPath(path string, limit int) (string, error) {
 	return r.readUpTo(limit)
 }
 
-// create makes a new file in a folder. Only its maker can read it until it is whole.
-func create(dir int, name, content string, mode uint32, to *owner) error {
+// Create makes a new file in a folder. Only its maker can read it until it is whole.
+func Create(dir int, name, content string, mode uint32, to *Owner) error {
 	if usesFileHelper && IsRemote(pathAt(dir, ".")) {
 		_, err := askFileHelper(dir, fileRequest{Name: name, Content: []byte(content), Mode: mode, Owner: to})
 		return err
 	}
-	out, stat, err := openFile(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	out, stat, err := OpenFile(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return os.NewSyscallError("cannot write in its folder", err)
 	}
 	_, err = out.WriteString(content)
 	if err == nil {
-		err = setMode(int(out.Fd()), &stat, mode) // It comes first, as on another's file it takes CAP_FOWNER.
+		err = SetMode(int(out.Fd()), &stat, mode) // It comes first, as on another's file it takes CAP_FOWNER.
 	}
-	if err == nil && !to.owns(&stat) {
-		err = to.give(int(out.Fd()), "")
+	if err == nil && !to.Owns(&stat) {
+		err = to.Give(int(out.Fd()), "")
 	}
 	closeErr := out.Close()
 	return phrase.WithoutPath(cmp.Or(err, closeErr))
+}
+
+// Snapshot returns at most limit bytes of the file that the walk has led to, and its status. It checks nothing, and
+// so is only for contents that go back to that place.
+func (w *Walk) Snapshot(limit int) (content string, stat *unix.Stat_t, err error) {
+	f, err := openReadable(w.Dir, w.Rest[0], unix.O_NOFOLLOW)
+	if err != nil {
+		return "", nil, err
+	}
+	defer f.Close()
+	content, err = f.readUpTo(limit)
+	return content, &f.stat, err
+}
+
+// LacksDescriptor reports whether an error is for want of a descriptor, which may pass.
+func LacksDescriptor(err error) bool {
+	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }

@@ -1,4 +1,5 @@
-package prepare
+// Package account resolves a user by /etc/passwd and /etc/group, and adds the rows that a uid lacks.
+package account
 
 import (
 	"cmp"
@@ -12,60 +13,69 @@ import (
 	"syscall"
 
 	"tend/internal/exit"
+	"tend/internal/guard"
 	"tend/internal/raw"
 )
 
-// An account is what a user setting stands for. The zero value is tend's own.
-type account struct {
-	credential *syscall.Credential // nil if tend runs as that user already
-	owner      *owner
-	variables  []string // of a login
+// An Account is what a user setting stands for. The zero value is tend's own.
+type Account struct {
+	Credential *syscall.Credential // It is nil if tend runs as that user already.
+	Owner      *guard.Owner        // It is nil for tend's own.
+	Variables  []string            // These are the NAME=value pairs of a login.
 }
 
-func (a account) uid() uint32 {
-	if a.owner == nil {
+// UID returns the user's number.
+func (a Account) UID() uint32 {
+	if a.Owner == nil {
 		return uint32(os.Geteuid())
 	}
-	return a.owner.UID
+	return a.Owner.UID
 }
 
-// login resolves the entry's user, which is name or uid, then :group or :gid.
-// Only root can change user, so for anyone else it does nothing.
+// IsLoginVariable reports whether an account gives a variable.
+func IsLoginVariable(name string) bool { return name == "HOME" || name == "USER" || name == "LOGNAME" }
+
+// Find resolves a user, which is name or uid, then :group or :gid. home is the container's HOME.
+// Only root can change user, so anyone else gets their own account.
 //
 // It reads the files itself. Without cgo, os/user takes $USER for the name of
 // the current uid when that has no row, so that "user = app" could mean root.
-func (s *setup) login(user string) (variables []string, err error) {
+func Find(user, home string) (Account, error) {
 	if os.Geteuid() != 0 {
-		return nil, nil
+		return Account{}, nil
 	}
-	users, err1 := readTable(passwdFile, 6)
-	groups, err2 := readTable(groupFile, 4)
-	inherited, err3 := os.Getgroups()
-	if err := cmp.Or(err1, err2, err3); err != nil {
-		return nil, err
+	users, err := readTable(passwdFile, 6)
+	if err != nil {
+		return Account{}, err
+	}
+	groups, err := readTable(groupFile, 4)
+	if err != nil {
+		return Account{}, err
+	}
+	inherited, err := os.Getgroups()
+	if err != nil {
+		return Account{}, err
 	}
 	if _, group, _ := strings.Cut(user, ":"); isGroupName(group) {
 		inherited = nil
 	}
 	// A row of tend's own making decides nothing, so that every boot is as the first.
 	users = slices.DeleteFunc(users, func(row []string) bool { return row[4] == addedByTend })
-	a, err := findAccount(user, s.homeWithoutRow(users), users, groups, inherited)
+	a, err := findAccount(user, homeWithoutRow(home, users), users, groups, inherited)
 	if err != nil {
-		return nil, err
+		return Account{}, err
 	}
-	if int(a.owner.UID) == os.Geteuid() && int(a.owner.GID) == os.Getegid() {
-		a.credential = nil // nothing to change, and so no capability is needed
-	} else if err := fitNamespace(a.credential, inherited); err != nil {
-		return nil, err
+	if int(a.Owner.UID) == os.Geteuid() && int(a.Owner.GID) == os.Getegid() {
+		a.Credential = nil // There is nothing to change, so no capability is needed.
+	} else if err := fitNamespace(a.Credential, inherited); err != nil {
+		return Account{}, err
 	}
-	s.account = a
-	return a.variables, nil
+	return a, nil
 }
 
 // homeWithoutRow returns the HOME of a uid that has no row: the container's,
 // unless that is root's own, which Docker sets when it is given none.
-func (s *setup) homeWithoutRow(users [][]string) string {
-	home := s.plan.Env.Get("HOME")
+func homeWithoutRow(home string, users [][]string) string {
 	_, root, _ := findID(users, "0")
 	isRoots := home == "/root" || root != nil && home == root[5]
 	if home == "" || isRoots {
@@ -76,15 +86,15 @@ func (s *setup) homeWithoutRow(users [][]string) string {
 
 // findAccount resolves spec by the rows of /etc/passwd and /etc/group. home is
 // for a uid that has no row, and inherited are tend's supplementary groups.
-func findAccount(spec, home string, users, groups [][]string, inherited []int) (account, error) {
+func findAccount(spec, home string, users, groups [][]string, inherited []int) (Account, error) {
 	user, group, _ := strings.Cut(spec, ":")
 	user, group = strings.TrimSpace(user), strings.TrimSpace(group)
 	if user == "" {
-		return account{}, exit.Errorf(exit.CannotExecute, "the name is empty")
+		return Account{}, exit.Errorf(exit.CannotExecute, "the name is empty")
 	}
 	uid, row, ok := findID(users, user)
 	if !ok {
-		return account{}, exit.Errorf(exit.CannotExecute, "not in /etc/passwd; add it, or write a number such as 1000:1000")
+		return Account{}, exit.Errorf(exit.CannotExecute, "not in /etc/passwd; add it, or write a number such as 1000:1000")
 	}
 	name, gid := user, uid
 	if row != nil {
@@ -97,7 +107,7 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 	if group == "" {
 		others = groupsOf(name, groups)
 	} else if gid, _, ok = findID(groups, group); !ok {
-		return account{}, exit.Errorf(exit.CannotExecute, "its group is not in /etc/group; add it, or write a number")
+		return Account{}, exit.Errorf(exit.CannotExecute, "its group is not in /etc/group; add it, or write a number")
 	}
 	if !isGroupName(group) {
 		others = append(others, grantedGroups(inherited, groups)...)
@@ -108,7 +118,7 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 			credential.Groups = append(credential.Groups, other)
 		}
 	}
-	return account{credential, &owner{uid, gid}, []string{"HOME=" + home, "USER=" + name, "LOGNAME=" + name}}, nil
+	return Account{Credential: credential, Owner: &guard.Owner{UID: uid, GID: gid}, Variables: []string{"HOME=" + home, "USER=" + name, "LOGNAME=" + name}}, nil
 }
 
 // isGroupName reports whether a group is written by name. It is then the user's only one.
@@ -138,8 +148,8 @@ func grantedGroups(inherited []int, groups [][]string) (gids []uint32) {
 
 // readTable returns the rows of a file like /etc/passwd, which may be missing.
 func readTable(path string, columns int) ([][]string, error) {
-	text, err := readPath(path, math.MaxInt32)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && err != errNotRegular {
+	text, err := guard.ReadPath(path, math.MaxInt32)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && err != guard.ErrNotRegular {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 	}
 	return parseTable(text, columns), nil

@@ -1,4 +1,4 @@
-package prepare
+package guard
 
 import (
 	"slices"
@@ -19,8 +19,8 @@ func isMount(fd int, path string) bool {
 	return stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
-// statName returns the owner, mode and links of a name in a folder, and whether the kernel says that it is a mount.
-func statName(dir int, name string) (stat unix.Stat_t, isMount bool, err error) {
+// StatName returns the owner, mode and links of a name in a folder, and whether the kernel says that it is a mount.
+func StatName(dir int, name string) (stat unix.Stat_t, isMount bool, err error) {
 	var x unix.Statx_t
 	err = unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &x)
 	if err == unix.ENOSYS || err == unix.EPERM || err == unix.EINVAL { // Linux before 4.11, an old Docker and gVisor answer so.
@@ -34,8 +34,8 @@ func statName(dir int, name string) (stat unix.Stat_t, isMount bool, err error) 
 	return stat, x.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0, err
 }
 
-// isReadOnly reports whether an open file or folder is on a read-only mount.
-func isReadOnly(fd int) bool {
+// IsReadOnly reports whether an open file or folder is on a read-only mount.
+func IsReadOnly(fd int) bool {
 	var mount unix.Statfs_t
 	if unix.Fstatfs(fd, &mount) != nil {
 		return false
@@ -46,10 +46,10 @@ func isReadOnly(fd int) bool {
 	return mount.Flags&unix.ST_RDONLY != 0
 }
 
-// isOnVolume reports whether what a walk has led to is on another mount than the root folder.
-func (w *walk) isOnVolume() bool {
-	holdsIt := func(point string) bool { return point != "/" && isWithin(w.target(), point) }
-	return uint64(w.stat.Dev) != w.rootDevice || slices.ContainsFunc(linux.MountPoints(), holdsIt)
+// IsOnVolume reports whether what a walk has led to is on another mount than the root folder.
+func (w *Walk) IsOnVolume() bool {
+	holdsIt := func(point string) bool { return point != "/" && IsWithin(w.Target(), point) }
+	return uint64(w.Stat.Dev) != w.rootDevice || slices.ContainsFunc(linux.MountPoints(), holdsIt)
 }
 
 // IsRemote reports whether a server stands behind a path.

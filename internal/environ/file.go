@@ -1,0 +1,101 @@
+package environ
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"tend/internal/shellwords"
+)
+
+// maxErrors is as many as anyone reads. A file with more is no env file.
+const maxErrors = 50
+
+// A File is a parsed env file. No error quotes it, as it holds secrets.
+type File struct {
+	Name   string
+	Errors []LineError
+
+	lines      []variable
+	unreadable []variable // These lines have an error, and may name a variable.
+}
+
+// A LineError is what is wrong with one line of an env file.
+type LineError struct {
+	Where string // This is the file and the line.
+	Cause error
+}
+
+func (e LineError) Error() string { return e.Where + ": " + e.Cause.Error() }
+
+// ParseFile reads the text of an env file, as far as it can.
+func ParseFile(name, text string) *File {
+	f := &File{Name: name}
+	for number := 1; text != "" && len(f.Errors) <= maxErrors; {
+		line, rest, _ := strings.Cut(text, "\n")
+		if trimmed := strings.TrimSpace(line); trimmed != "" && trimmed[0] != '#' {
+			rest = f.addVariable(text, line, number)
+		}
+		number += strings.Count(text[:len(text)-len(rest)], "\n")
+		text = rest
+	}
+	return f
+}
+
+// addVariable adds the assignment that starts on line, the first of text, and returns what follows it.
+func (f *File) addVariable(text, line string, number int) (rest string) {
+	v, rest, err := readVariable(text, line)
+	v.where = fmt.Sprint(f.Name, ":", number)
+	if len(f.lines) == maxVariables {
+		rest, err = "", errTooManyVariables
+	}
+	if err != nil {
+		f.Errors = append(f.Errors, LineError{v.where, err})
+		f.unreadable = append(f.unreadable, v)
+	} else {
+		f.lines = append(f.lines, v)
+	}
+	return rest
+}
+
+// IsEmpty reports whether the file sets no variable.
+func (f *File) IsEmpty() bool { return len(f.lines) == 0 }
+
+// Contradiction returns the first line of a file that would give one of lower's variables another value, and
+// that variable. with is the environment that lower has made. It passes over the names for which isFixed holds.
+func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bool) (where, name string) {
+	isOfLower := map[string]bool{}
+	for _, v := range lower.lines {
+		isOfLower[v.name] = !isFixed(v.name)
+	}
+	layered := (&Environment{Env: with}).withLines(f.lines)
+	for _, v := range f.lines {
+		if isOfLower[v.name] && layered.Get(v.name) != with.Get(v.name) {
+			return v.where, v.name
+		}
+	}
+	for _, v := range f.unreadable {
+		if isOfLower[v.name] {
+			return v.where, v.name
+		}
+	}
+	return "", ""
+}
+
+// readVariable reads the assignment that starts on line, the first of text.
+func readVariable(text, line string) (v variable, rest string, err error) {
+	left, _, ok := strings.Cut(line, "=")
+	words := strings.Fields(left)
+	if len(words) == 2 && words[0] == "export" {
+		words = words[1:]
+	}
+	if !ok || len(words) != 1 || !IsName(words[0]) {
+		_, rest, _ = strings.Cut(text, "\n")
+		return v, rest, errors.New("not NAME=value; quote a value of several lines, and start a comment with #")
+	}
+	v.name = words[0]
+	if v.value, rest, err = shellwords.ReadValue(text[len(left)+1:], shellwords.EnvFile); err != nil {
+		err = fmt.Errorf("%s: %w", v.name, err)
+	}
+	return v, rest, err
+}

@@ -1,0 +1,167 @@
+package environ
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tend/internal/guard"
+	"tend/internal/shellwords"
+)
+
+// ErrSecret is in the chain of each error in reading a secret.
+var ErrSecret = errors.New("secret")
+
+// A Secret is a variable that may be read from a file, and is never shown.
+type Secret struct {
+	Name string
+
+	file       shellwords.Value
+	byVariable bool // The file is $NAME_FILE, which need not be set.
+}
+
+// SecretAt returns the secret that is always read from a file.
+func SecretAt(name string, file shellwords.Value) Secret { return Secret{Name: name, file: file} }
+
+// SecretByVariable returns the secret that is read from $NAME_FILE, if that is set.
+func SecretByVariable(name string) Secret {
+	return Secret{Name: name, file: shellwords.Variable(name + "_FILE"), byVariable: true}
+}
+
+// addSecrets sets the secrets that have a file, and returns what each of those holds. lines will go on top.
+func (env *Environment) addSecrets(lines *Lines, reader *guard.Reader) (fromFiles map[string]string) {
+	fromFiles = map[string]string{}
+	for _, s := range env.secrets {
+		hasFile, err := env.addSecret(s, lines, reader)
+		if hasFile {
+			fromFiles[s.Name] = env.Get(s.Name)
+			err = env.refuseEarlyUse(s, lines)
+		}
+		if err != nil {
+			env.Fail("%w %s: %w", ErrSecret, s.Name, err)
+		}
+	}
+	return fromFiles
+}
+
+// addSecret sets a secret from its file, if it has one. An env line may name that file.
+func (env *Environment) addSecret(s Secret, lines *Lines, reader *guard.Reader) (hasFile bool, err error) {
+	if env.IsFixed(s.Name) {
+		return true, nil
+	}
+	final := env
+	if slices.ContainsFunc(s.file.Names(env.Lookup), lines.Has) {
+		final = env.withLines(lines.all())
+	}
+	path, err := final.expandTrusted(s.file)
+	switch {
+	case err != nil, s.byVariable && path == "":
+		return false, err
+	case s.byVariable && env.Get(s.Name) != "":
+		return false, s.setTwice()
+	}
+	content, writers, err := s.read(path, reader)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", s.file, s.file.Blame(err, final.Lookup))
+	}
+	env.give(s.Name, content, "")
+	if env.base.Distrusts(writers) {
+		env.setSource(s.Name, s.file.String())
+	}
+	if content == "" {
+		env.unset(s.Name)
+		env.emptyFiles = append(env.emptyFiles, s.Name)
+		env.Warn("secret %s: its file is empty, so it counts as not set", s.Name)
+	}
+	return true, nil
+}
+
+// settleSecrets follows the env lines. It fails if one has replaced what a secret's file holds.
+func (env *Environment) settleSecrets(fromFiles map[string]string) {
+	for _, s := range env.secrets {
+		content, hasFile := fromFiles[s.Name]
+		if content != "" && env.Get(s.Name) != content {
+			env.Fail("secret %s: %w", s.Name, s.setTwice())
+		}
+		if hasFile {
+			env.unset(s.Name + "_FILE") // A child that follows the same convention would refuse to have both.
+		}
+	}
+	env.Secrets = env.secretValues()
+}
+
+func (env *Environment) secretValues() (values []string) {
+	for _, s := range env.secrets {
+		if value := env.Get(s.Name); value != "" {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// read returns what a secret's file holds, less a byte order mark and its last newlines.
+func (s Secret) read(path string, reader *guard.Reader) (content string, writers guard.Writers, err error) {
+	const limit = maxValueSize + len("\ufeff\r\n")
+	source := reader.ReadSource(path, s.file.String(), limit)
+	content = strings.TrimRight(strings.TrimPrefix(source.Text(), "\ufeff"), "\r\n")
+	switch {
+	case len(content) > maxValueSize, len(source.Text()) > limit:
+		return "", nil, errValueTooLong
+	case strings.Contains(content, "\x00"):
+		return "", nil, errors.New("holds a NUL byte, which no variable can (saved as UTF-16?); encode it, or let the program read the file")
+	}
+	return content, source.Writers, source.Err
+}
+
+func (s Secret) setTwice() error {
+	if !s.byVariable {
+		return errors.New("an env line sets it too; keep one")
+	}
+	return fmt.Errorf("both $%s and $%[1]s_FILE are set; keep one", s.Name)
+}
+
+// refuseEarlyUse returns an error if an env file has made a variable of a secret's
+// before that was read, unless an env line makes it again.
+func (env *Environment) refuseEarlyUse(s Secret, lines *Lines) error {
+	for _, u := range env.uses {
+		if u.of == s.Name && !lines.Has(u.name) {
+			return fmt.Errorf("%s uses it, and is read before any secret; move that line to the Procfile, as env = %s=…", u.where, u.name)
+		}
+	}
+	return nil
+}
+
+// ErrNoValue is in the chain of the error for a secret that is used, and is unset or empty.
+var ErrNoValue = errors.New("it is a secret that is used")
+
+// Missing returns the error for a use of a variable, if that is a secret and has no value.
+func (env *Environment) Missing(name string) error {
+	if !slices.ContainsFunc(env.secrets, func(s Secret) bool { return s.Name == name }) {
+		return nil
+	}
+	cause := "is"
+	switch value, isSet := env.Lookup(name); {
+	case value != "":
+		return nil
+	case slices.Contains(env.emptyFiles, name):
+		cause = "has an empty file, which counts as"
+	case isSet:
+		cause = "is empty, which counts as"
+	}
+	return fmt.Errorf("$%s %s %w, and %w; give it a value, or write ${%[1]s:-} if it is optional", name, cause, shellwords.ErrUnset, ErrNoValue)
+}
+
+// A Text is a command or the value of a setting.
+type Text interface {
+	Needs(name string, isSet bool) bool
+}
+
+// RequireSecretsIn fails if a text needs a secret that has no value. Its error starts with what.
+func (env *Environment) RequireSecretsIn(what string, t Text) {
+	for _, s := range env.secrets {
+		if value, isSet := env.Lookup(s.Name); value == "" && t.Needs(s.Name, isSet) {
+			env.Fail("%s: %w", what, env.Missing(s.Name))
+		}
+	}
+}

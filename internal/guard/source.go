@@ -1,0 +1,111 @@
+package guard
+
+import (
+	"slices"
+	"sync"
+	"weak"
+
+	"tend/internal/threads"
+)
+
+// A Source is an env file, a secret or a template, as a start has read it.
+type Source struct {
+	Path     string
+	Shown    string // This is the path with its variables unexpanded.
+	Absolute string // This is the same for all spellings of the path.
+	Writers  Writers
+	Err      error
+
+	Result string  // For a template, this is the absolute path of its result.
+	Mode   *uint32 // Only a template has one.
+
+	text *string
+}
+
+// Text returns what the file held.
+func (s Source) Text() string { return *s.text }
+
+func (s Source) equals(other Source) bool {
+	sameMode := s.Mode == nil || other.Mode == nil || *s.Mode == *other.Mode
+	return *s.text == *other.text && (s.Err == nil) == (other.Err == nil) && sameMode
+}
+
+// Sources are all that one start has read.
+type Sources []Source
+
+func (all Sources) find(path string) (Source, bool) {
+	i := slices.IndexFunc(all, func(s Source) bool { return s.Path == path })
+	if i < 0 {
+		return Source{}, false
+	}
+	return all[i], true
+}
+
+// ChangedSince returns the sources that an earlier start did not read as they are.
+func (all Sources) ChangedSince(earlier Sources) (changed Sources) {
+	for _, s := range all {
+		if was, found := earlier.find(s.Path); !found || !s.equals(was) {
+			changed = append(changed, s)
+		}
+	}
+	return changed
+}
+
+// LostSince returns the path of a file that an earlier start could read and this one cannot, or "".
+func (all Sources) LostSince(earlier Sources) string {
+	for _, s := range all {
+		if was, found := earlier.find(s.Path); found && was.Err == nil && s.Err != nil {
+			return s.Path
+		}
+	}
+	return ""
+}
+
+// A Reader reads the files of one start, or of a load, and records them.
+type Reader struct {
+	From Sources // These take the place of the files, whatever those hold by now.
+	Read Sources // These have been read, in order.
+
+	// If Lease is set, each file is read on the lease of that owner, and one that does not answer fails with threads.ErrNoAnswer.
+	Lease string
+}
+
+// ReadSource returns up to limit+1 bytes of a file, as ReadFile does. The result is good until the next call.
+func (r *Reader) ReadSource(path, shown string, limit int) *Source {
+	source, isKnown := r.From.find(path)
+	if !isKnown {
+		source = r.readAnew(path, shown, limit)
+	}
+	r.Read = append(r.Read, source)
+	return &r.Read[len(r.Read)-1]
+}
+
+func (r *Reader) readAnew(path, shown string, limit int) Source {
+	read := func() Source {
+		text, writers, err := ReadFile(path, shown, limit)
+		return Source{Path: path, Shown: shown, Absolute: Absolute(path), Writers: writers, Err: err, text: share(path, text)}
+	}
+	if r.Lease == "" {
+		return read()
+	}
+	source, err := threads.CallAside(r.Lease, read)
+	if err != nil {
+		return Source{Path: path, Shown: shown, Err: threads.ErrNoAnswer, text: new("")}
+	}
+	return source
+}
+
+// lastTexts has the text that was last read from each path, as a weak.Pointer[string].
+var lastTexts sync.Map
+
+// share returns the last text of a path in place of an equal one, so that a hundred
+// instances hold it once, for as long as one of them keeps the pointer. Package unique would copy it first.
+func share(path, text string) *string {
+	if last, ok := lastTexts.Load(path); ok {
+		if kept := last.(weak.Pointer[string]).Value(); kept != nil && *kept == text {
+			return kept
+		}
+	}
+	lastTexts.Store(path, weak.Make(&text))
+	return &text
+}

@@ -1,0 +1,58 @@
+package guard
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Writer is a user or a group, other than root, that can decide what a file holds.
+type Writer struct {
+	Kind WriterKind
+	ID   uint32
+}
+
+// A WriterKind says what a Writer's ID is.
+type WriterKind int
+
+const (
+	ByUser WriterKind = iota
+	ByGroup
+	ByAnyone
+)
+
+// Writers are all those of one file. There are none unless tend is root.
+type Writers []Writer
+
+// Include reports whether a user with these groups is among the writers.
+func (ws Writers) Include(uid uint32, gids []uint32) bool {
+	return slices.ContainsFunc(ws, func(w Writer) bool {
+		return w.Kind == ByAnyone || w.Kind == ByUser && w.ID == uid || w.Kind == ByGroup && slices.Contains(gids, w.ID)
+	})
+}
+
+// AreAmong reports whether each of the writers is one of the others too.
+func (ws Writers) AreAmong(others Writers) bool {
+	isMissing := func(w Writer) bool {
+		return !slices.ContainsFunc(others, func(other Writer) bool { return other.Kind == ByAnyone || other == w })
+	}
+	return !slices.ContainsFunc(ws, isMissing)
+}
+
+// writersOf returns who, other than root, can write a file or folder. Root's own
+// group does not count: COPY often leaves /etc with mode 0775.
+func writersOf(stat *unix.Stat_t) (writers Writers) {
+	if stat.Uid != 0 {
+		writers = append(writers, Writer{Kind: ByUser, ID: stat.Uid})
+	}
+	if stat.Mode&unix.S_IWGRP != 0 && stat.Gid != 0 {
+		writers = append(writers, Writer{Kind: ByGroup, ID: stat.Gid})
+	}
+	if stat.Mode&unix.S_IWOTH != 0 {
+		writers = append(writers, Writer{Kind: ByAnyone})
+	}
+	return writers
+}
+
+// IsShared reports whether a file or folder is open to the writes of a user other than root.
+func IsShared(stat *unix.Stat_t) bool { return writersOf(stat) != nil }

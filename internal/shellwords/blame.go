@@ -1,0 +1,56 @@
+package shellwords
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// ErrHasQuotes ends a sentence about a value.
+var ErrHasQuotes = errors.New("has quotes around it, which --env-file and a list in Compose keep as text; remove them")
+
+// IsQuoted reports whether text has quotes around it.
+func IsQuoted(text string) bool {
+	return len(text) >= 2 && strings.ContainsAny(text[:1], `"'`) && text[0] == text[len(text)-1]
+}
+
+// CheckQuotes returns an error if one of the variables in v has quotes around its value.
+// In a path those would make or name another folder, with no error.
+func (v Value) CheckQuotes(lookup Lookup) error {
+	for _, name := range v.Names(lookup) {
+		text, _ := lookup(name)
+		if !IsQuoted(text) {
+			continue
+		}
+		if expanded, _ := v.Expand(lookup); strings.Contains(expanded, text) { // ${V:+x} only asks whether it is set.
+			return fmt.Errorf("the value of $%s %w", name, ErrHasQuotes)
+		}
+	}
+	return nil
+}
+
+// Blame adds to an error about v, if there is one, the variable that may have caused it: one that has quotes, or is unset.
+func (v Value) Blame(err error, lookup Lookup) error {
+	if err == nil || errors.Is(err, ErrHasQuotes) {
+		return err
+	}
+	if cause := v.CheckQuotes(lookup); cause != nil {
+		return fmt.Errorf("%w (%v)", err, cause)
+	}
+	if !v.HasVariables() && IsQuoted(v.String()) { // A quoted literal usually comes from a TEND_ variable or a flag.
+		return fmt.Errorf("%w (the value %v)", err, ErrHasQuotes)
+	}
+	name := v.Unset(lookup)
+	if name == "" {
+		return err
+	}
+	if text, _ := v.Expand(lookup); strings.TrimSpace(text) == "" {
+		return fmt.Errorf("empty, as $%s is %w; set it, or write ${%[1]s:-default}", name, ErrUnset)
+	}
+	return fmt.Errorf("%w ($%s is %w)", err, name, ErrUnset)
+}
+
+// UnsetWarning says that a variable with no default has left a gap in something.
+func UnsetWarning(variable, in string) string {
+	return fmt.Sprintf("$%s is not set, so %s has nothing in its place; set it, or write ${%[1]s:-}", variable, in)
+}

@@ -1,0 +1,62 @@
+package threads
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+)
+
+var (
+	// ErrNoAnswer says that an owner's call, or an earlier one, has not returned.
+	ErrNoAnswer = errors.New("the file system does not answer")
+	// ErrNoThread says that a call has not begun, as other owners have all the leases.
+	ErrNoThread = errors.New("other entries are stuck on a file system")
+)
+
+// Call makes a call on owner's lease, and waits for it until ctx ends. On a
+// dead mount the call keeps that lease and one goroutine, and owner's later
+// calls never begin. A result that comes too late is closed, if it can be.
+func Call[T any](ctx context.Context, owner string, call func() (T, error)) (T, error) {
+	var none, value T
+	lease, err := Acquire(ctx, owner)
+	if err != nil {
+		if own, _ := LeasedFor(owner, 0); !own {
+			return none, ErrNoThread
+		}
+		return none, ErrNoAnswer
+	}
+	done := make(chan error)
+	go func() {
+		var err error
+		lease.Run(func() { value, err = call() })
+		lease.Release()
+		select {
+		case done <- err:
+		case <-ctx.Done():
+			if late, ok := any(value).(io.Closer); ok && err == nil {
+				late.Close()
+			}
+		}
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ErrNoAnswer
+	}
+}
+
+// asideTimeout is how long a load waits for the file of one entry.
+const asideTimeout = 3 * time.Second
+
+// CallAside is Call for a caller that may block itself, such as a load. A dead mount then costs the one
+// thread that it would cost the owner's later calls, and does not take the caller with it.
+func CallAside[T any](owner string, call func() T) (T, error) {
+	if own, all := LeasedFor(owner, 0); all && !own { // The caller may have the last lease, so a wait could never end.
+		return call(), nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), asideTimeout)
+	defer cancel()
+	return Call(ctx, owner, func() (T, error) { return call(), nil })
+}
