@@ -1,12 +1,17 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"tend/internal/control"
+	"tend/internal/environ"
 	"tend/internal/exit"
+	"tend/internal/guard"
 	"tend/internal/procfile"
 )
 
@@ -231,4 +236,356 @@ func (op adopt) advance(c *change) progress {
 		c.say("nothing has changed that needs a start or a stop")
 	}
 	return finished()
+}
+
+// checkAhead checks that each entry could start. It leaves those for later that are
+// after a once which is yet to run, as that may supply what they lack.
+type checkAhead struct{ *reload }
+
+func (checkAhead) String() string { return "planning" }
+
+func (op checkAhead) advance(c *change) progress {
+	var checks []operation
+	for _, def := range op.unchecked {
+		checks = append(checks, &check{reload: op.reload, def: def})
+	}
+	op.unchecked = nil
+	return c.then(checks...)
+}
+
+// isUnchecked reports whether the check of an entry has been left for later.
+func (r *reload) isUnchecked(name string) bool { return slices.Contains(r.unchecked, r.defs[name]) }
+
+// check checks one entry. An error that the old definition has too is no reason
+// to refuse the new one, unless it is a secret that has lost its value.
+type check struct {
+	*reload
+	def *definition
+
+	fileWait
+	sources guard.Sources
+	err     error
+	refusal error
+	runs    bool // It is a once that will run.
+}
+
+func (op *check) String() string { return "checking " + op.def.Name }
+
+func (op *check) advance(c *change) progress {
+	def, e, files := op.def, op.byName[op.def.Name], c.filesOf(op.def.Name)
+	count, old, lastRun := def.Count, (*definition)(nil), fingerprint{}
+	var proven guard.Sources
+	if e != nil {
+		old = e.definition
+		if def.Count == old.Count {
+			count = e.count() - e.tally.stopped
+		}
+		if e.count() >= max(count, 1) && e.tally.unready == 0 {
+			lastRun, proven = e.instances[0].fingerprint, e.instances[0].proven
+		}
+	}
+	switch {
+	case op.hasBegun():
+	case slices.ContainsFunc(def.After, func(name string) bool { return op.willRun[name] || op.isUnchecked(name) }):
+		op.unchecked = append(op.unchecked, def)
+		return finished()
+	case count <= 0, e != nil && files.stalled():
+		return finished()
+	}
+	if p := op.await(c.supervisor, files, func() { op.read(c.Kernel, old, min(count, 2), lastRun) }); !p.done {
+		return p
+	}
+	// A once may lack an env file before its first run, but may not lose one.
+	lost := op.sources.LostSince(proven)
+	if lost != "" && op.err == nil && def.Kind == procfile.Once {
+		op.refusal = fmt.Errorf("%s is missing, and its last run had that", lost)
+	}
+	outcome := "nothing was changed"
+	if len(c.trials) > 0 {
+		outcome = "halted"
+	}
+	switch {
+	case op.refusal != nil && e != nil && e.tally.busy > 0:
+		return progress{err: fmt.Errorf("%s: %w", outcome, leftAsItIs(tagOf(def.Name, 1), op.refusal))}
+	case op.refusal != nil:
+		return progress{err: fmt.Errorf("%s: %s could not start: %v", outcome, def.Name, op.refusal)}
+	}
+	op.checks[def.Name] = op
+	op.willRun[def.Name] = op.runs
+	return finished()
+}
+
+// read checks instance n. That is the second if there is one, as it can clash with the first. It may block.
+func (op *check) read(k Kernel, old *definition, n int, lastRun fingerprint) {
+	op.sources, op.err = op.def.check(k, n)
+	op.refusal = op.err
+	if op.refusal != nil && old != nil && !errors.Is(op.refusal, environ.ErrNoValue) {
+		if _, err := old.check(k, n); err != nil && err.Error() == op.refusal.Error() {
+			op.refusal = nil
+		}
+	}
+	if op.refusal == nil {
+		op.refusal = op.def.checkOwners(n, old)
+	}
+	op.runs = op.def.Kind == procfile.Once && !op.def.fingerprint(1).equals(lastRun)
+}
+
+// update adds or alters the entry that def names, once what that is after has come up.
+type update struct {
+	*reload
+	def *definition
+}
+
+func (op update) String() string { return "waiting for what " + op.def.Name + " is after" }
+
+func (op update) advance(c *change) progress {
+	r, def, e := op.reload, op.def, op.byName[op.def.Name]
+	switch {
+	case r.isUnchecked(def.Name):
+		return c.then(awaitUp{}, checkAhead{r}, op)
+	case c.isTrying(def.After...):
+		return progress{}
+	}
+	delete(r.willRun, def.Name)
+	switch {
+	case e == nil:
+		return c.then(r.withRoom(def, add{r, def})...)
+	case !e.cleared: // Its new after may let it start.
+		return c.then(r.withRoom(def, &alter{reload: r, entry: e, def: def})...)
+	}
+	return c.then(&alter{reload: r, entry: e, def: def})
+}
+
+// withRoom returns operations that start instances of def, behind one that stops what is
+// gone, as that may hold their port. It serves on through a once, which may fail.
+func (r *reload) withRoom(def *definition, operations ...operation) []operation {
+	if def.Kind == procfile.Once || r.hasRoom {
+		return operations
+	}
+	return append([]operation{&remove{reload: r}}, operations...)
+}
+
+// add starts a new entry, and does not wait for it.
+type add struct {
+	*reload
+	def *definition
+}
+
+func (op add) String() string { return "adding " + op.def.Name }
+
+func (op add) advance(c *change) progress {
+	e := c.newEntry(op.def, len(c.entries))
+	c.entries, op.byName[e.Name] = append(c.entries, e), e
+	was := c.remember(e)
+	was.removed = true // An undo removes the entry.
+	c.setAfter(e, lookUp(op.byName, e.After))
+	if e.Count > 0 {
+		c.say("%s: started, as it is new", e.Name)
+	}
+	return progress{done: true, err: c.setCount(e, e.Count)}
+}
+
+// alter brings an entry's instances, and then their count, in line with def. It replaces
+// those that a new start would change, and the others take on def as they are.
+type alter struct {
+	*reload
+	entry *entry
+	def   *definition
+
+	fileWait
+	fingerprints []fingerprint // These are of a start from def, for each instance that stays.
+	before       fingerprint   // For a cron entry, this is of a start from its old definition.
+	unsettled    []*comparison // These daemons may have crashed into files on which they have never come up.
+}
+
+func (op *alter) String() string { return "comparing " + op.def.Name }
+
+func (op *alter) advance(c *change) progress {
+	e, def, old := op.entry, op.def, op.entry.definition
+	staying := e.count()
+	if def.Count != old.Count { // A count that scale has set stands, unless the Procfile's has changed.
+		staying = min(staying, def.Count)
+	}
+	if !op.hasBegun() {
+		for _, in := range e.instances {
+			if in.isService && in.proven != nil && in.state() != done && !c.hasSettled(in) {
+				op.unsettled = append(op.unsettled, &comparison{instance: in, earlier: in.proven})
+			}
+		}
+	}
+	if op.hasBegun() || staying > 0 && (!e.files.stalled() || e.tally.up > 0) {
+		if p := op.await(c.supervisor, e.files, func() { op.read(old, staying) }); !p.done {
+			return p
+		}
+	}
+	stale, reasons := op.findStale()
+	if e.Kind == procfile.Once && slices.ContainsFunc(stale, (*instance).isAtWork) {
+		return c.then(awaitOnce{entry: e, giveUpAt: c.after(def.timeToStart())}, &alter{reload: op.reload, entry: e, def: def})
+	}
+	givesUpWork := slices.ContainsFunc(stale, (*instance).isAtWork) || e.runsJobs() && reasons != nil
+	if givesUpWork && len(c.undecided) > 0 {
+		return c.then(awaitUp{}, &alter{reload: op.reload, entry: e, def: def})
+	}
+	c.remember(e)
+	e.definition = def
+	c.setAfter(e, lookUp(op.byName, def.After))
+	for _, in := range e.instances {
+		switch {
+		case in.want != up, in.live == nil, e.schedule != nil, op.fingerprints == nil: // A job in flight is left to finish.
+			c.setNext(in, def)
+		case in.number <= staying && !slices.Contains(stale, in):
+			c.keep(in, def)
+		}
+	}
+	if e.schedule != nil && !def.hasScheduleOf(old) {
+		c.changeSchedule(e, staying)
+	}
+	op.sayWhy(c, stale, reasons)
+	var operations []operation
+	if len(stale) > 0 {
+		start, roll := planReplacement(stale, true)
+		operations = op.withRoom(def, slices.Concat(start, roll)...)
+	}
+	if givesUpWork {
+		operations = append(operations, awaitUp{})
+	}
+	switch {
+	case def.Count == old.Count:
+	case def.Count < e.count():
+		operations = append(operations, awaitUp{}, recount{e}, awaitLeft{})
+	default:
+		operations = append(operations, op.withRoom(def, recount{e})...)
+	}
+	return c.then(operations...)
+}
+
+// read works out the fingerprints. It may block.
+func (op *alter) read(old *definition, staying int) {
+	if old.Kind == procfile.Cron {
+		op.before = old.fingerprint(1)
+		staying = 1
+	}
+	for n := 1; n <= staying; n++ {
+		op.fingerprints = append(op.fingerprints, op.def.fingerprint(n))
+	}
+	compareFiles(old, op.unsettled)
+}
+
+// findStale returns the instances that are to be replaced, and what has changed for them. A cron
+// entry has none, as each of its runs is a new start.
+func (op *alter) findStale() (stale []*instance, reasons []string) {
+	e, def := op.entry, op.def
+	if e.schedule != nil && op.fingerprints != nil {
+		reasons = op.before.differences(op.fingerprints[0])
+		if !def.hasScheduleOf(e.definition) {
+			reasons = append(reasons, "schedule")
+		}
+		return nil, reasons
+	}
+	restartsAll := op.restartsFor != "" && e.Kind == procfile.Daemon && e.tally.busy > 0
+	isStale := map[*instance]bool{}
+	started := slices.DeleteFunc(slices.Clone(e.instances), func(in *instance) bool { return in.want != up || in.number > len(op.fingerprints) })
+	isNotReady := func(name string) bool { return op.byName[name] == nil || op.byName[name].outlook != arrived }
+	isFreed := !e.cleared && !slices.Equal(def.After, e.After) && !slices.ContainsFunc(def.After, isNotReady)
+	if isFreed && len(started) > 0 { // Its start is the reload's doing.
+		return started, []string{"after"}
+	}
+	started = slices.DeleteFunc(started, func(in *instance) bool { return in.live == nil })
+	for _, in := range started {
+		changed := in.fingerprint.differences(op.fingerprints[in.number-1])
+		if !e.reached && !slices.EqualFunc(def.AfterProbes, in.live.AfterProbes, (*procfile.Probe).Equal) {
+			changed = append(changed, "after")
+		}
+		if changed == nil && op.hasUnprovenFiles(in) {
+			changed = []string{"files"}
+		}
+		if changed != nil || restartsAll && in.state() != done {
+			isStale[in] = true
+		}
+		if len(changed) > len(reasons) {
+			reasons = changed
+		}
+	}
+	// One that has failed on these very files must come up before another is given up.
+	stale = slices.DeleteFunc(started, func(in *instance) bool { return !isStale[in] && !(in.suspect && len(isStale) > 0) })
+	return stale, reasons
+}
+
+func (op *alter) hasUnprovenFiles(in *instance) bool {
+	return slices.ContainsFunc(op.unsettled, func(files *comparison) bool { return files.instance == in && files.changed != nil })
+}
+
+func (op *alter) sayWhy(c *change, stale []*instance, reasons []string) {
+	did := "restarted"
+	if op.entry.runsJobs() {
+		did = "restarted for its next job"
+	} else if !op.entry.cleared {
+		did = "started"
+	}
+	switch {
+	case reasons != nil:
+		c.say("%s: %s, as its %s changed", op.def.Name, did, strings.Join(reasons, " and "))
+	case len(stale) > 0:
+		c.say("%s: %s on %s", op.def.Name, did, op.restartsFor)
+	}
+}
+
+// setNext gives an instance the definition of its next start.
+func (c *change) setNext(in *instance, def *definition) {
+	c.log = append(c.log, &redefinition{instance: in, was: c.snapshot(in)})
+	in.next, in.held = def, nil
+	c.wake(in)
+}
+
+// keep gives an instance a definition that needs no new start.
+func (c *change) keep(in *instance, def *definition) {
+	c.log = append(c.log, &redefinition{instance: in, was: c.snapshot(in), isLive: true})
+	in.next, in.held = def, nil
+	in.setLive(c.supervisor, def)
+}
+
+// changeSchedule has a cron entry fire by its new definition.
+func (c *change) changeSchedule(e *entry, staying int) {
+	for _, in := range e.instances {
+		if in.want == up && in.number <= staying {
+			c.log = append(c.log, restRecord{in, in.rest})
+			c.revive(in) // It may have been a @reboot that is done, or have become one.
+		}
+	}
+	c.reschedule(e)
+}
+
+// awaitOnce lets the runs of a once finish before a reload runs it again, as a migration must not be cut.
+type awaitOnce struct {
+	entry    *entry
+	giveUpAt time.Time
+}
+
+func (op awaitOnce) String() string { return "waiting for " + op.entry.Name + " to finish" }
+
+func (op awaitOnce) advance(c *change) progress {
+	switch {
+	case !slices.ContainsFunc(op.entry.instances, (*instance).isAtWork):
+		return finished()
+	case c.reached(op.giveUpAt):
+		return halted("%s is still running; reload when it has finished, or first end it with tend stop %[1]s", op.entry.Name)
+	}
+	return progress{wakeAt: op.giveUpAt}
+}
+
+// recount gives an entry the count of its definition.
+type recount struct{ entry *entry }
+
+func (op recount) String() string { return "scaling " + op.entry.Name }
+
+func (op recount) advance(c *change) progress {
+	e := op.entry
+	e.scaled = false
+	why := fmt.Sprint("as its count is now ", e.Count)
+	if more := e.Count - e.count(); more > 0 {
+		c.say("%s: started %d more, %s", e.Name, more, why)
+	} else if more < 0 {
+		c.say("%s: stopped %d, %s", e.Name, -more, why)
+	}
+	return progress{done: true, err: c.setCount(e, e.Count)}
 }

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -30,24 +31,6 @@ func TestRestartGoesOneAtATimeAndHaltsAtABrokenOne(t *testing.T) {
 	w.expectAnswer(answer, 0, "")
 	w.expect("TERM web.2", "5s TERM web.2")
 	w.expectAnswer(w.ask("health"), 0, "")
-}
-
-func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
-	w := newWorld(t, "same: x\npolicy: x\nnew-env: x\ngone: x drain=1s\nfewer[x2]: x\nscaled: x\nheld: x\ntick[@every 1h]: x life=0s")
-	w.run(0)
-	w.ask("scale scaled=2")
-	w.ask("stop held")
-	w.run(10 * sec)
-	w.write("broken")
-	w.expectAnswer(w.ask("reload"), 2, "Procfile:1")
-	w.log = []string{}
-	w.write("added: x\nsame: x # note\npolicy: x\n stop-signal = INT\nnew-env: x\n env = A=1\nfewer: x\nscaled: x\nheld: y\ntick[@every 9s]: x life=0s")
-	answer := w.ask("reload")
-	w.run(10 * sec)
-	w.expectAnswer(answer, 0, "")
-	w.ask("stop policy")
-	w.run(5 * sec)
-	w.expect("start|TERM|INT", "10s TERM gone.1, 11s start added.1, 12s TERM new-env.1, 12s start new-env.1, 13s TERM fewer.2, 20s INT policy.1, 22s start tick.1")
 }
 
 func TestStopCancelsAChangeThatHangs(t *testing.T) {
@@ -82,49 +65,6 @@ func TestControlInBackoff(t *testing.T) {
 	w.expectAnswer(w.ask("stop dd"), 2, `did you mean "d"?`)
 }
 
-func TestFailedMigrationKeepsTheOldVersionInPlace(t *testing.T) {
-	w := newWorld(t, "release: x life=0s\nweb: x life=20s old\njob[@every 20s]: x life=0s old")
-	w.run(sec)
-	w.write("release: x life=0s exit=3\nweb: x new\n critical = true\njob[@every 1s]: x new\nadded: x new")
-	w.onSpawn = func(p *fakeProcess) {
-		if _, isNew := p.words["new"]; isNew {
-			t.Errorf("%s was started from the new file", p.tag)
-		}
-	}
-	for range 2 {
-		answer := w.ask("reload")
-		w.run(15 * sec)
-		w.expectAnswer(answer, 1, "release.1 exited with status 3")
-	}
-	w.expect("start", "0s start release.1, 0s start web.1, 1s start release.1, 16s start release.1, 20s start web.1, 20s start job.1")
-	w.expectAnswer(w.ask("health"), 0, "")
-	w.ask("restart web")
-	w.ask("scale web=2")
-	w.run(5 * sec)
-	w.expect("start web", "0s start web.1, 20s start web.1, 31s start web.1, 32s start web.2")
-}
-
-func TestEntryThatAReloadAddsIsWaitedFor(t *testing.T) {
-	w := newWorld(t, "gone: x drain=2s\n ready = file:/f\nweb: x\n after = gone")
-	w.run(0)
-	w.write("migrate: x life=3s\n once = true\nweb: x\n after = migrate")
-	w.ask("reload")
-	w.run(10 * sec)
-	w.expect("start", "0s start gone.1, 0s start migrate.1, 5s start web.1")
-}
-
-func TestReloadForgetsWhatNoLongerApplies(t *testing.T) {
-	w := newWorld(t, "d: x\n health = tcp://:1\nj[@reboot]: x life=0s")
-	w.run(0)
-	w.probe("d.1", nil)
-	w.probe("d.1", unix.ECONNREFUSED)
-	w.write("d: x life=2s\n restart = never\nj[@every 10s]: x life=0s")
-	w.ask("reload")
-	w.run(15 * sec)
-	w.expectAnswer(w.ask("health"), 0, "")
-	w.expect("start j", "0s start j.1, 21s start j.1")
-}
-
 func TestQueuedChangeYieldsToAStopAndToItsClientLeaving(t *testing.T) {
 	w := newWorld(t, "slow: x drain=5s\nd: x")
 	w.run(0)
@@ -140,32 +80,6 @@ func TestQueuedChangeYieldsToAStopAndToItsClientLeaving(t *testing.T) {
 	w.expect("start d", "0s start d.1")
 }
 
-func TestRunIsKeptIfItsReplacementCannotStart(t *testing.T) {
-	for _, broken := range []string{"web: missing", "web: x\n env-file = /no/such", "web: x ${V:?}"} {
-		t.Run(broken, func(t *testing.T) {
-			w := newWorld(t, "critical = true\nweb: x")
-			w.run(0)
-			w.write("critical = true\n" + broken)
-			w.expectAnswer(w.ask("reload"), 1, "web.1 is left as it is")
-			w.expect("TERM", "")
-		})
-	}
-}
-
-func TestDaemonThatWasFailingAnywayBlocksNoReload(t *testing.T) {
-	const failing = "bad: x life=0s exit=1\n restart = never\n"
-	w := newWorld(t, failing+"web: x")
-	w.run(sec)
-	w.ask("restart bad")
-	w.run(sec)
-	w.signal(unix.SIGUSR2)
-	w.run(2 * sec)
-	w.write(failing + "web: y")
-	w.ask("reload")
-	w.run(sec)
-	w.expect("start web", "0s start web.1, 2s start web.1, 4s start web.1")
-}
-
 func TestScalingUpWaitsForTheInstanceThatIsLeaving(t *testing.T) {
 	w := newWorld(t, "bad[x0]: missing\nslow: x drain=5s")
 	w.run(0)
@@ -174,38 +88,6 @@ func TestScalingUpWaitsForTheInstanceThatIsLeaving(t *testing.T) {
 	w.ask("scale slow=1")
 	w.run(10 * sec)
 	w.expect("start", "0s start slow.1, 5s start slow.1")
-}
-
-func TestFailedRenameIsUndone(t *testing.T) {
-	for name, c := range map[string]struct{ procfile, answer, events string }{
-		"release fails": {"release: x life=1s exit=3\napp[x2]: x", "release.1 exited with status 3", "1s start release.1"},
-		"the new name fails": {"release: x life=1s\napp: x life=0s exit=3", "app.1 exited with status 3",
-			"1s start release.1, 2s TERM web.1, 2s TERM web.2, 2s start app.1, 2s start web.1, 2s start web.2"},
-		"mistyped program":                           {"release: x life=0s\napp[x2]: missing", "nothing was changed: app could not start: not found", ""},
-		"mistyped program that release might supply": {"release: x life=1s\napp: missing", "halted: app could not start: not found", "1s start release.1"},
-		"added entry ends before the removed one returns": {"release: x life=0s\napp: x drain=2s\nbad: x life=0s exit=1", "bad.1 exited with status 1",
-			"1s TERM web.1, 1s TERM web.2, 1s start app.1, 1s start bad.1, 1s TERM app.1, 3s start web.1, 3s start web.2"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, "critical = true\nrelease: x life=0s\n critical = false\nweb[x2]: x")
-			w.run(sec)
-			w.log = nil
-			w.write(strings.Replace("critical = true\n"+c.procfile, "\napp", "\n critical = false\napp", 1))
-			answer := w.ask("reload")
-			w.run(time.Minute)
-			w.expectAnswer(answer, 1, c.answer)
-			w.expect("start|TERM", c.events)
-			w.expectAnswer(w.ask("health"), 0, "")
-			w.expectStates("release.1 done, web.1 running, web.2 running")
-		})
-	}
-}
-
-func (w *world) expectStates(want string) {
-	w.Helper()
-	if got := w.states(); got != want {
-		w.Fatalf("got %s, want %s", got, want)
-	}
 }
 
 func TestReplacedInstancesStayAndTheNextReloadTakesUpFromThere(t *testing.T) {
@@ -229,21 +111,6 @@ func TestReplacedInstancesStayAndTheNextReloadTakesUpFromThere(t *testing.T) {
 	}
 }
 
-func TestLaterStartsAfterAHaltUseTheOldDefinition(t *testing.T) {
-	w := newWorld(t, "a: x\nb: x")
-	w.run(0)
-	w.write("a: x new life=20s exit=1\n critical = true\nb: x life=0s exit=1")
-	w.ask("reload")
-	w.run(10 * sec)
-	w.onSpawn = func(p *fakeProcess) {
-		if p.has("new") {
-			t.Errorf("%s was started from the new file", p.tag)
-		}
-	}
-	w.run(time.Minute)
-	w.expect("start a", "0s start a.1, 0s start a.1, 20s start a.1")
-}
-
 func TestHealthStaysWellThroughAFailedChange(t *testing.T) {
 	w := newWorld(t, "release: x life=0s\nweb[x2]: x drain=1s")
 	w.run(sec)
@@ -259,21 +126,6 @@ func TestHealthStaysWellThroughAFailedChange(t *testing.T) {
 		w.run(time.Minute)
 		w.expectAnswer(answer, 1, "halted")
 	}
-}
-
-func TestFailedScaleIsUndone(t *testing.T) {
-	w := newWorld(t, "web: x\n critical = true\nother[x2]: x")
-	w.run(0)
-	w.ask("stop other.2")
-	w.onSpawn = func(p *fakeProcess) {
-		if p.tag == "web.3" {
-			p.endAt, p.status = w.mono, 1<<8
-		}
-	}
-	answer := w.ask("scale web=3 other=0")
-	w.run(time.Minute)
-	w.expectAnswer(answer, 1, "web.3 exited with status 1")
-	w.expectStates("web.1 running, other.1 running, other.2 stopped")
 }
 
 // The code on disk is broken, so the old definition fails too.
@@ -296,43 +148,113 @@ func TestWhatCannotRunEitherWayStopsTendOnlyIfNothingServes(t *testing.T) {
 	}
 }
 
-func TestUndoStopsTheOverlappingRunsOfAnAddedJob(t *testing.T) {
-	w := newWorld(t, "web: x")
-	w.run(0)
-	w.write("web: x\njob[@every 1s]: x\n overlap = allow\nbad: x life=5s exit=1\n once = true")
-	answer := w.ask("reload")
-	w.run(time.Minute)
-	w.expectAnswer(answer, 1, "bad.1 exited with status 1")
-	w.expectStates("web.1 running")
-}
-
-func TestHaltedReloadMakesNoOnceCritical(t *testing.T) {
-	w := newWorld(t, "release: x life=0s\nweb: x")
-	w.run(sec)
-	w.write("release: x life=0s new\n critical = true\nweb: x life=0s exit=1")
-	w.ask("reload")
-	w.run(time.Minute)
-	w.expectStates("release.1 done, web.1 running")
-}
-
-func TestReloadHeedsOnlyAChangedWait(t *testing.T) {
-	w := newWorld(t, "web: x\n after = tcp://:1\nother: x")
-	w.run(sec)
-	w.write("web: x\n after = tcp://:1\nother: y")
-	answer := w.ask("reload")
-	w.run(2 * sec)
-	w.expectAnswer(answer, 0, "")
-	w.write("web: x\n after = tcp://:2\nother: y")
-	w.ask("reload")
-	w.run(2 * sec)
-	if got := proberOf(w.instance("web.1")).Shown; got != "tcp://:2" {
-		t.Fatalf("web.1 waits for %s, want tcp://:2", got)
+// expectStarts compares how many runs have started at each time.
+func (w *world) expectStarts(want string) {
+	w.Helper()
+	counts := map[time.Duration]int{}
+	for _, line := range w.log {
+		if at, rest, _ := strings.Cut(line, " "); strings.HasPrefix(rest, "start") {
+			d, _ := time.ParseDuration(at)
+			counts[d]++
+		}
 	}
-	w.probe("web.1", nil)
-	w.run(2 * sec)
-	w.write("web: x\n after = tcp://:3\nother: y")
-	w.ask("reload")
-	w.run(2 * sec)
-	w.expectStates("web.1 running, other.1 running")
-	w.expect("TERM web", "")
+	var got []string
+	for _, at := range slices.Sorted(maps.Keys(counts)) {
+		got = append(got, fmt.Sprint(counts[at], " at ", at))
+	}
+	if got := strings.Join(got, ", "); got != want {
+		w.Fatalf("started %s, want %s", got, want)
+	}
+}
+
+func TestThePaceOfARestart(t *testing.T) {
+	for _, c := range []struct{ name, procfile, stopped, want string }{
+		{"a quarter at a time with ready", "d[x10]: x\n ready = tcp://:1", "", "1 at 0s, 2 at 3s, 2 at 4s, 2 at 5s, 2 at 6s, 1 at 7s"},
+		{"or with health", "d[x8]: x\n health = tcp://:1", "", "1 at 0s, 2 at 3s, 2 at 4s, 2 at 5s, 1 at 6s"},
+		{"but at least one", "d[x3]: x\n ready = tcp://:1", "", "1 at 0s, 1 at 3s, 1 at 4s"},
+		{"one at a time with no probe", "d[x8]: x", "", "1 at 0s, 1 at 3s, 1 at 4s, 1 at 5s, 1 at 6s, 1 at 7s, 1 at 8s, 1 at 9s"},
+		{"what is stopped starts at once", "d[x8]: x\ne[x2]: x", "d e", "10 at 0s"},
+		{"in the order of after", "d[x2]: x\n after = e\ne: x", "d e", "1 at 0s, 2 at 1s"},
+		{"and then the first that runs is alone", "d[x8]: x\n ready = tcp://:1", "d.2 d.3 d.4", "3 at 0s, 1 at 3s, 2 at 4s, 2 at 5s"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			w := newWorld(t, c.procfile)
+			w.runProbing(0, passing)
+			if c.stopped != "" {
+				w.ask("stop " + c.stopped)
+				w.run(0)
+			}
+			w.log = nil
+			answer := w.ask("restart")
+			w.runProbing(20*sec, passing)
+			w.expectAnswer(answer, 0, "")
+			w.expectStarts(c.want)
+		})
+	}
+}
+
+func TestOneFailureInAQuarterHaltsTheRest(t *testing.T) {
+	w := newWorld(t, "d[x8]: x\n ready = tcp://:1")
+	w.runProbing(0, passing)
+	w.write("d[x8]: x new\n ready = tcp://:1")
+	w.onSpawn = func(p *fakeProcess) {
+		if p.has("new") && p.tag == "d.3" {
+			p.endAt, p.status = w.mono.Add(500*time.Millisecond), 1<<8
+		}
+	}
+	answer := w.ask("reload")
+	w.runProbing(20*sec, passing)
+	w.expectAnswer(answer, 1, "halted: d.3 exited")
+	w.expect("TERM", "0s TERM d.1, 3s TERM d.2, 3s TERM d.3, 3.5s TERM d.2")
+	w.expectAnswer(w.ask("health"), 0, "")
+}
+
+func TestAChangeHaltsWithinReadyTimeoutWithOnlyHealth(t *testing.T) {
+	w := newWorld(t, "d: x\n health = tcp://:1\n ready-timeout = 3")
+	w.runProbing(0, passing)
+	w.write("d: x new\n health = tcp://:1\n ready-timeout = 3")
+	answer := w.ask("reload")
+	w.runProbing(10*sec, func(in *instance) error {
+		if in.live != in.entry.definition || w.s.tasks.empty() || w.s.tasks.tasks[0].change.failure != nil {
+			return nil
+		}
+		return unix.ECONNREFUSED
+	})
+	w.expectAnswer(answer, 1, "halted: d.1 passed no health check within its ready-timeout")
+	w.expect("start", "0s start d.1, 0s start d.1, 3s start d.1")
+}
+
+func TestAHaltedRestartLetsADaemonWithRetriesLeftGoOn(t *testing.T) {
+	w := newWorld(t, "db: x\n health = tcp://:1\n health-retries = 30")
+	w.runProbing(0, passing)
+	answer := w.ask("restart db")
+	w.runProbing(90*sec, func(*instance) error { return unix.ECONNREFUSED })
+	w.expectAnswer(answer, 1, "db.1 is still running after 1m0s")
+	w.expect("TERM", "0s TERM db.1")
+}
+
+func TestAChangeKeepsAQueuedCronRun(t *testing.T) {
+	const job = ": x life=20s\n overlap = wait\n"
+	for name, c := range map[string]struct{ request, procfile, starts string }{
+		"a new schedule":      {"reload", "j[@hourly]" + job, "0s start j.1, 20s start j.1"},
+		"a restart":           {"restart j", "", "0s start j.1, 5s start j.1"},
+		"a removal is undone": {"reload", "bad: x life=0s exit=1", "0s start j.1, 5s start j.1"},
+		"a removal":           {"reload", "good: x", "0s start j.1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "j[@daily]"+job)
+			w.run(0)
+			w.ask("trigger j")
+			queued := w.ask("trigger j")
+			w.write(c.procfile)
+			w.ask(c.request)
+			w.run(time.Minute)
+			w.expect("start j", c.starts)
+			if name == "a removal" {
+				w.expectAnswer(queued, 1, "j.1 was stopped before it ran")
+			} else {
+				w.expectAnswer(queued, 0, "")
+			}
+		})
+	}
 }

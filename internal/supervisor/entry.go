@@ -1,15 +1,112 @@
 package supervisor
 
 import (
-	"os"
+	"context"
 	"slices"
 	"strconv"
 	"time"
 
 	"tend/internal/guard"
+	"tend/internal/phrase"
 	"tend/internal/prepare"
 	"tend/internal/procfile"
 )
+
+// A definition is what runs are started from: an entry, and the plan whose
+// environment it has. A reload hands a new one to one entry at a
+// time, and then to one instance at a time. It never changes, and so can be
+// used off the loop.
+type definition struct {
+	*procfile.Entry
+	plan  *procfile.Plan
+	depth int // the length of the longest chain of after that leads to it
+}
+
+// definitionsOf returns those of a plan's entries by name, and in an order in
+// which each follows all that it is after.
+func definitionsOf(plan *procfile.Plan) (byName map[string]*definition, inOrder []*definition) {
+	byName = map[string]*definition{}
+	for _, spec := range plan.InOrder() {
+		def := &definition{Entry: spec, plan: plan}
+		for _, name := range spec.After {
+			def.depth = max(def.depth, byName[name].depth+1)
+		}
+		byName[spec.Name], inOrder = def, append(inOrder, def)
+	}
+	return byName, inOrder
+}
+
+// hasScheduleOf reports whether two definitions of a cron entry fire at the same times.
+func (d *definition) hasScheduleOf(other *definition) bool {
+	return d.Schedule == other.Schedule && d.Zone.String() == other.Zone.String()
+}
+
+// runsJobs reports whether the runs are cron or tube jobs, which a stop leaves to finish.
+func (d *definition) runsJobs() bool { return d.Kind == procfile.Cron || d.Kind == procfile.Tube }
+
+// startupGrace is how long a daemon may take to come up, unless it has a ready-timeout.
+// With no limit, one bad version would block every later change.
+const startupGrace = time.Minute
+
+func (d *definition) timeToStart() time.Duration {
+	if d.ReadyTimeout == procfile.Forever {
+		return startupGrace
+	}
+	return d.ReadyTimeout
+}
+
+// check returns what a start of instance n would read, and fail on. It may block.
+func (d *definition) check(k Kernel, n int) (guard.Sources, error) {
+	return prepare.Check(d.plan, d.Entry, n, k.Find)
+}
+
+// checkOwners returns an error if a change from old, which may be nil, would have instance n take another user's files. It may block.
+func (d *definition) checkOwners(n int, old *definition) error {
+	if old == nil {
+		old = new(definition)
+	}
+	return prepare.CheckOwners(d.plan, d.Entry, n, old.plan, old.Entry)
+}
+
+// changedSince returns the files of instance n that are not as in earlier, if that makes a difference to its start. It may block.
+func (d *definition) changedSince(n int, earlier guard.Sources) guard.Sources {
+	now, sources := prepare.Preview(d.plan, d.Entry, n, nil)
+	changed := sources.ChangedSince(earlier)
+	if changed == nil {
+		return nil
+	}
+	if was, _ := prepare.Preview(d.plan, d.Entry, n, earlier); was == now {
+		return nil
+	}
+	return changed
+}
+
+// fingerprint returns that of instance n if it were started now. It may block.
+func (d *definition) fingerprint(n int) fingerprint {
+	launch, _ := prepare.Preview(d.plan, d.Entry, n, nil)
+	return fingerprint{settings: d.Entry, launch: launch}
+}
+
+// fingerprintOf takes a nil launch for one that could not be prepared.
+func (d *definition) fingerprintOf(l *prepare.Launch) fingerprint {
+	return fingerprint{settings: d.Entry, launch: l.Fingerprint()}
+}
+
+// A fingerprint sums up all about an instance that only a new start can change.
+type fingerprint struct {
+	settings *procfile.Entry // It is nil before the first start.
+	launch   prepare.Fingerprint
+}
+
+// differences names what a start with the other fingerprint would change.
+func (f fingerprint) differences(other fingerprint) []string {
+	if f.settings == nil || other.settings == nil {
+		return []string{"setup"}
+	}
+	return append(f.launch.Differences(other.launch), f.settings.Differences(other.settings)...)
+}
+
+func (f fingerprint) equals(other fingerprint) bool { return f == other || f.differences(other) == nil }
 
 // An entry is a Procfile's entry and its instances.
 type entry struct {
@@ -39,52 +136,156 @@ type entry struct {
 	misses          streak           // A tube entry counts its failed jobs here.
 }
 
-func (e *entry) deadline() time.Time { return e.checkAt }
+// order is an entry's place among those that it is after, and that are after it.
+// Starts go along it, and stops against it.
+type order struct {
+	after        []*entry
+	cleared      bool // Every entry in after has been ready. Restarts do not wait again.
+	chownsBefore int  // So many chowns had begun when it became free to start.
+	reached      bool // Each probe in after has passed.
+	blockedBy    *entry
 
-// adoptFirstPlan makes the entries and instances of the boot.
-func (s *supervisor) adoptFirstPlan() {
-	s.fitTags(s.Plan.Entries...)
-	if spec := s.Plan.Logger; spec != nil {
-		s.logger = s.newEntry(&definition{Entry: spec, plan: s.Plan}, 0)
-		in := s.addInstance(s.logger, 1)
-		in.tag, in.boot = "logger", queued
-		in.stdio, in.stdioFor = s.Output.OpenLogger(), in.next
-	}
-	s.logPlan(s.Plan)
-	byName := map[string]*entry{}
-	defs, _ := definitionsOf(s.Plan)
-	for i, spec := range s.Plan.Entries {
-		e := s.newEntry(defs[spec.Name], i)
-		s.entries, byName[e.Name] = append(s.entries, e), e
-		for _, in := range s.grow(e, e.Count) {
-			if e.schedule == nil {
-				in.boot = queued
-			}
-			if e.Foreground {
-				s.foreground = in
-			}
-		}
-	}
-	for _, e := range s.entries {
-		s.setAfter(e, lookUp(byName, e.After))
-	}
+	outlook outlook
+	waiters map[*entry]bool // are woken when the outlook changes
+
+	holding bool // it needs what it is after, for a stop that is under way
+	holders int  // entries that hold it so
 }
 
-// logPlan logs what its author may not expect of a plan.
-func (s *supervisor) logPlan(plan *procfile.Plan) {
-	for _, path := range plan.EnvFiles {
-		s.notice("read variables from %s", path)
+// An outlook is what an entry means for those that wait for it.
+type outlook int
+
+const (
+	coming outlook = iota
+	arrived
+	notComing
+)
+
+// A tally counts instances by what others ask about them, so that no answer
+// takes a pass over all.
+type tally struct {
+	unready  int // what is after them must wait
+	gaveUp   int // and would wait for ever
+	up       int
+	busy     int
+	leaving  int // busy, and not wanted
+	stopped  int // by the operator, who may start them again
+	upcoming int // may start by themselves
+}
+
+// totals count over all entries but the logger.
+type totals struct {
+	busy       int // instances
+	alive      int // entries that could yet run something
+	inShortage int // entries that wait out a shortage
+}
+
+// newEntry returns an entry that has no instances yet, and is after nothing.
+func (s *supervisor) newEntry(def *definition, color int) *entry {
+	e := &entry{slot: s.newSlot(), definition: def, color: color, files: s.filesOf(def.Name)}
+	if def.Kind == procfile.Cron {
+		s.reschedule(e)
 	}
-	for _, amendment := range plan.Amendments {
-		s.notice("%s", amendment)
+	s.wake(e)
+	return e
+}
+
+func (e *entry) deadline() time.Time { return e.checkAt }
+
+// advance clears the entry to start, once all that it is after are ready.
+func (e *entry) advance(s *supervisor) {
+	if s.reached(e.checkAt) {
+		e.checkJobs(s)
 	}
-	for _, note := range plan.Notes {
-		s.warn("%s", note)
+	if e.cleared || e.removed || s.shutdown != nil {
+		return
 	}
-	for _, e := range plan.Entries {
-		if e.User != nil && os.Geteuid() != 0 {
-			s.warn("%s: user is ignored, as tend is not root", e.Name)
+	var blocker *entry
+	cleared := true
+	for _, before := range e.after {
+		if before.outlook == arrived {
+			continue
 		}
+		cleared = false
+		if before.outlook == notComing {
+			blocker = before
+		}
+		if before.waiters == nil {
+			before.waiters = map[*entry]bool{}
+		}
+		before.waiters[e] = true
+	}
+	if blocker != nil && e.blockedBy == nil {
+		s.warn("%s cannot start: it is after %s", e.Name, blocker.whyNotComing())
+	}
+	e.cleared, e.blockedBy = cleared, blocker
+	if cleared {
+		e.chownsBefore = prepare.ChownsBegun()
+		s.clear(e)
+	}
+	if e != s.logger {
+		s.entryChanged(e)
+	}
+	s.wake(&s.tasks)
+}
+
+// count returns the highest number among the instances that are wanted.
+func (e *entry) count() (highest int) {
+	for _, in := range e.instances {
+		if in.want != gone {
+			highest = max(highest, in.number)
+		}
+	}
+	return highest
+}
+
+// whyNotComing names an entry that others would wait for in vain.
+func (e *entry) whyNotComing() string {
+	if e.tally.stopped > 0 {
+		return e.Name + ", which is stopped"
+	}
+	return e.Name + ", which is not coming up"
+}
+
+// awaited names what an entry is still waiting for.
+func (e *entry) awaited() string {
+	var names []string
+	for _, before := range e.after {
+		if before.outlook != arrived {
+			names = append(names, before.Name)
+		}
+	}
+	return phrase.List(names)
+}
+
+// recheckInterval is how often tend looks again at a worker that could not start a job.
+const recheckInterval = 5 * time.Second
+
+// checkJobs looks for what would keep a cron or tube entry's jobs from starting, so
+// that this shows at boot, and not when the first of them is due.
+func (e *entry) checkJobs(s *supervisor) {
+	def := e.definition
+	e.checkAt = never
+	e.files.push(s, fileCall{ctx: context.Background(), work: func() event {
+		sources, err := def.check(s.Kernel, 1)
+		return func() {
+			if e.accepted == nil {
+				e.accepted = sources
+			}
+			s.takeCheck(e, err)
+		}
+	}})
+}
+
+// takeCheck records the result of a job's check, and logs a failure that is new.
+func (s *supervisor) takeCheck(e *entry, err error) {
+	if err != nil && e.checkErr == nil {
+		s.warn("%s could not start a job now: %v", e.Name, err)
+	}
+	e.checkErr = err
+	if err != nil && e.Kind == procfile.Tube && !e.removed { // It fails tend health meanwhile.
+		e.checkAt = s.after(recheckInterval)
+		s.wake(e)
 	}
 }
 
@@ -105,16 +306,6 @@ func lookUp(byName map[string]*entry, names []string) (entries []*entry) {
 		entries = append(entries, byName[name])
 	}
 	return entries
-}
-
-// newEntry returns an entry that has no instances yet, and is after nothing.
-func (s *supervisor) newEntry(def *definition, color int) *entry {
-	e := &entry{slot: s.newSlot(), definition: def, color: color, files: s.filesOf(def.Name)}
-	if def.Kind == procfile.Cron {
-		s.reschedule(e)
-	}
-	s.wake(e)
-	return e
 }
 
 // fitTags sets the prefix from the plan, wide enough for these entries too.
@@ -158,16 +349,6 @@ func (s *supervisor) addInstance(e *entry, n int) *instance {
 	return in
 }
 
-// count returns the highest number among the instances that are wanted.
-func (e *entry) count() (highest int) {
-	for _, in := range e.instances {
-		if in.want != gone {
-			highest = max(highest, in.number)
-		}
-	}
-	return highest
-}
-
 // prune forgets the instances, entries and listeners that are gone and have ended.
 func (s *supervisor) prune() {
 	s.entries = slices.DeleteFunc(s.entries, func(e *entry) bool {
@@ -182,4 +363,101 @@ func (s *supervisor) prune() {
 		return e.removed && len(e.instances) == 0
 	})
 	s.closeUnusedListeners()
+}
+
+// setAfter replaces the entries that e is after.
+func (s *supervisor) setAfter(e *entry, after []*entry) {
+	s.setHolding(e, false)
+	e.after = after
+	s.updateHold(e)
+	s.wake(e)
+}
+
+// clear lets an entry's instances start.
+func (s *supervisor) clear(e *entry) {
+	for _, in := range e.instances {
+		if in.boot == queued {
+			s.boot.push(s, in)
+		}
+		s.changed(in)
+	}
+	s.wakeSchedule(e)
+	if len(e.instances) > 0 && e.runsJobs() && !e.Schedule.Reboot {
+		e.checkJobs(s)
+	}
+}
+
+func (s *supervisor) updateOutlook(e *entry) {
+	now := coming
+	if e.cleared && !e.removed && e.tally.unready == 0 {
+		now = arrived
+	} else if e.blockedBy != nil || e.tally.gaveUp > 0 {
+		now = notComing
+	}
+	if now != e.outlook {
+		for waiter := range e.waiters {
+			s.wake(waiter)
+		}
+		e.outlook, e.waiters = now, nil
+	}
+}
+
+// updateHold makes an entry hold what it is after for as long as it is being
+// stopped, or is held itself. A daemon that is held gets its stop signal last.
+func (s *supervisor) updateHold(e *entry) { s.setHolding(e, e.tally.leaving > 0 || e.holders > 0) }
+
+func (s *supervisor) setHolding(e *entry, holding bool) {
+	if holding == e.holding {
+		return
+	}
+	e.holding = holding
+	for _, before := range e.after {
+		if holding {
+			before.holders++
+		} else {
+			before.holders--
+		}
+		if before.holders == 0 && before.tally.leaving > 0 {
+			for _, in := range before.instances {
+				s.wake(in)
+			}
+		}
+		s.updateHold(before)
+	}
+}
+
+// count replaces what an instance adds to the tallies.
+func (s *supervisor) count(in *instance, now tally) {
+	was, e := in.counted, in.entry
+	if now == was {
+		return
+	}
+	in.counted = now
+	e.tally.unready += now.unready - was.unready
+	e.tally.gaveUp += now.gaveUp - was.gaveUp
+	e.tally.up += now.up - was.up
+	e.tally.busy += now.busy - was.busy
+	e.tally.leaving += now.leaving - was.leaving
+	e.tally.stopped += now.stopped - was.stopped
+	e.tally.upcoming += now.upcoming - was.upcoming
+	if e != s.logger {
+		s.totals.busy += now.busy - was.busy
+		s.entryChanged(e)
+	}
+}
+
+// entryChanged passes a change of an entry on to the totals and to its neighbours.
+func (s *supervisor) entryChanged(e *entry) {
+	t := e.tally
+	willStart := t.upcoming > 0 && e.blockedBy == nil
+	scaledToNone := e.scaled && !e.removed && len(e.instances) == 0
+	alive := t.busy+t.stopped > 0 || willStart || scaledToNone
+	if alive && !e.alive {
+		s.totals.alive++
+	} else if e.alive && !alive {
+		s.totals.alive--
+	}
+	e.alive = alive
+	s.updateOutlook(e)
+	s.updateHold(e)
 }

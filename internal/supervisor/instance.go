@@ -1,9 +1,16 @@
 package supervisor
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"tend/internal/control"
 	"tend/internal/guard"
+	"tend/internal/phrase"
+	"tend/internal/procfile"
 )
 
 // An instance is one numbered copy of an entry. It has one run at a time.
@@ -83,6 +90,104 @@ func (in *instance) awaitsStart() bool {
 // gaveUp reports whether what is after the instance would wait for ever.
 func (in *instance) gaveUp() bool { return in.state() == failed && !in.role.ready() }
 
+func (in *instance) isAtWork() bool { return in.state() == running }
+
+// hasEndedForGood reports whether an instance has given up, or is a daemon that is done.
+func (in *instance) hasEndedForGood() bool {
+	return in.gaveUp() || in.isService && in.state() == done
+}
+
+// isUnfinishedOnce reports whether a stop now would leave a step undone.
+func (in *instance) isUnfinishedOnce() bool {
+	return in.entry.Kind == procfile.Once && in.want != gone && in.rest != done
+}
+
+// isListed reports whether status shows the instance, and a name finds it.
+func (in *instance) isListed() bool { return in.want != gone || in.busy() }
+
+// isHeldUp reports whether an instance cannot start for a file system, or for
+// what is outside the container, be it between two waits for that.
+func (in *instance) isHeldUp() bool {
+	if in.start != nil && in.entry.files.stalled() {
+		return true
+	}
+	isTrying := in.start != nil || in.state() == backoff
+	return isTrying && len(in.next.AfterProbes) > 0 && !in.entry.reached
+}
+
+// isHeld reports whether an instance keeps the old contents of its files. A once does so only for its results.
+func (in *instance) isHeld() bool {
+	return in.held != nil && in.want != gone && (in.isService || len(in.entry.Templates) > 0)
+}
+
+// isExcused reports whether tend health passes over an instance, as a change is adding it, or is
+// replacing it while others serve. What a once has prepared is still there while it runs again.
+func (in *instance) isExcused() bool {
+	if in.trial == nil {
+		return false
+	}
+	return in.trial.was.want == gone || in.entry.Kind == procfile.Once || in.entry.tally.up > 0 && !in.isUp()
+}
+
+// isComingBack reports whether an undo has stopped an instance, and will start it again.
+func (in *instance) isComingBack() bool {
+	return in.trial != nil && in.trial.isReturning && in.trial.was.isWorking()
+}
+
+// isPutAside reports whether a change has stopped an instance, and may yet bring it back.
+func (in *instance) isPutAside() bool { return in.trial != nil && in.want != up }
+
+func (in *instance) tally() tally {
+	one := func(holds bool) int {
+		if holds {
+			return 1
+		}
+		return 0
+	}
+	return tally{
+		unready:  one(in.want != gone && !in.role.ready()),
+		gaveUp:   one(in.gaveUp() || in.want == down && !in.entry.runsJobs()),
+		up:       one(in.isUp()),
+		busy:     one(in.busy()),
+		leaving:  one(in.busy() && in.want != up),
+		stopped:  one(in.want == down),
+		upcoming: one(in.want == up && in.rest != done && in.rest != failed),
+	}
+}
+
+// checkSignallable returns an error if the instance has a run that tend cannot end.
+func (in *instance) checkSignallable(k Kernel) error {
+	if r := in.run; r != nil && !r.exited() && k.Kill(r.pid, 0) == unix.EPERM {
+		return refusal(in, unix.EPERM)
+	}
+	return in.stuckRun()
+}
+
+func refusal(in *instance, err error) error {
+	return fmt.Errorf("%s cannot be signalled, and is still running: %w; tend needs the capability KILL", in.tag, err)
+}
+
+// stuckRun returns an error if the instance has a run whose end is not to be waited for.
+func (in *instance) stuckRun() error {
+	if in.run == nil {
+		return nil
+	}
+	return in.run.unkillable
+}
+
+// signalDelay returns how long a dismissed run may go without its stop signal. A
+// job gets half of T to finish. Anything else waits only while it is held, and
+// not at all for a restart.
+func (in *instance) signalDelay() time.Duration {
+	switch timeout := in.live.StopTimeout; {
+	case in.entry.runsJobs():
+		return timeout.Jobs()
+	case in.want != up:
+		return timeout.Late()
+	}
+	return 0
+}
+
 // String says what state the instance is in.
 func (in *instance) String() string {
 	switch state := in.state(); state {
@@ -92,5 +197,76 @@ func (in *instance) String() string {
 		return in.tag + " has failed"
 	default:
 		return in.tag + " is " + string(state)
+	}
+}
+
+// explain says what state an instance is in, and why.
+func (in *instance) explain(s *supervisor) string {
+	return strings.TrimSuffix(in.String()+": "+in.detail(s), ": ")
+}
+
+// detail says why an instance is in its state, where that is not plain.
+func (in *instance) detail(s *supervisor) string {
+	switch state := in.state(); {
+	case in.waitsOutside() && !in.entry.files.stalled():
+		return "after " + in.start.outside.prober.String()
+	case in.awaitsChown():
+		return "waiting for another entry's chown"
+	case in.start != nil:
+		return in.entry.files.String()
+	case state == waiting && !in.entry.cleared:
+		return "after " + in.entry.awaited()
+	case state == starting && in.run != nil:
+		return in.run.readiness.String()
+	case state == running:
+		return in.role.detail(s)
+	case state == stopping && in.run != nil:
+		return in.run.stopDetail()
+	case state == backoff:
+		return fmt.Sprintf("%s; next try in %s", in.lastError, phrase.Duration(max(in.startAt.Sub(s.now), 0)))
+	case state == failed:
+		return in.last.text
+	case state == done && in.last != nil && in.last.status != 0: // a change ran it again, and was undone
+		return "its last run " + in.last.text
+	}
+	return ""
+}
+
+func (in *instance) describe(s *supervisor, withFailure bool) control.InstanceReport {
+	row := control.InstanceReport{Proc: in.tag, Entry: in.entry.Name, Kind: in.entry.Kind, State: string(in.state()), Detail: s.secrets.Mask(in.detail(s))}
+	row.Held = in.isHeld()
+	if in.run != nil {
+		row.PID, row.Uptime = in.run.pid, seconds(s.now.Sub(in.run.startedAt))
+	}
+	if in.last != nil {
+		row.LastExit = new(in.last.status)
+	}
+	if end := in.lastFailure; end != nil && withFailure {
+		lines, _ := end.lastLines(&s.secrets)
+		row.LastFailure = &control.Failure{At: end.at.Truncate(time.Second), Cause: s.secrets.Mask(end.text), Output: lines}
+	}
+	in.role.describe(&row)
+	return row
+}
+
+func seconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
+
+// openStdio gives the instance stdio that fits its live definition.
+func (in *instance) openStdio(s *supervisor) error {
+	if was := in.stdioFor; was != nil && was.LogFormat == in.live.LogFormat && was.TTY == in.live.TTY {
+		in.stdioFor = in.live // so that no old plan is kept for this
+		return nil
+	}
+	stdio, err := s.Output.Open(in.live.Entry, in.tag, in.entry.color)
+	if err == nil {
+		in.closeStdio()
+		in.stdio, in.stdioFor = stdio, in.live
+	}
+	return err
+}
+
+func (in *instance) closeStdio() {
+	if in.stdio != nil {
+		in.stdio.Close()
 	}
 }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -162,71 +163,6 @@ func (in *instance) awaitChown(s *supervisor, wait *prepare.ChownWait, again fun
 	})
 }
 
-// spawn gives a launch its descriptors, and makes it the instance's run.
-func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
-	in := r.instance
-	if err := in.openStdio(s); err != nil {
-		return err
-	}
-	if l.Credential != nil {
-		if err := in.stdio.Own(int(l.Credential.Uid), int(l.Credential.Gid)); err != nil {
-			s.warn("%s: %v", in.tag, err) // its own descriptors still work
-		}
-	}
-	if in.live.Listen != nil {
-		listener, err := s.listenerOf(in.live.Entry)
-		if err != nil {
-			return err
-		}
-		l.Files, l.OwnPID = []uintptr{listener}, true
-		l.Env.Set("LISTEN_FDS=1")
-	}
-	files, err := in.stdio.Begin()
-	if err != nil {
-		return err
-	}
-	if stdin != noStdin {
-		files[0] = uintptr(stdin)
-	}
-	l.Files, l.Marked = append(files[:], l.Files...), true
-	if in.live.Foreground && s.Terminal.InForeground(unix.Getpgrp()) {
-		l.Foreground = &s.Terminal
-	}
-	r.marker, r.sources = l.Marker, l.Sources
-	r.pid, err = s.spawn(l, func(status unix.WaitStatus) { r.leaderChanged(s, status) })
-	if err != nil {
-		in.stdio.Resume(0)
-		return err
-	}
-	r.watchTree(s)
-	if l.AwaitExec == nil {
-		r.begin(s)
-	} else {
-		r.awaitExec(s, l.AwaitExec)
-	}
-	return nil
-}
-
-// awaitExec begins a run when the exec helper has reported no error, or when the instance is dismissed before that.
-func (r *run) awaitExec(s *supervisor, await func() error) {
-	in, st := r.instance, r.instance.start
-	st.beginRun = func() { r.begin(s) }
-	s.background(func() event {
-		err := await()
-		return func() {
-			switch {
-			case in.start != st:
-			case err == nil:
-				r.begin(s)
-			default:
-				in.stdio.Resume(0)
-				r.closeNotify()
-				in.startFailed(s, err)
-			}
-		}
-	})
-}
-
 // beginSpawned makes a run of a process that has been spawned already, so that it can be stopped.
 func (in *instance) beginSpawned() {
 	if in.start != nil && in.start.beginRun != nil {
@@ -268,4 +204,63 @@ func (in *instance) recordNotStarted(s *supervisor, err error) *outcome {
 	end := &outcome{status: exit.StatusOf(err, exit.CannotExecute), failed: true, text: "cannot start: " + err.Error()}
 	s.record(in, end)
 	return end
+}
+
+// skipRun ends the start of a once whose marker is there already.
+func (in *instance) skipRun(s *supervisor, marker *prepare.Marker) {
+	s.notice("%s is skipped, as %s exists", in.tag, marker.Shown)
+	s.dropStart(in)
+	in.endShortage(s)
+	in.boot = booted
+	s.settle(in, done)
+	s.stopIfVital(in)
+}
+
+// shortageOf names what has run out, if err is a lack of processes, descriptors,
+// memory or a socket: then nothing is wrong with the command, and it is worth trying again.
+func shortageOf(err error) string {
+	if err == errListenerStuck {
+		return err.Error()
+	}
+	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
+	case unix.EAGAIN:
+		return "the limit on processes is reached"
+	case unix.ENOMEM:
+		return "out of memory"
+	case unix.EMFILE, unix.ENFILE, unix.EBADF: // a child gets EBADF when it moves a descriptor past the limit
+		return "the limit on open files is reached"
+	}
+	return ""
+}
+
+func isShortage(err error) bool { return shortageOf(err) != "" }
+
+// waitOutShortage puts a start off until the shortage may be over. It is no failure of
+// the instance's, and is logged once for each entry that it holds up.
+func (in *instance) waitOutShortage(s *supervisor, err error) {
+	if e := in.entry; !in.inShortage {
+		in.inShortage = true
+		e.inShortage++
+		if e.inShortage == 1 {
+			s.totals.inShortage++
+			s.warn("%s cannot start: %s; trying again every second", in.tag, shortageOf(err))
+		}
+	}
+	s.backOff(in, s.after(time.Second), "cannot start: "+shortageOf(err))
+}
+
+// endShortage takes an instance off the count of those that wait one out.
+func (in *instance) endShortage(s *supervisor) {
+	if !in.inShortage {
+		return
+	}
+	in.inShortage, in.lastError = false, ""
+	in.entry.inShortage--
+	if in.entry.inShortage > 0 {
+		return
+	}
+	s.totals.inShortage--
+	if s.totals.inShortage == 0 && in.want == up && in.busy() {
+		s.warn("processes can be started again")
+	}
 }

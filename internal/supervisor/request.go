@@ -4,12 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"tend/internal/control"
 	"tend/internal/exit"
+	"tend/internal/linux"
 	"tend/internal/phrase"
+	"tend/internal/prepare"
 	"tend/internal/procfile"
+	"tend/internal/proctree"
 )
 
 // requested answers a control request, or queues the task that will.
@@ -166,4 +174,278 @@ func (s *supervisor) trigger(t *task, names []string) error {
 		return progress{done: err == nil, err: err}
 	})
 	return nil
+}
+
+// runOwner owns the calls that prepare a command for tend run. No entry can have its name.
+const runOwner = "tend run"
+
+// prepareOneOff answers tend run with a launch, which the client executes
+// itself, so that the command has its terminal. args are the entry, if any, the
+// command and the client's variables.
+func (s *supervisor) prepareOneOff(t *task, args []string) error {
+	if len(args) != 3 {
+		return exit.Usagef("name a command")
+	}
+	plan, run := cmp.Or(s.Plan.MadeFrom, s.Plan), procfile.Run{As: args[0], Argv: control.Unpack(args[1])}
+	run.Changes.Set(control.Unpack(args[2])...)
+	run.Changes = run.Changes.Without(os.Environ())
+	files := s.filesOf(runOwner)
+	if e := s.entryNamed(cmp.Or(run.As, run.Argv[0])); e != nil {
+		files = e.files // its paths are the entry's, and if they hang must take no second thread
+	}
+	t.begun = true // so that it is not logged: the arguments may hold a password
+	var wait fileWait
+	var l *prepare.Launch
+	var err error
+	work := func() { l, err = prepare.OneOff(plan, run, prepare.WasWritten) }
+	s.addTask(t, func() progress {
+		if p := wait.await(s, files, work); !p.done {
+			return p
+		}
+		if l != nil {
+			s.secrets.Add(l.Secrets...)
+		}
+		if err != nil {
+			return progress{err: err}
+		}
+		t.note = strings.Join(l.Warnings, "; ")
+		t.launch = &control.Launch{
+			Path: []byte(l.Path), Dir: []byte(l.Dir), Argv: control.Pack(l.Argv), Env: control.Pack(l.Env),
+			Credential: l.Credential, Umask: l.Umask,
+		}
+		return finished()
+	})
+	return nil
+}
+
+// signalled acts on a signal sent to tend.
+func (s *supervisor) signalled(sig syscall.Signal) {
+	action, name, again := s.Plan.OnSignal[sig], linux.SignalName(sig), s.received[sig]
+	s.received[sig] = true
+	switch {
+	case sig == unix.SIGCHLD:
+		s.reap()
+	case sig == unix.SIGHUP && s.Terminal != linux.NoTerminal && !s.Terminal.Works():
+		s.requestStop("the terminal is gone")
+	case action == procfile.Kill, action == procfile.Stop && sig == unix.SIGINT && again:
+		s.requestStop("got " + name)
+		s.shutdown.killEverything(s, "got "+name)
+	case action == procfile.Stop:
+		s.requestStop("got " + name)
+	case action == procfile.Reload && s.foreground == nil:
+		s.reloadAndRestart(name)
+	case action == procfile.Reload, action == procfile.Forward:
+		s.forward(sig)
+	case action == "" && sig == unix.SIGWINCH && !again:
+		if s.Terminal == linux.NoTerminal { // so it is no change of size
+			s.warn("got WINCH, which is not forwarded; if it is this image's STOPSIGNAL, set on-signal = WINCH:stop")
+		}
+	}
+}
+
+// forward passes a signal on to the command of tend run, or else to the daemons.
+func (s *supervisor) forward(sig syscall.Signal) {
+	instances := []*instance{s.foreground}
+	if s.foreground == nil {
+		instances = s.daemons()
+	}
+	for _, in := range instances {
+		if in.run == nil {
+			continue
+		}
+		if err := in.run.tree.Forward(sig); err != nil {
+			s.warn("%v", refusal(in, err))
+		}
+	}
+}
+
+// signalByName sends a signal for tend signal. One that asks a run to end goes
+// the way of a stop signal.
+func (s *supervisor) signalByName(args []string) error {
+	if len(args) == 0 {
+		return exit.Usagef("name a signal")
+	}
+	sig, err := linux.ParseSignal(args[0])
+	if err != nil {
+		return exit.Usagef("%.40q is %v", args[0], err)
+	}
+	instances, err := s.namedOrDaemons(args[1:])
+	var others []string
+	for _, in := range instances {
+		var refused error
+		switch r := in.run; {
+		case r == nil:
+			others = append(others, in.String())
+		case proctree.IsStop(sig) || sig == in.live.StopSignal:
+			refused = r.interrupt(s, sig)
+		default:
+			refused = r.tree.Forward(sig)
+		}
+		if refused != nil {
+			err = cmp.Or(err, refusal(in, refused))
+		}
+	}
+	if err == nil && len(others) == len(instances) {
+		err = fmt.Errorf("no process to signal: %s", phrase.List(others))
+	}
+	return err
+}
+
+// report describes the named instances with their last failures, or else all.
+func (s *supervisor) report(names []string) (*control.Report, error) {
+	instances, err := s.findInstances(names)
+	if err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		instances = s.instancesAndLogger()
+	}
+	rows := make([]control.InstanceReport, 0, len(instances))
+	for _, in := range instances {
+		if spareTwin := in.original != nil && !in.busy(); in.isListed() && !spareTwin {
+			rows = append(rows, in.describe(s, len(names) > 0))
+		}
+	}
+	for _, e := range s.entries {
+		if asked := len(names) == 0 || slices.Contains(names, e.Name); asked && !e.removed && e.count() == 0 {
+			rows = append(rows, control.InstanceReport{Proc: e.Name, Entry: e.Name, Kind: e.Kind, State: "off", Detail: "its count is 0"})
+		}
+	}
+	report := &control.Report{Name: s.Plan.Name, PID: s.Kernel.Self(), Procfiles: append([]string{}, s.Plan.Files...), Instances: rows}
+	if i := slices.IndexFunc(s.tasks.tasks, func(t *task) bool { return t.change != nil }); i >= 0 {
+		report.Change = s.tasks.tasks[i].change.String()
+	}
+	return report, nil
+}
+
+// health returns the reasons for which the container is not healthy.
+func (s *supervisor) health() error {
+	if s.shutdown != nil {
+		return control.ErrStopping
+	}
+	var reasons []error
+	for reason := range s.unhealthy {
+		reasons = append(reasons, errors.New(reason))
+	}
+	return errors.Join(reasons...)
+}
+
+// unhealthy yields a reason for each instance that is. What a change is adding does not count yet.
+func (s *supervisor) unhealthy(yield func(reason string) bool) {
+	for _, t := range s.tasks.tasks {
+		if t.change == nil {
+			continue
+		}
+		if gap := t.change.gap(); gap != "" && !yield(gap) {
+			return
+		}
+	}
+	for in := range s.instances {
+		reason := ""
+		switch {
+		case in.want == gone || in.isExcused():
+		case in.isHeldUp():
+			reason = in.explain(s)
+		default:
+			reason = in.role.unhealthy(s)
+		}
+		if reason != "" && !yield(reason) {
+			return
+		}
+	}
+}
+
+// announceHealth calls Healthy, the first time that tend is.
+func (s *supervisor) announceHealth() {
+	announce := s.Healthy
+	if announce == nil || s.shutdown != nil || !s.boot.idle() {
+		return
+	}
+	for range s.unhealthy {
+		return
+	}
+	s.Healthy = nil
+	s.background(func() event {
+		err := announce()
+		return func() {
+			if err != nil {
+				s.warn("cannot send READY=1 to $NOTIFY_SOCKET: %v", err)
+			}
+		}
+	})
+}
+
+// findEntry returns an error with a hint if no entry has the name.
+func (s *supervisor) findEntry(name string) (*entry, error) {
+	if e := s.entryNamed(name); e != nil {
+		return e, nil
+	}
+	var names []string
+	for _, e := range s.entries {
+		names = append(names, e.Name)
+	}
+	return nil, exit.Usagef("no entry is named %.70q%s", name, phrase.Hint(name, names))
+}
+
+// entryNamed also finds an entry that a reload is stopping, unless another has taken its name.
+func (s *supervisor) entryNamed(name string) (found *entry) {
+	for _, e := range s.entries {
+		if e.Name == name && (found == nil || found.removed) {
+			found = e
+		}
+	}
+	return found
+}
+
+func beingRemoved(name string) error { return fmt.Errorf("%s is being removed", name) }
+
+// findInstances takes the names of entries, and of instances such as web.2.
+func (s *supervisor) findInstances(names []string) (found []*instance, err error) {
+	seen := map[*instance]bool{}
+	for _, name := range names {
+		e, whole := s.entryNamed(name), true
+		if e == nil {
+			e, whole = s.entryNamed(name[:max(strings.LastIndexByte(name, '.'), 0)]), false
+		}
+		if e == nil {
+			_, err := s.findEntry(name)
+			return nil, err
+		}
+		matched := whole
+		for _, in := range e.instances {
+			if in.isListed() && (whole || in.tag == name) {
+				if matched = true; !seen[in] {
+					seen[in], found = true, append(found, in)
+				}
+			}
+		}
+		if !matched {
+			return nil, exit.Usagef("%s has no instance %.70s", e.Name, name)
+		}
+	}
+	return found, nil
+}
+
+// namedOrDaemons takes no names for every daemon.
+func (s *supervisor) namedOrDaemons(names []string) ([]*instance, error) {
+	found, err := s.findInstances(names)
+	switch {
+	case len(names) == 0:
+		found = s.daemons()
+		if len(found) == 0 {
+			err = errors.New("there is no daemon; name an entry")
+		}
+	case err == nil && len(found) == 0:
+		err = fmt.Errorf("%s has no instances; use tend scale %[1]s=1", names[0])
+	}
+	return found, err
+}
+
+// startable is namedOrDaemons, without the instances that are ending for good.
+func (s *supervisor) startable(names []string) ([]*instance, error) {
+	found, err := s.namedOrDaemons(names)
+	if found = slices.DeleteFunc(found, func(in *instance) bool { return in.want == gone }); err == nil && len(found) == 0 {
+		err = beingRemoved(names[0])
+	}
+	return found, err
 }

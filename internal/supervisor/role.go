@@ -88,3 +88,22 @@ func (c commonRole) started(s *supervisor, r *run) { s.notice("%s started, pid %
 func (c commonRole) notStarted(s *supervisor, err error) { c.in.failStart(s, err) }
 
 func (c commonRole) describe(r *control.InstanceReport) { r.Restarts = max(c.in.starts-1, 0) }
+
+// A streak counts the jobs that have failed or were skipped, in a row.
+type streak struct {
+	misses   int
+	lastMiss string
+}
+
+func (st *streak) count(missed bool, how string) {
+	if missed {
+		st.misses, st.lastMiss = st.misses+1, how
+	} else {
+		st.misses = 0
+	}
+}
+
+// isTooLong reports whether the streak has reached the entry's unhealthy-after.
+func (st *streak) isTooLong(e *entry) bool {
+	return e.UnhealthyAfter > 0 && st.misses >= e.UnhealthyAfter
+}

@@ -71,8 +71,6 @@ func (d *daemon) ended(s *supervisor, r *run, end *outcome) {
 	s.stopIfVital(in)
 }
 
-func (r *run) wasStable() bool { return !r.upAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun }
-
 func (d *daemon) countFailure(r *run, end *outcome) {
 	stable := r.wasStable()
 	if !end.failed || stable {

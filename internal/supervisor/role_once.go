@@ -10,8 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/exit"
-	"tend/internal/prepare"
-	"tend/internal/procfile"
 )
 
 // A once runs to its end. What is after it waits for exit 0, and a failure stops everything.
@@ -117,16 +115,6 @@ func (o *once) advance(s *supervisor) {
 	o.commonRole.advance(s)
 }
 
-// skipRun ends the start of a once whose marker is there already.
-func (in *instance) skipRun(s *supervisor, marker *prepare.Marker) {
-	s.notice("%s is skipped, as %s exists", in.tag, marker.Shown)
-	s.dropStart(in)
-	in.endShortage(s)
-	in.boot = booted
-	s.settle(in, done)
-	s.stopIfVital(in)
-}
-
 func (o *once) conclude(s *supervisor, r *run, end *outcome) {
 	in := o.in
 	r.logEnd(s, end, "")
@@ -158,11 +146,6 @@ func (o *once) unhealthy(s *supervisor) string {
 		return ""
 	}
 	return o.in.explain(s)
-}
-
-// isUnfinishedOnce reports whether a stop now would leave a step undone.
-func (in *instance) isUnfinishedOnce() bool {
-	return in.entry.Kind == procfile.Once && in.want != gone && in.rest != done
 }
 
 // A foreground is the command of tend run: a once that has tend's stdin and

@@ -2,6 +2,9 @@ package supervisor
 
 import (
 	"fmt"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -11,6 +14,7 @@ import (
 	"tend/internal/linux"
 	"tend/internal/phrase"
 	"tend/internal/prepare"
+	"tend/internal/probe"
 	"tend/internal/procfile"
 	"tend/internal/proctree"
 )
@@ -52,10 +56,50 @@ type run struct {
 	adopted     bool // its orphans have been looked for
 }
 
-func (r *run) exited() bool { return !r.exitedAt.IsZero() }
-
-// survey notes what is behind a leader that is a shell or a script.
-func (r *run) survey() { r.isShell = r.tree.Survey() }
+// spawn gives a launch its descriptors, and makes it the instance's run.
+func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
+	in := r.instance
+	if err := in.openStdio(s); err != nil {
+		return err
+	}
+	if l.Credential != nil {
+		if err := in.stdio.Own(int(l.Credential.Uid), int(l.Credential.Gid)); err != nil {
+			s.warn("%s: %v", in.tag, err) // its own descriptors still work
+		}
+	}
+	if in.live.Listen != nil {
+		listener, err := s.listenerOf(in.live.Entry)
+		if err != nil {
+			return err
+		}
+		l.Files, l.OwnPID = []uintptr{listener}, true
+		l.Env.Set("LISTEN_FDS=1")
+	}
+	files, err := in.stdio.Begin()
+	if err != nil {
+		return err
+	}
+	if stdin != noStdin {
+		files[0] = uintptr(stdin)
+	}
+	l.Files, l.Marked = append(files[:], l.Files...), true
+	if in.live.Foreground && s.Terminal.InForeground(unix.Getpgrp()) {
+		l.Foreground = &s.Terminal
+	}
+	r.marker, r.sources = l.Marker, l.Sources
+	r.pid, err = s.spawn(l, func(status unix.WaitStatus) { r.leaderChanged(s, status) })
+	if err != nil {
+		in.stdio.Resume(0)
+		return err
+	}
+	r.watchTree(s)
+	if l.AwaitExec == nil {
+		r.begin(s)
+	} else {
+		r.awaitExec(s, l.AwaitExec)
+	}
+	return nil
+}
 
 // watchTree follows the spawn.
 func (r *run) watchTree(s *supervisor) {
@@ -66,6 +110,26 @@ func (r *run) watchTree(s *supervisor) {
 		Job:    !in.isService,
 		Timing: func() proctree.Timing { return r.timing(s) },
 		Warn:   func(format string, args ...any) { s.warn(in.tag+": "+format, args...) },
+	})
+}
+
+// awaitExec begins a run when the exec helper has reported no error, or when the instance is dismissed before that.
+func (r *run) awaitExec(s *supervisor, await func() error) {
+	in, st := r.instance, r.instance.start
+	st.beginRun = func() { r.begin(s) }
+	s.background(func() event {
+		err := await()
+		return func() {
+			switch {
+			case in.start != st:
+			case err == nil:
+				r.begin(s)
+			default:
+				in.stdio.Resume(0)
+				r.closeNotify()
+				in.startFailed(s, err)
+			}
+		}
 	})
 }
 
@@ -83,6 +147,11 @@ func (r *run) begin(s *supervisor) {
 	in.endShortage(s)
 	in.stdio.Resume(r.pid)
 }
+
+func (r *run) exited() bool { return !r.exitedAt.IsZero() }
+
+// survey notes what is behind a leader that is a shell or a script.
+func (r *run) survey() { r.isShell = r.tree.Survey() }
 
 // leaderChanged takes what wait4 says of a run's leader.
 func (r *run) leaderChanged(s *supervisor, status unix.WaitStatus) {
@@ -228,3 +297,238 @@ func (r *run) adoptOrphans(s *supervisor) {
 
 // wasCutShort reports whether a signal had asked the run to end before its leader exited.
 func (r *run) wasCutShort() bool { return r.stageAtExit >= signalled || r.interrupted }
+
+func (r *run) wasStable() bool { return !r.upAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun }
+
+// releaseHold lets go of a daemon that has failed on the old contents of its files, as the new can do no worse.
+// One that was killed from outside says nothing of them.
+func (r *run) releaseHold(s *supervisor, end *outcome) {
+	isFromOutside := r.failure == "" && (r.interrupted || end.status == exit.Killed)
+	if in := r.instance; r.isHeld && in.held != nil && end.failed && !r.wasStable() && !isFromOutside {
+		s.warn("%s has failed on the old contents of its files too, and is held no longer", in.tag)
+		in.held, in.proven = nil, nil
+	}
+}
+
+// openProbes readies a run's probes before its spawn, and may add to its
+// environment. It may block.
+func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err error) {
+	open := func(spec *procfile.Probe) *prober {
+		if spec == nil || err != nil {
+			return nil
+		}
+		p := new(prober)
+		if p.Check, err = probe.New(def.Name, spec, l); err == nil {
+			p.Baseline()
+		}
+		return p
+	}
+	r.readiness, r.health = open(def.Ready), open(def.Health)
+	if err != nil || def.Ready == nil || !def.Ready.Notify {
+		return err
+	}
+	uid := uint32(os.Geteuid())
+	if l.Credential != nil {
+		uid = l.Credential.Uid
+	}
+	var name string
+	name, r.closeNotifySocket, err = probe.ListenForNotify(func(m probe.Message) {
+		s.events <- func() {
+			// Others can write to the socket too.
+			if m.UID == 0 || m.UID == uid || m.Group == r.pid {
+				r.notified(s, m.Text)
+			}
+		}
+	})
+	l.Env.Set("NOTIFY_SOCKET=" + name)
+	return err
+}
+
+// closeNotify waits for the run's end, as a daemon sends STOPPING=1 too.
+func (r *run) closeNotify() {
+	if r.closeNotifySocket != nil {
+		r.closeNotifySocket()
+	}
+}
+
+// notified takes a message from the run's sd_notify socket.
+func (r *run) notified(s *supervisor, message string) {
+	for line := range strings.SplitSeq(message, "\n") {
+		if r.instance.run != r || r.instance.state() != starting {
+			return
+		}
+		if status, ok := strings.CutPrefix(line, "STATUS="); ok {
+			r.readiness.see(s, status)
+		} else if line == "READY=1" {
+			r.readiness.result(nil)
+		}
+	}
+}
+
+// awaitReadiness has a new run become ready, at once if it has no probe.
+func (r *run) awaitReadiness(s *supervisor) {
+	in, p := r.instance, r.readiness
+	if p == nil {
+		r.becomeReady(s)
+		return
+	}
+	r.expireAt = s.after(in.live.ReadyTimeout)
+	p.remind = func(waited time.Duration) { s.warn("%s is not ready after %s (%s)", in.tag, waited, p) }
+	if p.begin(s, in.live, minReadyTimeout); in.live.Ready.Notify {
+		p.nextAt = never
+	}
+	p.result = func(err error) {
+		if p.retrySoon(s.now, err); err == nil {
+			p.stop()
+			s.notice("%s is ready after %s", in.tag, s.since(r.startedAt))
+			r.survey()
+			r.becomeReady(s)
+		}
+	}
+}
+
+func (r *run) becomeReady(s *supervisor) {
+	r.expireAt = s.after(r.instance.live.Timeout)
+	if s.setReady(r); r.health == nil {
+		s.setUp(r)
+	} else {
+		r.checkHealth(s)
+	}
+}
+
+// checkHealth begins the health checks of a run that has become ready. Until
+// one has passed they are made as often as a ready probe's, but only one miss in
+// each interval counts. With no ready probe, none ends the run's time to start.
+func (r *run) checkHealth(s *supervisor) {
+	in, p := r.instance, r.health
+	r.checkDueAt = s.after(in.live.HealthInterval)
+	p.begin(s, in.live, time.Second)
+	p.result = func(err error) {
+		def, counts := in.live, s.reached(r.checkDueAt)
+		p.timeout, p.nextAt = max(def.HealthInterval, time.Second), s.after(def.HealthInterval)
+		if counts || err == nil {
+			r.checkDueAt = p.nextAt
+		}
+		if err == nil {
+			if in.unwell != "" {
+				s.warn("%s is healthy again", in.tag)
+			}
+			r.misses, in.unwell = 0, ""
+			s.setUp(r)
+			return
+		}
+		if !in.isUp() {
+			p.retrySoon(s.now, err)
+			p.nextAt = earliest(p.nextAt, r.checkDueAt)
+		}
+		if !counts || isShortage(err) || in.stdio.HeldBack() { // those are not the daemon's doing
+			return
+		}
+		if in.unwell == "" {
+			s.warn("%s is unhealthy (%s)", in.tag, p)
+		}
+		in.unwell = p.String()
+		if _, notTried := err.(probe.NotTried); notTried {
+			return
+		}
+		hadTime := in.isUp() || r.readiness != nil || s.now.Sub(r.startedAt) >= def.timeToStart()
+		r.misses++
+		if r.hasMissedTooMany() && hadTime && r.hasItsTurn(s) {
+			r.failHealth(s)
+		}
+	}
+}
+
+// failHealth stops a run for its health checks.
+func (r *run) failHealth(s *supervisor) {
+	r.instance.entry.healthRestartAt = s.now
+	switch {
+	case r.misses == 0:
+		r.fail(s, "passed no health check within its ready-timeout (%s)", r.health)
+	case r.upAt.IsZero() && r.readiness == nil:
+		r.fail(s, "missed %d health checks (%s), passed none within its ready-timeout,", r.misses, r.health)
+	default:
+		r.fail(s, "missed %d health checks (%s)", r.misses, r.health)
+	}
+}
+
+// retimeHealth applies a health-interval that a reload may have shortened.
+func (r *run) retimeHealth(s *supervisor) {
+	p, interval := r.health, r.instance.live.HealthInterval
+	if p == nil || p.nextAt.IsZero() {
+		return
+	}
+	r.checkDueAt = earliest(r.checkDueAt, s.after(interval))
+	p.timeout, p.nextAt = max(interval, time.Second), earliest(p.nextAt, r.checkDueAt)
+	s.wake(p)
+}
+
+func (r *run) hasMissedTooMany() bool {
+	retries := r.instance.live.HealthRetries
+	return retries > 0 && r.misses >= retries
+}
+
+// sharedBootTime is what an instance on a shared port gets to come back, where no probe can show that.
+const sharedBootTime = 5 * time.Second
+
+// hasItsTurn reports whether a run that has missed its checks may be restarted now. On a port that instances
+// share, any of them may have answered. So they go one at a time, the oldest first, and each only on a
+// check that began after the last was back, or has had its time to come back.
+func (r *run) hasItsTurn(s *supervisor) bool {
+	e := r.instance.entry
+	// With no ready probe, another instance's answer may make the last one look back while it still boots.
+	if e.Listen != nil && e.Ready == nil && e.count() > 1 && s.now.Sub(e.healthRestartAt) < sharedBootTime {
+		return false
+	}
+	mayYetComeBack := s.now.Sub(e.healthRestartAt) < e.StopTimeout.Grace+e.timeToStart()
+	return r.instance.live.Listen == nil || !slices.ContainsFunc(e.instances, func(other *instance) bool {
+		switch state := other.state(); {
+		case other.run == r || other.want != up || other.unwell == "":
+			return false
+		case state == running:
+			isOlder := other.run.startedAt.Before(r.startedAt)
+			return other.run.readyAt.After(r.health.triedAt) || isOlder && other.run.hasMissedTooMany()
+		default:
+			return mayYetComeBack && state != failed && state != done
+		}
+	})
+}
+
+// An outcome is how a run ended, or why it could not start.
+type outcome struct {
+	status int    // as a shell would number it
+	failed bool   // also with status 0, if tend had to end it
+	text   string // completes a sentence about the instance
+	at     time.Time
+	tail   Tail // nil if it never started
+}
+
+// record makes end the instance's last outcome.
+func (s *supervisor) record(in *instance, end *outcome) {
+	end.at = s.wall
+	in.last = end
+	if end.failed {
+		in.lastFailure = end
+	}
+}
+
+// rest returns the state in which the outcome leaves an instance that is not started again.
+func (end *outcome) rest() state {
+	if end.failed {
+		return failed
+	}
+	return done
+}
+
+// lastLines returns what the run wrote last, with secrets masked, and whether
+// the output has come to its end.
+func (end *outcome) lastLines(secrets *prepare.Masker) (masked []string, complete bool) {
+	if end == nil || end.tail == nil {
+		return nil, true
+	}
+	lines, complete := end.tail()
+	for _, line := range lines {
+		masked = append(masked, secrets.MaskOutput(line))
+	}
+	return masked, complete
+}

@@ -6,8 +6,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"tend/internal/linux"
 	"tend/internal/proctree"
 )
@@ -204,18 +202,6 @@ func (r *run) abandon(s *supervisor) {
 	r.end(s)
 }
 
-// checkSignallable returns an error if the instance has a run that tend cannot end.
-func (in *instance) checkSignallable(k Kernel) error {
-	if r := in.run; r != nil && !r.exited() && k.Kill(r.pid, 0) == unix.EPERM {
-		return refusal(in, unix.EPERM)
-	}
-	return in.stuckRun()
-}
-
-func refusal(in *instance, err error) error {
-	return fmt.Errorf("%s cannot be signalled, and is still running: %w; tend needs the capability KILL", in.tag, err)
-}
-
 // nextPoll returns when to look again at a run that is ending: its processes can
 // end with no SIGCHLD to tend.
 func (r *run) nextPoll(s *supervisor) time.Time {
@@ -228,27 +214,6 @@ func (r *run) nextPoll(s *supervisor) time.Time {
 		return never
 	}
 	return s.after(time.Second)
-}
-
-// signalDelay returns how long a dismissed run may go without its stop signal. A
-// job gets half of T to finish. Anything else waits only while it is held, and
-// not at all for a restart.
-func (in *instance) signalDelay() time.Duration {
-	switch timeout := in.live.StopTimeout; {
-	case in.entry.runsJobs():
-		return timeout.Jobs()
-	case in.want != up:
-		return timeout.Late()
-	}
-	return 0
-}
-
-// stuckRun returns an error if the instance has a run whose end is not to be waited for.
-func (in *instance) stuckRun() error {
-	if in.run == nil {
-		return nil
-	}
-	return in.run.unkillable
 }
 
 // stopDetail says why a run is stopping, where that is not plain.

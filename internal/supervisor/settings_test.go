@@ -142,7 +142,3 @@ func (c settingCase) outcome(w *world) string {
 	shown := c.show(w)
 	return fmt.Sprint(shown, w.log)
 }
-
-func (w *world) crashAtOnce() {
-	w.onSpawn = func(p *fakeProcess) { p.endAt, p.status = w.mono, 1<<8 }
-}

@@ -18,6 +18,8 @@ import (
 	"tend/internal/procfile"
 )
 
+const sec = time.Second
+
 // A world runs a supervisor on a fake clock and a fake kernel. No real process
 // is started or signalled.
 type world struct {
@@ -78,11 +80,6 @@ func newWorld(t *testing.T, text string) *world {
 		}
 	})
 	return w
-}
-
-func (p *fakeProcess) duration(word string) time.Duration {
-	d, _ := time.ParseDuration(p.words[word])
-	return d
 }
 
 func (w *world) write(text string) {
@@ -273,4 +270,57 @@ func (w *world) probe(tag string, err error) {
 	p := proberOf(in)
 	w.send(func() { p.endTry(w.s, p.try, err) })
 	w.run(0)
+}
+
+// runProbing lets time pass, and answers each try of a probe.
+func (w *world) runProbing(d time.Duration, answer func(*instance) error) {
+	for end := w.mono.Add(d); ; w.run(100 * time.Millisecond) {
+		for range 2 { // A health probe follows a ready probe at once.
+			w.run(0)
+			for in := range w.s.instances {
+				if p := proberOf(in); p != nil && p.try != nil {
+					w.send(func() { p.endTry(w.s, p.try, answer(in)) })
+				}
+			}
+		}
+		if !w.mono.Before(end) {
+			return
+		}
+	}
+}
+
+func passing(*instance) error { return nil }
+
+func (w *world) crash(tag string) { w.kill(tag, 1<<8) }
+
+func (w *world) kill(tag string, status unix.WaitStatus) {
+	p := w.procs[w.instance(tag).run.pid]
+	p.endAt, p.status = w.mono, status
+	w.run(5 * sec)
+}
+
+func (w *world) crashAtOnce() {
+	w.onSpawn = func(p *fakeProcess) { p.endAt, p.status = w.mono, 1<<8 }
+}
+
+func (w *world) states() string {
+	var got []string
+	for _, in := range w.ask("status").Report.Instances {
+		got = append(got, in.Proc+" "+in.State)
+	}
+	return strings.Join(got, ", ")
+}
+
+func (w *world) expectStates(want string) {
+	w.Helper()
+	if got := w.states(); got != want {
+		w.Fatalf("got %s, want %s", got, want)
+	}
+}
+
+func (w *world) expectLines(r *control.Response, want ...string) {
+	w.Helper()
+	if !slices.Equal(r.Lines, want) {
+		w.Fatalf("got the lines %q, want %q", r.Lines, want)
+	}
 }

@@ -10,6 +10,118 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func TestFailedMigrationKeepsTheOldVersionInPlace(t *testing.T) {
+	w := newWorld(t, "release: x life=0s\nweb: x life=20s old\njob[@every 20s]: x life=0s old")
+	w.run(sec)
+	w.write("release: x life=0s exit=3\nweb: x new\n critical = true\njob[@every 1s]: x new\nadded: x new")
+	w.onSpawn = func(p *fakeProcess) {
+		if _, isNew := p.words["new"]; isNew {
+			t.Errorf("%s was started from the new file", p.tag)
+		}
+	}
+	for range 2 {
+		answer := w.ask("reload")
+		w.run(15 * sec)
+		w.expectAnswer(answer, 1, "release.1 exited with status 3")
+	}
+	w.expect("start", "0s start release.1, 0s start web.1, 1s start release.1, 16s start release.1, 20s start web.1, 20s start job.1")
+	w.expectAnswer(w.ask("health"), 0, "")
+	w.ask("restart web")
+	w.ask("scale web=2")
+	w.run(5 * sec)
+	w.expect("start web", "0s start web.1, 20s start web.1, 31s start web.1, 32s start web.2")
+}
+
+func TestFailedRenameIsUndone(t *testing.T) {
+	for name, c := range map[string]struct{ procfile, answer, events string }{
+		"release fails": {"release: x life=1s exit=3\napp[x2]: x", "release.1 exited with status 3", "1s start release.1"},
+		"the new name fails": {"release: x life=1s\napp: x life=0s exit=3", "app.1 exited with status 3",
+			"1s start release.1, 2s TERM web.1, 2s TERM web.2, 2s start app.1, 2s start web.1, 2s start web.2"},
+		"mistyped program":                           {"release: x life=0s\napp[x2]: missing", "nothing was changed: app could not start: not found", ""},
+		"mistyped program that release might supply": {"release: x life=1s\napp: missing", "halted: app could not start: not found", "1s start release.1"},
+		"added entry ends before the removed one returns": {"release: x life=0s\napp: x drain=2s\nbad: x life=0s exit=1", "bad.1 exited with status 1",
+			"1s TERM web.1, 1s TERM web.2, 1s start app.1, 1s start bad.1, 1s TERM app.1, 3s start web.1, 3s start web.2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "critical = true\nrelease: x life=0s\n critical = false\nweb[x2]: x")
+			w.run(sec)
+			w.log = nil
+			w.write(strings.Replace("critical = true\n"+c.procfile, "\napp", "\n critical = false\napp", 1))
+			answer := w.ask("reload")
+			w.run(time.Minute)
+			w.expectAnswer(answer, 1, c.answer)
+			w.expect("start|TERM", c.events)
+			w.expectAnswer(w.ask("health"), 0, "")
+			w.expectStates("release.1 done, web.1 running, web.2 running")
+		})
+	}
+}
+
+func TestFailedScaleIsUndone(t *testing.T) {
+	w := newWorld(t, "web: x\n critical = true\nother[x2]: x")
+	w.run(0)
+	w.ask("stop other.2")
+	w.onSpawn = func(p *fakeProcess) {
+		if p.tag == "web.3" {
+			p.endAt, p.status = w.mono, 1<<8
+		}
+	}
+	answer := w.ask("scale web=3 other=0")
+	w.run(time.Minute)
+	w.expectAnswer(answer, 1, "web.3 exited with status 1")
+	w.expectStates("web.1 running, other.1 running, other.2 stopped")
+}
+
+func TestRemovedEntriesComeBackInTheirOrder(t *testing.T) {
+	w := newWorld(t, "web: x\n after = db\ndb: x\n ready = file:/f\nother: x\n after = db")
+	w.run(0)
+	w.probe("db.1", nil)
+	w.log = nil
+	w.write("app: x life=0s exit=1")
+	answer := w.ask("reload")
+	w.run(5 * sec)
+	w.expectAnswer(w.ask("stop other"), 0, "")
+	w.probe("db.1", nil)
+	w.run(5 * sec)
+	w.expectAnswer(answer, 1, "app.1 exited with status 1")
+	w.expect("start", "0s start app.1, 0s start db.1, 6s start web.1")
+	w.expectStates("web.1 running, db.1 running, other.1 stopped")
+}
+
+func TestLaterStartsAfterAHaltUseTheOldDefinition(t *testing.T) {
+	w := newWorld(t, "a: x\nb: x")
+	w.run(0)
+	w.write("a: x new life=20s exit=1\n critical = true\nb: x life=0s exit=1")
+	w.ask("reload")
+	w.run(10 * sec)
+	w.onSpawn = func(p *fakeProcess) {
+		if p.has("new") {
+			t.Errorf("%s was started from the new file", p.tag)
+		}
+	}
+	w.run(time.Minute)
+	w.expect("start a", "0s start a.1, 0s start a.1, 20s start a.1")
+}
+
+func TestUndoStopsTheOverlappingRunsOfAnAddedJob(t *testing.T) {
+	w := newWorld(t, "web: x")
+	w.run(0)
+	w.write("web: x\njob[@every 1s]: x\n overlap = allow\nbad: x life=5s exit=1\n once = true")
+	answer := w.ask("reload")
+	w.run(time.Minute)
+	w.expectAnswer(answer, 1, "bad.1 exited with status 1")
+	w.expectStates("web.1 running")
+}
+
+func TestHaltedReloadMakesNoOnceCritical(t *testing.T) {
+	w := newWorld(t, "release: x life=0s\nweb: x")
+	w.run(sec)
+	w.write("release: x life=0s new\n critical = true\nweb: x life=0s exit=1")
+	w.ask("reload")
+	w.run(time.Minute)
+	w.expectStates("release.1 done, web.1 running")
+}
+
 // newWorldWithFiles returns one in a folder that has the files in and vars. A program
 // fails at once if it is picky and either has the word bad in it.
 func newWorldWithFiles(t *testing.T, procfile string) *world {
@@ -34,14 +146,6 @@ func (w *world) expectFile(path, want string) {
 	if got, _ := os.ReadFile(path); string(got) != want {
 		w.Fatalf("%s has %q, want %q", path, got, want)
 	}
-}
-
-func (w *world) crash(tag string) { w.kill(tag, 1<<8) }
-
-func (w *world) kill(tag string, status unix.WaitStatus) {
-	p := w.procs[w.instance(tag).run.pid]
-	p.endAt, p.status = w.mono, status
-	w.run(5 * sec)
 }
 
 func (w *world) expectHeld(want string) {
@@ -411,22 +515,6 @@ func TestAnUndoWritesNoRejectedResultOverAHeldOne(t *testing.T) {
 	w.expectFile("out", "good")
 }
 
-func TestAnEntryThatAReloadFreesIsTried(t *testing.T) {
-	const db = "db: x\n ready = notify\n"
-	w := newWorldWithFiles(t, db+"web: x life=0s exit=1\n after = db")
-	w.write(db + "web: x life=0s exit=1")
-	w.halting("reload")
-	w.expectStates("db.1 starting, web.1 waiting")
-	w.write(db + "web: x\n after = db other\nother: x")
-	answer := w.ask("reload")
-	w.run(10 * sec)
-	w.expectLines(answer, "other: started, as it is new")
-	w.write(db + "web: x\nother: x")
-	answer = w.ask("reload")
-	w.run(10 * sec)
-	w.expectLines(answer, "web: started, as its after changed")
-}
-
 func TestADaemonThatCrashesDuringAMigrationIsHeld(t *testing.T) {
 	const web = "web: x\n template = in out\n"
 	w := newWorldWithFiles(t, web+"release: x life=0s")
@@ -438,16 +526,4 @@ func TestADaemonThatCrashesDuringAMigrationIsHeld(t *testing.T) {
 	w.run(time.Minute)
 	w.expectHeld("web.1")
 	w.expectFile("out", "good")
-}
-
-func TestAReloadCutsNoMigration(t *testing.T) {
-	w := newWorldWithFiles(t, "release: x life=100s\nweb: x")
-	w.write("release: x life=1s\nweb: x")
-	first := w.ask("reload")
-	w.run(70 * sec)
-	w.expectAnswer(first, 1, "halted: release is still running")
-	second := w.ask("reload")
-	w.run(time.Minute)
-	w.expectAnswer(second, 0, "")
-	w.expect("start release|TERM release", "1m40s start release.1")
 }

@@ -9,30 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const sec = time.Second
-
-func TestRestartSpacing(t *testing.T) {
-	for procfile, want := range map[string]string{
-		"d: x life=0s exit=1\n restart-delay-max = 5": "0s start d.1, 1s start d.1, 3s start d.1, 7s start d.1, 12s start d.1, 17s start d.1",
-		"d: x life=10s exit=1":                        "0s start d.1, 10s start d.1, 20s start d.1",
-		"d: x life=6s exit=1":                         "0s start d.1, 6s start d.1, 12s start d.1, 18s start d.1",
-		"d: x life=1s exit=1\n restart-delay = 8":     "0s start d.1, 9s start d.1, 18s start d.1",
-		"d: x life=9s\n restart-delay = 8":            "0s start d.1, 9s start d.1, 18s start d.1",
-		"d: x life=0s exit=1\n max-restarts = 3":      "0s start d.1, 1s start d.1, 3s start d.1, 7s start d.1",
-		"d: x life=1s\n restart = on-failure":         "0s start d.1",
-		"d: x life=1s exit=1\n restart = never":       "0s start d.1",
-		"d: x life=1s orphan":                         "0s start d.1, 1s start d.1",
-		"d: x life=5s exit=1 linger=3s":               "0s start d.1, 8s start d.1, 16s start d.1",
-		"spawn-interval = 2\nd[x2]: x\ne: x":          "0s start d.1, 2s start d.2, 4s start e.1",
-	} {
-		t.Run(procfile, func(t *testing.T) {
-			w := newWorld(t, procfile)
-			w.run(20 * sec)
-			w.expect("start", want)
-		})
-	}
-}
-
 func TestExitStatusIsThatOfTheFirstCause(t *testing.T) {
 	for _, c := range []struct {
 		procfile string
@@ -113,14 +89,6 @@ func TestCrashLoopsTakeNoOtherEntrysTurn(t *testing.T) {
 	}
 }
 
-func TestDaemonWhoseBackgroundedCopyHoldsThePortIsFailed(t *testing.T) {
-	w := newWorld(t, "d: x life=0s orphan\nother: x")
-	w.run(0)
-	w.onSpawn = func(p *fakeProcess) { p.status = 1 << 8 }
-	w.run(time.Minute)
-	w.expectAnswer(w.ask("health"), 1, "d.1 has failed: exited with status 1 after 0s, and has left pid 3 (orphan) in the background")
-}
-
 // Actors are counted, not time, so that the test holds on any machine.
 func TestEventWakesOnlyWhatItConcerns(t *testing.T) {
 	work := func(n int) int {
@@ -142,4 +110,16 @@ func TestEventWakesOnlyWhatItConcerns(t *testing.T) {
 	if few, many := work(10), work(200); few != many {
 		t.Errorf("a probe's result woke %d actors among 200 instances, and %d among 10", many, few)
 	}
+}
+
+func TestEntryOnADeadMountHoldsUpNoOther(t *testing.T) {
+	w := newWorld(t, "stuck[x3]: dead\ndb: x life=5s exit=1\ntick[@every 2s]: dead")
+	w.run(7 * sec)
+	w.expect("start|tend: .* stuck", "1s tend: stuck is stuck: the file system does not answer, "+
+		"1s tend: tick is stuck: the file system does not answer, 1s start db.1, "+
+		"4s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s start db.1")
+	w.expectAnswer(w.ask("health"), 1, "stuck.1 is starting: stuck: the file system does not answer")
+	w.signal(unix.SIGTERM)
+	w.run(time.Minute)
+	w.expectExit(0, "7s")
 }

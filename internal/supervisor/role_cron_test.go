@@ -84,3 +84,14 @@ func TestCronEntryWithNoInstanceSaysThatItIsOff(t *testing.T) {
 	w := newWorld(t, "b[x$IS_SCHEDULER][@daily]: x\nd: x")
 	w.expect("tend: b", "0s tend: b is off: its count is 0")
 }
+
+func TestUnhealthyAfterCountsFailedAndSkippedRuns(t *testing.T) {
+	w := newWorld(t, "j[@every 10s]: x life=15s exit=1\n unhealthy-after = 2")
+	w.run(22 * sec)
+	w.expectAnswer(w.ask("health"), 0, "")
+	w.run(5 * sec)
+	w.expectAnswer(w.ask("health"), 1, "j.1 has failed or skipped its last 2 runs")
+	w.onSpawn = func(p *fakeProcess) { p.endAt, p.status = w.mono, 0 }
+	w.run(5 * sec)
+	w.expectAnswer(w.ask("health"), 0, "")
+}

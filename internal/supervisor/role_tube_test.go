@@ -174,3 +174,18 @@ func TestExitZeroAfterTheStopSignalIsTrustedOnlyIfOnExitSaysSo(t *testing.T) {
 		w.expect("TERM", "5s TERM j.1")
 	}
 }
+
+func TestWorkerWithNoServerIsUnhealthyAfterTenSeconds(t *testing.T) {
+	w := newWorld(t, "w: x\n tube = t")
+	w.run(0)
+	worker := w.instance("w.1").role.(*tubeWorker)
+	w.send(func() { worker.connected(w.s, worker.link) })
+	w.run(time.Minute)
+	w.send(func() { worker.linkEnded(w.s, worker.link, unix.ECONNRESET) })
+	w.run(9 * sec)
+	w.expectAnswer(w.ask("health"), 0, "")
+	w.run(sec)
+	w.expectAnswer(w.ask("health"), 1, "w.1 has no connection to beanstalkd")
+	w.send(func() { worker.connected(w.s, worker.link) })
+	w.expectAnswer(w.ask("health"), 0, "")
+}

@@ -2,14 +2,11 @@ package supervisor
 
 import (
 	"errors"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"tend/internal/control"
 )
 
 func TestHealthMissesCountInARow(t *testing.T) {
@@ -49,33 +46,6 @@ func TestSlowStarterIsNotKilledBeforeItsFirstPass(t *testing.T) {
 	}
 }
 
-func TestCrashLoopIsUnhealthyBetweenItsCrashes(t *testing.T) {
-	w := newWorld(t, "d: x life=5s exit=1")
-	w.run(12 * sec)
-	w.expectAnswer(w.ask("health"), 1, "d.1 is in a crash loop")
-	w.onSpawn = func(p *fakeProcess) { p.endAt = never }
-	w.run(15 * sec)
-	w.expectAnswer(w.ask("health"), 0, "")
-}
-
-func TestSuspendedDaemonIsUnhealthy(t *testing.T) {
-	w := newWorld(t, "d: x")
-	w.run(0)
-	w.instance("d.1").run.leaderChanged(w.s, unix.WaitStatus(unix.SIGSTOP<<8|0x7f))
-	w.expectAnswer(w.ask("health"), 1, "d.1 is suspended")
-}
-
-func TestUnhealthyAfterCountsFailedAndSkippedRuns(t *testing.T) {
-	w := newWorld(t, "j[@every 10s]: x life=15s exit=1\n unhealthy-after = 2")
-	w.run(22 * sec)
-	w.expectAnswer(w.ask("health"), 0, "")
-	w.run(5 * sec)
-	w.expectAnswer(w.ask("health"), 1, "j.1 has failed or skipped its last 2 runs")
-	w.onSpawn = func(p *fakeProcess) { p.endAt, p.status = w.mono, 0 }
-	w.run(5 * sec)
-	w.expectAnswer(w.ask("health"), 0, "")
-}
-
 func TestWaitForWhatIsOutside(t *testing.T) {
 	w := newWorld(t, "web: x\n after = tcp://db:5432\nother: x")
 	w.run(0)
@@ -93,31 +63,6 @@ func TestWaitForWhatIsOutsideIsBoundedByReadyTimeout(t *testing.T) {
 	w.run(time.Minute)
 	w.expect("tend: release.1", "7s tend: release.1 cannot start: gave up after 7s on tcp://db:5432: no answer yet")
 	w.expectExit(1, "7s")
-}
-
-func TestStatusOfANameShowsItsLastFailure(t *testing.T) {
-	w := newWorld(t, "d: x life=2s exit=3")
-	w.run(sec)
-	w.onSpawn = func(p *fakeProcess) { p.endAt = never }
-	w.run(time.Minute)
-	w.ask("restart d") // a run that tend stops is no failure
-	w.run(time.Minute)
-	want := control.Failure{At: w.began.Add(2 * sec), Cause: "exited with status 3 after 2s", Output: []string{"last words of d.1"}}
-	if got := w.ask("status d").Report.Instances[0].LastFailure; !reflect.DeepEqual(got, &want) {
-		t.Errorf("got %+v, want %+v", got, want)
-	}
-}
-
-func TestEntryOnADeadMountHoldsUpNoOther(t *testing.T) {
-	w := newWorld(t, "stuck[x3]: dead\ndb: x life=5s exit=1\ntick[@every 2s]: dead")
-	w.run(7 * sec)
-	w.expect("start|tend: .* stuck", "1s tend: stuck is stuck: the file system does not answer, "+
-		"1s tend: tick is stuck: the file system does not answer, 1s start db.1, "+
-		"4s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s tend: tick.1 is starting: stuck: the file system does not answer; skipping this run, 6s start db.1")
-	w.expectAnswer(w.ask("health"), 1, "stuck.1 is starting: stuck: the file system does not answer")
-	w.signal(unix.SIGTERM)
-	w.run(time.Minute)
-	w.expectExit(0, "7s")
 }
 
 func TestTryMayLastTheHealthInterval(t *testing.T) {
@@ -182,38 +127,32 @@ func TestTryThatReachesNothingIsRepeatedSoon(t *testing.T) {
 	}
 }
 
-func TestWorkerWithNoServerIsUnhealthyAfterTenSeconds(t *testing.T) {
-	w := newWorld(t, "w: x\n tube = t")
-	w.run(0)
-	worker := w.instance("w.1").role.(*tubeWorker)
-	w.send(func() { worker.connected(w.s, worker.link) })
-	w.run(time.Minute)
-	w.send(func() { worker.linkEnded(w.s, worker.link, unix.ECONNRESET) })
-	w.run(9 * sec)
-	w.expectAnswer(w.ask("health"), 0, "")
-	w.run(sec)
-	w.expectAnswer(w.ask("health"), 1, "w.1 has no connection to beanstalkd")
-	w.send(func() { worker.connected(w.s, worker.link) })
-	w.expectAnswer(w.ask("health"), 0, "")
-}
-
-func TestStatusShowsWhatIsOffAndAJobsLastRun(t *testing.T) {
-	w := newWorld(t, "spare[x0]: x\nj[@* * * * *]: x life=2s exit=3")
-	w.run(40 * sec)
-	w.expectStates("j.1 idle, spare off")
-	want := &control.LastRun{At: w.began.Add(30 * sec), Seconds: 2, Exit: 3, Result: "exited with status 3 after 2s"}
-	if got := w.ask("status j").Report.Instances[0].LastRun; !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, want %+v", got, want)
+func TestInstancesOnOnePortAreRestartedInTurn(t *testing.T) {
+	for culprit, want := range map[string]string{
+		"d.1": "2s TERM d.1",
+		"d.3": "2s TERM d.1, 7s TERM d.2, 12s TERM d.3",
+	} {
+		t.Run(culprit, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			w := newWorld(t, "d[x3]: x drain=1s\n listen = unix:d.sock\n health = http://:1/\n health-interval = 1\n health-retries = 2")
+			w.runProbing(0, passing)
+			bad := w.instance(culprit).run
+			w.runProbing(time.Minute, func(*instance) error {
+				if bad.exited() {
+					return nil
+				}
+				return unix.ECONNRESET
+			})
+			w.expect("TERM", want)
+			w.expectAnswer(w.ask("health"), 0, "")
+		})
 	}
 }
 
-func TestOnceThatFailsWhenItIsRunAgainSaysSo(t *testing.T) {
-	w := newWorld(t, "release: x life=1s\nweb: x")
-	w.run(2 * sec)
-	w.onSpawn = func(p *fakeProcess) { p.status = 1 << 8 }
-	w.ask("restart release")
-	w.run(2 * sec)
-	if got := w.ask("status release").Report.Instances[0]; got.State != "done" || got.Detail != "its last run exited with status 1 after 1s" {
-		t.Errorf("got %+v, want done, and how its last run ended", got)
-	}
+func TestAnInstanceThatNeverComesBackHoldsUpNoRestartForGood(t *testing.T) {
+	t.Chdir(t.TempDir())
+	w := newWorld(t, "d[x2]: x\n listen = unix:d.sock\n ready = exec true\n health = http://:1/\n health-interval = 1\n health-retries = 2")
+	w.runProbing(0, passing)
+	w.runProbing(2*time.Minute, func(*instance) error { return unix.ECONNRESET })
+	w.expect("TERM", "2s TERM d.1, 1m12s TERM d.2")
 }
