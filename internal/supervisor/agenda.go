@@ -25,8 +25,8 @@ type slot struct {
 func (p *slot) place() *slot { return p }
 
 func (s *supervisor) newSlot() slot {
-	s.actors++
-	return slot{rank: s.actors}
+	s.actorCount++
+	return slot{rank: s.actorCount}
 }
 
 // wake has an actor advanced at once.

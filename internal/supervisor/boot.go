@@ -60,10 +60,10 @@ func (s *supervisor) logPlan(plan *procfile.Plan) {
 // ownDescriptors are enough for tend's own files, and for the starts that are under way.
 const ownDescriptors = 24
 
-// checkRoom refuses a plan whose counts pass a limit; counts has those that differ
+// checkLimits refuses a plan whose counts pass a limit; counts has those that differ
 // from the file's, by name. What fits can still meet a shortage
 // of descriptors for a while, as when many probes are out at once.
-func (s *supervisor) checkRoom(plan *procfile.Plan, counts map[string]int) error {
+func (s *supervisor) checkLimits(plan *procfile.Plan, counts map[string]int) error {
 	instances, descriptors := 0, ownDescriptors+control.Room()
 	for _, e := range plan.Entries {
 		count, scaled := counts[e.Name]
@@ -99,9 +99,9 @@ const (
 // file order and spawn-interval apart. One that is held up does not hold up the rest.
 type bootQueue struct {
 	slot
-	queue  []*instance
-	turn   *instance
-	nextAt time.Time
+	queue   []*instance
+	current *instance
+	nextAt  time.Time
 }
 
 func (q *bootQueue) push(s *supervisor, in *instance) {
@@ -109,28 +109,28 @@ func (q *bootQueue) push(s *supervisor, in *instance) {
 	s.wake(q)
 }
 
-func (q *bootQueue) idle() bool { return q.turn == nil && len(q.queue) == 0 }
+func (q *bootQueue) idle() bool { return q.current == nil && len(q.queue) == 0 }
 
 func (q *bootQueue) advance(s *supervisor) {
-	if in := q.turn; in != nil {
+	if in := q.current; in != nil {
 		heldUp := in.rest == backoff || in.entry.files.stalled() || in.waitsOutside() || in.awaitsChown()
 		if in.boot == admitted && !heldUp {
 			return
 		}
-		q.turn, q.nextAt = nil, s.now.Add(s.Plan.SpawnInterval)
+		q.current, q.nextAt = nil, s.now.Add(s.Plan.SpawnInterval)
 	}
-	for len(q.queue) > 0 && q.turn == nil && !q.nextAt.After(s.now) {
+	for len(q.queue) > 0 && q.current == nil && !q.nextAt.After(s.now) {
 		in := q.queue[0]
 		q.queue = q.queue[1:]
 		if in.boot == queued {
-			in.boot, q.turn = admitted, in
+			in.boot, q.current = admitted, in
 			s.changed(in)
 		}
 	}
 }
 
 func (q *bootQueue) deadline() time.Time {
-	if q.turn != nil || len(q.queue) == 0 {
+	if q.current != nil || len(q.queue) == 0 {
 		return never
 	}
 	return q.nextAt

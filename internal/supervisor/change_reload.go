@@ -21,15 +21,15 @@ const loadOwner = "the reload"
 // A reload is what the operations of one share. It checks what it can before it
 // stops anything, updates each entry in its order, and stops what is gone as late as it can.
 type reload struct {
-	restartsFor string // This signal has asked for each running daemon to be restarted too.
-	plan        *procfile.Plan
-	defs        map[string]*definition
-	byName      map[string]*entry // These are the entries that stay, and those added so far.
+	restartSignal string // This signal has asked for each running daemon to be restarted too.
+	plan          *procfile.Plan
+	defs          map[string]*definition
+	byName        map[string]*entry // These are the entries that stay, and those added so far.
 
-	unchecked []*definition     // These are in the order of their updates.
-	willRun   map[string]bool   // These once entries are to run, and have not begun.
-	checks    map[string]*check // These have refused nothing.
-	hasRoom   bool              // All that is gone has been stopped.
+	unchecked     []*definition     // These are in the order of their updates.
+	willRun       map[string]bool   // These once entries are to run, and have not begun.
+	checks        map[string]*check // These have refused nothing.
+	hasRemovedAll bool              // All that is gone has been stopped.
 }
 
 // reloadAndRestart is the reload action of a signal.
@@ -38,7 +38,7 @@ func (s *supervisor) reloadAndRestart(signalName string) {
 	if s.shutdown != nil || slices.ContainsFunc(s.tasks.tasks, func(t *task) bool { return t.name == name && !t.begun }) {
 		return // One that has yet to begin will see all that this one would.
 	}
-	s.addChange(s.newTask(name, func(control.Response) {}), &load{reload: reload{restartsFor: signalName}})
+	s.addChange(s.newTask(name, func(control.Response) {}), &load{reload: reload{restartSignal: signalName}})
 }
 
 // load reads the files again, and plans the rest of a reload.
@@ -51,7 +51,7 @@ type load struct {
 
 func (*load) String() string { return "reading the files" }
 
-func (op *load) advance(c *change) progress {
+func (op *load) advance(c *change) stepResult {
 	open := maps.Clone(c.listeners)
 	op.discard = func() { closeListeners(op.opened) }
 	if p := op.await(c.supervisor, c.filesOf(loadOwner), func() { op.err = op.read(c.Load, open) }); !p.done {
@@ -59,7 +59,7 @@ func (op *load) advance(c *change) progress {
 	}
 	c.scope = slices.Clone(c.entries)
 	if op.err != nil {
-		return progress{err: op.err}
+		return stepResult{err: op.err}
 	}
 	maps.Copy(c.listeners, op.opened)
 	return op.begin(c)
@@ -76,7 +76,7 @@ func (op *load) read(load func() (*procfile.Plan, error), open map[procfile.Addr
 	return nil
 }
 
-func (r *reload) begin(c *change) progress {
+func (r *reload) begin(c *change) stepResult {
 	old, plan := c.Plan, r.plan
 	if plan.Name != old.Name || plan.Socket != old.Socket || loggerCommand(plan) != loggerCommand(old) {
 		c.task.note = "name, socket and logger stay as they were until tend itself is restarted"
@@ -98,8 +98,8 @@ func (r *reload) begin(c *change) progress {
 			counts[e.Name] = e.count()
 		}
 	}
-	if err := c.checkRoom(plan, counts); err != nil {
-		return progress{err: fmt.Errorf("nothing was changed: %w", err)}
+	if err := c.checkLimits(plan, counts); err != nil {
+		return stepResult{err: fmt.Errorf("nothing was changed: %w", err)}
 	}
 	operations := []operation{checkAhead{r}, announce{r}, &remove{reload: r, onlyClashes: true}}
 	for _, def := range r.unchecked {
@@ -123,7 +123,7 @@ type announce struct{ *reload }
 
 func (announce) String() string { return "planning" }
 
-func (op announce) advance(c *change) progress {
+func (op announce) advance(c *change) stepResult {
 	c.logPlan(op.plan)
 	return finished()
 }
@@ -139,7 +139,7 @@ type remove struct {
 
 func (*remove) String() string { return "stopping what is gone" }
 
-func (op *remove) advance(c *change) progress {
+func (op *remove) advance(c *change) stepResult {
 	due := slices.DeleteFunc(slices.Clone(c.entries), func(e *entry) bool {
 		clashes := e.Kind == procfile.Once || op.defs[e.Name] != nil
 		return e.removed || op.byName[e.Name] == e || op.onlyClashes && !clashes
@@ -156,7 +156,7 @@ func (op *remove) advance(c *change) progress {
 		return c.then(append(waits, op)...)
 	}
 	for _, e := range due {
-		c.hasGap = c.hasGap || e.Kind == procfile.Daemon && e.tally.up > 0
+		c.hasRemovedDaemon = c.hasRemovedDaemon || e.Kind == procfile.Daemon && e.tally.up > 0
 		c.remember(e)
 		c.setRemoved(e, true)
 		if def := op.defs[e.Name]; def != nil {
@@ -165,10 +165,10 @@ func (op *remove) advance(c *change) progress {
 			c.say("%s: stopped, as it is gone", e.Name)
 		}
 		if err := c.setCount(e, 0); err != nil {
-			return progress{err: err}
+			return stepResult{err: err}
 		}
 	}
-	op.hasRoom = !op.onlyClashes
+	op.hasRemovedAll = !op.onlyClashes
 	return c.then(awaitLeft{})
 }
 
@@ -179,15 +179,15 @@ func (s *supervisor) setRemoved(e *entry, removed bool) {
 	s.wakeSchedule(e)
 }
 
-// gap says why tend health fails, from when a daemon is removed until all that are
+// outage says why tend health fails, from when a daemon is removed until all that are
 // added are up, as one of those may be its successor.
-func (c *change) gap() string {
-	if !c.hasGap {
+func (c *change) outage() string {
+	if !c.hasRemovedDaemon {
 		return ""
 	}
 	for _, def := range c.toAdd {
 		e := c.entryNamed(def.Name)
-		isUp := e != nil && e.definition == def && !e.removed && !c.isTrying(def.Name)
+		isUp := e != nil && e.definition == def && !e.removed && !c.isAwaiting(def.Name)
 		if def.Kind == procfile.Daemon && !isUp {
 			return def.Name + " is not up yet, and the reload has stopped what it removes"
 		}
@@ -203,11 +203,11 @@ type awaitOutside struct {
 
 func (op *awaitOutside) String() string { return "waiting for what " + op.def.Name + " is after" }
 
-func (op *awaitOutside) advance(c *change) progress {
+func (op *awaitOutside) advance(c *change) stepResult {
 	if op.wait == nil {
 		op.wait = newOutsideWait(c.supervisor, op.def, 1, op.def.timeToStart(), &c.tasks)
 	}
-	p := op.wait.progress(c.supervisor)
+	p := op.wait.result(c.supervisor)
 	if p.err != nil {
 		return halted("%s cannot start: %w", op.def.Name, p.err)
 	}
@@ -219,7 +219,7 @@ type adopt struct{ *reload }
 
 func (adopt) String() string { return "finishing" }
 
-func (op adopt) advance(c *change) progress {
+func (op adopt) advance(c *change) stepResult {
 	var entries []*entry
 	for _, spec := range op.plan.Entries {
 		e := op.byName[spec.Name]
@@ -244,7 +244,7 @@ type checkAhead struct{ *reload }
 
 func (checkAhead) String() string { return "planning" }
 
-func (op checkAhead) advance(c *change) progress {
+func (op checkAhead) advance(c *change) stepResult {
 	var checks []operation
 	for _, def := range op.unchecked {
 		checks = append(checks, &check{reload: op.reload, def: def})
@@ -271,7 +271,7 @@ type check struct {
 
 func (op *check) String() string { return "checking " + op.def.Name }
 
-func (op *check) advance(c *change) progress {
+func (op *check) advance(c *change) stepResult {
 	def, e, files := op.def, op.byName[op.def.Name], c.filesOf(op.def.Name)
 	count, old, lastRun := def.Count, (*definition)(nil), fingerprint{}
 	var proven guard.Sources
@@ -281,7 +281,7 @@ func (op *check) advance(c *change) progress {
 			count = e.count() - e.tally.stopped
 		}
 		if e.count() >= max(count, 1) && e.tally.unready == 0 {
-			lastRun, proven = e.instances[0].fingerprint, e.instances[0].proven
+			lastRun, proven = e.instances[0].fingerprint, e.instances[0].lastGood
 		}
 	}
 	switch {
@@ -301,14 +301,14 @@ func (op *check) advance(c *change) progress {
 		op.refusal = fmt.Errorf("%s is missing, and its last run had that", lost)
 	}
 	outcome := "nothing was changed"
-	if len(c.trials) > 0 {
+	if len(c.tracked) > 0 {
 		outcome = "halted"
 	}
 	switch {
 	case op.refusal != nil && e != nil && e.tally.busy > 0:
-		return progress{err: fmt.Errorf("%s: %w", outcome, leftAsItIs(tagOf(def.Name, 1), op.refusal))}
+		return stepResult{err: fmt.Errorf("%s: %w", outcome, leftAsItIs(tagOf(def.Name, 1), op.refusal))}
 	case op.refusal != nil:
-		return progress{err: fmt.Errorf("%s: %s could not start: %v", outcome, def.Name, op.refusal)}
+		return stepResult{err: fmt.Errorf("%s: %s could not start: %v", outcome, def.Name, op.refusal)}
 	}
 	op.checks[def.Name] = op
 	op.willRun[def.Name] = op.runs
@@ -338,28 +338,28 @@ type update struct {
 
 func (op update) String() string { return "waiting for what " + op.def.Name + " is after" }
 
-func (op update) advance(c *change) progress {
+func (op update) advance(c *change) stepResult {
 	r, def, e := op.reload, op.def, op.byName[op.def.Name]
 	switch {
 	case r.isUnchecked(def.Name):
 		return c.then(awaitUp{}, checkAhead{r}, op)
-	case c.isTrying(def.After...):
-		return progress{}
+	case c.isAwaiting(def.After...):
+		return stepResult{}
 	}
 	delete(r.willRun, def.Name)
 	switch {
 	case e == nil:
-		return c.then(r.withRoom(def, add{r, def})...)
-	case !e.cleared: // Its new after may let it start.
-		return c.then(r.withRoom(def, &alter{reload: r, entry: e, def: def})...)
+		return c.then(r.afterRemovals(def, add{r, def})...)
+	case !e.dependenciesReady: // Its new after may let it start.
+		return c.then(r.afterRemovals(def, &alter{reload: r, entry: e, def: def})...)
 	}
 	return c.then(&alter{reload: r, entry: e, def: def})
 }
 
-// withRoom returns operations that start instances of def, behind one that stops what is
+// afterRemovals returns operations that start instances of def, behind one that stops what is
 // gone, as that may hold their port. It serves on through a once, which may fail.
-func (r *reload) withRoom(def *definition, operations ...operation) []operation {
-	if def.Kind == procfile.Once || r.hasRoom {
+func (r *reload) afterRemovals(def *definition, operations ...operation) []operation {
+	if def.Kind == procfile.Once || r.hasRemovedAll {
 		return operations
 	}
 	return append([]operation{&remove{reload: r}}, operations...)
@@ -373,7 +373,7 @@ type add struct {
 
 func (op add) String() string { return "adding " + op.def.Name }
 
-func (op add) advance(c *change) progress {
+func (op add) advance(c *change) stepResult {
 	e := c.newEntry(op.def, len(c.entries))
 	c.entries, op.byName[e.Name] = append(c.entries, e), e
 	was := c.remember(e)
@@ -382,7 +382,7 @@ func (op add) advance(c *change) progress {
 	if e.Count > 0 {
 		c.say("%s: started, as it is new", e.Name)
 	}
-	return progress{done: true, err: c.setCount(e, e.Count)}
+	return stepResult{done: true, err: c.setCount(e, e.Count)}
 }
 
 // alter brings an entry's instances, and then their count, in line with def. It replaces
@@ -400,7 +400,7 @@ type alter struct {
 
 func (op *alter) String() string { return "comparing " + op.def.Name }
 
-func (op *alter) advance(c *change) progress {
+func (op *alter) advance(c *change) stepResult {
 	e, def, old := op.entry, op.def, op.entry.definition
 	staying := e.count()
 	if def.Count != old.Count { // A count that scale has set stands, unless the Procfile's has changed.
@@ -408,8 +408,8 @@ func (op *alter) advance(c *change) progress {
 	}
 	if !op.hasBegun() {
 		for _, in := range e.instances {
-			if in.isService && in.proven != nil && in.state() != done && !c.hasSettled(in) {
-				op.unsettled = append(op.unsettled, &comparison{instance: in, earlier: in.proven})
+			if in.isService && in.lastGood != nil && in.state() != done && !c.hasSettled(in) {
+				op.unsettled = append(op.unsettled, &comparison{instance: in, earlier: in.lastGood})
 			}
 		}
 	}
@@ -419,11 +419,11 @@ func (op *alter) advance(c *change) progress {
 		}
 	}
 	stale, reasons := op.findStale()
-	if e.Kind == procfile.Once && slices.ContainsFunc(stale, (*instance).isAtWork) {
+	if e.Kind == procfile.Once && slices.ContainsFunc(stale, (*instance).isRunning) {
 		return c.then(awaitOnce{entry: e, giveUpAt: c.after(def.timeToStart())}, &alter{reload: op.reload, entry: e, def: def})
 	}
-	givesUpWork := slices.ContainsFunc(stale, (*instance).isAtWork) || e.runsJobs() && reasons != nil
-	if givesUpWork && len(c.undecided) > 0 {
+	givesUpWork := slices.ContainsFunc(stale, (*instance).isRunning) || e.runsJobs() && reasons != nil
+	if givesUpWork && len(c.awaited) > 0 {
 		return c.then(awaitUp{}, &alter{reload: op.reload, entry: e, def: def})
 	}
 	c.remember(e)
@@ -444,7 +444,7 @@ func (op *alter) advance(c *change) progress {
 	var operations []operation
 	if len(stale) > 0 {
 		start, roll := planReplacement(stale, true)
-		operations = op.withRoom(def, slices.Concat(start, roll)...)
+		operations = op.afterRemovals(def, slices.Concat(start, roll)...)
 	}
 	if givesUpWork {
 		operations = append(operations, awaitUp{})
@@ -454,7 +454,7 @@ func (op *alter) advance(c *change) progress {
 	case def.Count < e.count():
 		operations = append(operations, awaitUp{}, recount{e}, awaitLeft{})
 	default:
-		operations = append(operations, op.withRoom(def, recount{e})...)
+		operations = append(operations, op.afterRemovals(def, recount{e})...)
 	}
 	return c.then(operations...)
 }
@@ -482,18 +482,20 @@ func (op *alter) findStale() (stale []*instance, reasons []string) {
 		}
 		return nil, reasons
 	}
-	restartsAll := op.restartsFor != "" && e.Kind == procfile.Daemon && e.tally.busy > 0
+	restartsAll := op.restartSignal != "" && e.Kind == procfile.Daemon && e.tally.busy > 0
 	isStale := map[*instance]bool{}
 	started := slices.DeleteFunc(slices.Clone(e.instances), func(in *instance) bool { return in.want != up || in.number > len(op.fingerprints) })
-	isNotReady := func(name string) bool { return op.byName[name] == nil || op.byName[name].outlook != arrived }
-	isFreed := !e.cleared && !slices.Equal(def.After, e.After) && !slices.ContainsFunc(def.After, isNotReady)
+	isNotReady := func(name string) bool {
+		return op.byName[name] == nil || op.byName[name].asDependency != readyForDependents
+	}
+	isFreed := !e.dependenciesReady && !slices.Equal(def.After, e.After) && !slices.ContainsFunc(def.After, isNotReady)
 	if isFreed && len(started) > 0 { // Its start is the reload's doing.
 		return started, []string{"after"}
 	}
 	started = slices.DeleteFunc(started, func(in *instance) bool { return in.live == nil })
 	for _, in := range started {
 		changed := in.fingerprint.differences(op.fingerprints[in.number-1])
-		if !e.reached && !slices.EqualFunc(def.AfterProbes, in.live.AfterProbes, (*procfile.Probe).Equal) {
+		if !e.afterProbesPassed && !slices.EqualFunc(def.AfterProbes, in.live.AfterProbes, (*procfile.Probe).Equal) {
 			changed = append(changed, "after")
 		}
 		if changed == nil && op.hasUnprovenFiles(in) {
@@ -519,14 +521,14 @@ func (op *alter) sayWhy(c *change, stale []*instance, reasons []string) {
 	did := "restarted"
 	if op.entry.runsJobs() {
 		did = "restarted for its next job"
-	} else if !op.entry.cleared {
+	} else if !op.entry.dependenciesReady {
 		did = "started"
 	}
 	switch {
 	case reasons != nil:
 		c.say("%s: %s, as its %s changed", op.def.Name, did, strings.Join(reasons, " and "))
 	case len(stale) > 0:
-		c.say("%s: %s on %s", op.def.Name, did, op.restartsFor)
+		c.say("%s: %s on %s", op.def.Name, did, op.restartSignal)
 	}
 }
 
@@ -563,14 +565,14 @@ type awaitOnce struct {
 
 func (op awaitOnce) String() string { return "waiting for " + op.entry.Name + " to finish" }
 
-func (op awaitOnce) advance(c *change) progress {
+func (op awaitOnce) advance(c *change) stepResult {
 	switch {
-	case !slices.ContainsFunc(op.entry.instances, (*instance).isAtWork):
+	case !slices.ContainsFunc(op.entry.instances, (*instance).isRunning):
 		return finished()
 	case c.reached(op.giveUpAt):
 		return halted("%s is still running; reload when it has finished, or first end it with tend stop %[1]s", op.entry.Name)
 	}
-	return progress{wakeAt: op.giveUpAt}
+	return stepResult{wakeAt: op.giveUpAt}
 }
 
 // recount gives an entry the count of its definition.
@@ -578,7 +580,7 @@ type recount struct{ entry *entry }
 
 func (op recount) String() string { return "scaling " + op.entry.Name }
 
-func (op recount) advance(c *change) progress {
+func (op recount) advance(c *change) stepResult {
 	e := op.entry
 	e.scaled = false
 	why := fmt.Sprint("as its count is now ", e.Count)
@@ -587,5 +589,5 @@ func (op recount) advance(c *change) progress {
 	} else if more < 0 {
 		c.say("%s: stopped %d, %s", e.Name, -more, why)
 	}
-	return progress{done: true, err: c.setCount(e, e.Count)}
+	return stepResult{done: true, err: c.setCount(e, e.Count)}
 }

@@ -18,17 +18,17 @@ import (
 func (c *change) halt(cause error) {
 	c.fail("%s: %v", c.task.name, cause)
 	c.failure = cause
-	c.todo, c.undecided, c.leaving = nil, nil, nil
+	c.todo, c.awaited, c.leaving = nil, nil, nil
 	restores := c.planRestores()
 	for _, r := range slices.Backward(c.log) {
 		r.undo(c)
 	}
-	byDepth := map[int][]*trial{}
+	byDepth := map[int][]*instanceChange{}
 	deepest := 0
-	for _, t := range c.trials {
-		if t.isReturning {
-			depth := t.instance.entry.depth
-			byDepth[depth] = append(byDepth[depth], t)
+	for _, ic := range c.tracked {
+		if ic.isReturning {
+			depth := ic.instance.entry.depth
+			byDepth[depth] = append(byDepth[depth], ic)
 			deepest = max(deepest, depth)
 		}
 	}
@@ -41,16 +41,16 @@ func (c *change) halt(cause error) {
 
 // An entryRecord is an entry as it was before a change touched it.
 type entryRecord struct {
-	entry           *entry
-	definition      *definition
-	after           []*entry
-	cleared         bool
-	scaled, removed bool
-	ticker          Ticker
+	entry             *entry
+	definition        *definition
+	after             []*entry
+	dependenciesReady bool
+	scaled, removed   bool
+	ticker            Ticker
 }
 
 func (c *change) remember(e *entry) *entryRecord {
-	was := &entryRecord{entry: e, definition: e.definition, after: e.after, cleared: e.cleared, scaled: e.scaled, removed: e.removed}
+	was := &entryRecord{entry: e, definition: e.definition, after: e.after, dependenciesReady: e.dependenciesReady, scaled: e.scaled, removed: e.removed}
 	if e.schedule != nil {
 		was.ticker = e.schedule.Ticker
 	}
@@ -67,8 +67,8 @@ func (was *entryRecord) undo(c *change) {
 	if e.schedule != nil {
 		e.schedule.Ticker = was.ticker
 	}
-	if !was.cleared && !slices.Equal(e.after, was.after) { // It waits again for what it was after.
-		e.cleared = false
+	if !was.dependenciesReady && !slices.Equal(e.after, was.after) { // It waits again for what it was after.
+		e.dependenciesReady = false
 	}
 	for _, in := range e.instances {
 		in.next = was.definition
@@ -104,7 +104,7 @@ type redefinition struct {
 
 func (r *redefinition) undo(c *change) {
 	in := r.instance
-	in.proven, in.held = r.was.accepted, r.was.accepted
+	in.lastGood, in.held = r.was.accepted, r.was.accepted
 	if r.isLive {
 		in.setLive(c.supervisor, r.was.live)
 	}
@@ -118,24 +118,24 @@ type restRecord struct {
 
 func (r restRecord) undo(c *change) {
 	if r.rest != backoff {
-		c.settle(r.instance, r.rest)
+		c.setRest(r.instance, r.rest)
 	}
 }
 
-func (t *trial) undo(c *change) {
-	in := t.instance
-	in.proven = t.was.accepted
-	in.held = t.was.accepted // The hold operation lets go of that if the files are the same.
+func (ic *instanceChange) undo(c *change) {
+	in := ic.instance
+	in.lastGood = ic.was.accepted
+	in.held = ic.was.accepted // The hold operation lets go of that if the files are the same.
 	switch {
-	case t.was.want == gone:
+	case ic.was.want == gone:
 		for _, other := range in.entry.instances {
 			if other == in || other.original == in {
 				c.leave(other, gone)
 			}
 		}
-	case t.result == passed && !in.hasEndedForGood(), t.isStillTrying():
+	case ic.result == cameUp && !in.hasEndedForGood(), ic.isStillTrying():
 	default:
-		t.isReturning, t.result = true, untried
+		ic.isReturning, ic.result = true, notAwaited
 		c.leave(in, down)
 		c.putBack(in, down, in.rest) // Even one that was gone is listed again, so that a command finds it.
 	}
@@ -144,21 +144,21 @@ func (t *trial) undo(c *change) {
 // isStillTrying reports whether an instance is on its way up with the definition
 // and files that it had before. To start it again would only throw away what it
 // has done, such as a database's recovery.
-func (t *trial) isStillTrying() bool {
-	in := t.instance
-	unchanged := in.live == t.was.next && in.fingerprint.equals(t.was.fingerprint)
+func (ic *instanceChange) isStillTrying() bool {
+	in := ic.instance
+	unchanged := in.live == ic.was.next && in.fingerprint.equals(ic.was.fingerprint)
 	ended := in.state() == done || in.state() == failed
-	return in.want == up && t.was.isWorking() && unchanged && !ended
+	return in.want == up && ic.was.isWorking() && unchanged && !ended
 }
 
 // restore puts instances back as they were.
-type restore struct{ trials []*trial }
+type restore struct{ instances []*instanceChange }
 
 func (restore) String() string { return "starting what it has stopped" }
 
-func (op restore) advance(c *change) progress {
-	for _, t := range op.trials {
-		in, was := t.instance, t.was
+func (op restore) advance(c *change) stepResult {
+	for _, ic := range op.instances {
+		in, was := ic.instance, ic.was
 		if !in.busy() {
 			in.live, in.fingerprint = was.live, was.fingerprint
 		}
@@ -168,30 +168,30 @@ func (op restore) advance(c *change) progress {
 		case !was.isWorking():
 			c.putBack(in, up, was.state)
 		default:
-			c.startAgain(t)
+			c.startAgain(ic)
 		}
 	}
 	return finished()
 }
 
 // startAgain starts an instance on its old definition.
-func (c *change) startAgain(t *trial) {
-	in := t.instance
-	t.mayFallBack = in.held != nil
+func (c *change) startAgain(ic *instanceChange) {
+	in := ic.instance
+	ic.mayFallBack = in.held != nil
 	c.revive(in)
-	if in.entry.cleared {
-		c.expectUp(t, settleTime)
+	if in.entry.dependenciesReady {
+		c.expectUp(ic, settleTime)
 	}
 }
 
 // fallBack follows an instance's failure in an undo. If that was on what its files held before, as
 // on a secret that has been revoked, it gets one more start on what they hold now.
-func (c *change) fallBack(t *trial) {
-	if in := t.instance; t.mayFallBack && in.want == up {
-		c.unmended = append(c.unmended, in.tag+" has failed on the old contents of its files too, and has been started on the new ones")
-		in.held, in.proven = nil, nil
+func (c *change) fallBack(ic *instanceChange) {
+	if in := ic.instance; ic.mayFallBack && in.want == up {
+		c.undoProblems = append(c.undoProblems, in.tag+" has failed on the old contents of its files too, and has been started on the new ones")
+		in.held, in.lastGood = nil, nil
 		c.dismissFor(c.task, in, up)
-		c.startAgain(t)
+		c.startAgain(ic)
 	}
 }
 
@@ -200,32 +200,32 @@ type conclude struct{}
 
 func (conclude) String() string { return "finishing" }
 
-func (conclude) advance(c *change) progress {
+func (conclude) advance(c *change) stepResult {
 	var down, replaced, ran []*instance
 	isUndone := false
-	for _, t := range c.trials {
-		in := t.instance
-		isUndone = isUndone || t.isReturning || t.was.want == gone
+	for _, ic := range c.tracked {
+		in := ic.instance
+		isUndone = isUndone || ic.isReturning || ic.was.want == gone
 		switch {
-		case in.entry.Kind == procfile.Once && t.result == passed && !t.isReturning:
+		case in.entry.Kind == procfile.Once && ic.result == cameUp && !ic.isReturning:
 			ran = append(ran, in)
 		case in.want != up || !in.isService:
-		case t.isReturning && t.result != passed && t.was.state == running && in.lastError != "":
+		case ic.isReturning && ic.result != cameUp && ic.was.state == running && in.lastError != "":
 			down = append(down, in)
-		case !t.isReturning && in.busy() && !in.fingerprint.equals(t.was.fingerprint):
+		case !ic.isReturning && in.busy() && !in.fingerprint.equals(ic.was.fingerprint):
 			replaced = append(replaced, in)
 		}
 	}
 	if down != nil {
-		c.unmended = append(c.unmended, fmt.Sprintf("the old definitions are back, but %s did not come up on them either; its program, or a file that it reads, may have changed", tagsOf(down)))
+		c.undoProblems = append(c.undoProblems, fmt.Sprintf("the old definitions are back, but %s did not come up on them either; its program, or a file that it reads, may have changed", tagsOf(down)))
 	}
 	for _, path := range slices.Sorted(maps.Keys(c.rejected)) {
 		if file := c.rejected[path]; file.jobs != nil {
 			jobs := phrase.List(slices.Compact(file.jobs))
-			c.unmended = append(c.unmended, fmt.Sprintf("%s has changed, and the jobs of %s read it at each start; put it back, if it is part of this change", file.shown, jobs))
+			c.undoProblems = append(c.undoProblems, fmt.Sprintf("%s has changed, and the jobs of %s read it at each start; put it back, if it is part of this change", file.shown, jobs))
 		}
 	}
-	notes := slices.Compact(slices.Clone(c.unmended))
+	notes := slices.Compact(slices.Clone(c.undoProblems))
 	if ran != nil {
 		notes = append(notes, "what has run cannot be taken back: "+tagsOf(ran))
 	}
@@ -235,7 +235,7 @@ func (conclude) advance(c *change) progress {
 	if held := c.heldEntries(); held != "" {
 		notes = append(notes, "held on the old contents of its files, until a reload succeeds or it is restarted: "+held)
 	}
-	if c.unmended == nil && isUndone {
+	if c.undoProblems == nil && isUndone {
 		c.warn("%s: undone", c.task.name)
 	}
 	for _, note := range notes {
@@ -303,10 +303,10 @@ func (c *change) acceptedSources(in *instance) guard.Sources {
 		return in.held
 	case in.want != up || in.state() == failed || in.entry.runsJobs():
 		return nil
-	case c.hasSettled(in) && in.live == in.next && in.run.startedAt.Before(c.beganAt), in.run != nil && in.proven == nil:
+	case c.hasSettled(in) && in.live == in.next && in.run.startedAt.Before(c.beganAt), in.run != nil && in.lastGood == nil:
 		return in.run.sources
 	}
-	return in.proven
+	return in.lastGood
 }
 
 // hasSettled reports whether an instance has been up for long enough to prove its files.
@@ -338,7 +338,7 @@ type hold struct {
 
 func (op *hold) String() string { return "comparing the files of " + op.entry.Name }
 
-func (op *hold) advance(c *change) progress {
+func (op *hold) advance(c *change) stepResult {
 	if !op.hasBegun() {
 		for _, in := range op.entry.instances {
 			if accepted := c.acceptedSources(in); accepted != nil && (op.isInScope || in.held == nil) {
@@ -396,7 +396,7 @@ type surveyJobs struct {
 
 func (op *surveyJobs) String() string { return "comparing the files of " + op.entry.Name }
 
-func (op *surveyJobs) advance(c *change) progress {
+func (op *surveyJobs) advance(c *change) stepResult {
 	e, def, accepted := op.entry, op.entry.definition, op.entry.accepted
 	op.inTurn = true
 	if p := op.await(c.supervisor, e.files, func() { op.read(def, accepted) }); !p.done {
@@ -437,7 +437,7 @@ type restoreResults struct {
 
 func (op *restoreResults) String() string { return "putting back the files of " + op.entry.Name }
 
-func (op *restoreResults) advance(c *change) progress {
+func (op *restoreResults) advance(c *change) stepResult {
 	if !op.hasBegun() && op.entry.files.stalled() {
 		return halted("%s is %s", op.entry.Name, op.entry.files)
 	}
@@ -445,7 +445,7 @@ func (op *restoreResults) advance(c *change) progress {
 	for _, in := range op.entry.instances {
 		if in.isHeld() {
 			starts[in.number] = prepare.Options{From: in.held}
-		} else if in.trial != nil && in.isUp() {
+		} else if in.change != nil && in.isUp() {
 			starts[in.number] = prepare.Options{Held: heldResults}
 		}
 	}
@@ -458,7 +458,7 @@ func (op *restoreResults) advance(c *change) progress {
 	}
 	for _, in := range op.entry.instances {
 		hasOldResults := op.restored != nil || op.journal == nil && in.held != nil
-		if hasOldResults && in.trial != nil && !in.trial.isReturning { // The next reload is to write its results again.
+		if hasOldResults && in.change != nil && !in.change.isReturning { // The next reload is to write its results again.
 			in.fingerprint.launch.ForgetResults()
 		}
 	}

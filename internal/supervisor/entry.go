@@ -139,26 +139,26 @@ type entry struct {
 // order is an entry's place among those that it is after, and that are after it.
 // Starts go along it, and stops against it.
 type order struct {
-	after        []*entry
-	cleared      bool // Every entry in after has been ready. Restarts do not wait again.
-	chownsBefore int  // So many chowns had begun when it became free to start.
-	reached      bool // Each probe in after has passed.
-	blockedBy    *entry
+	after             []*entry
+	dependenciesReady bool // Every entry in after has been ready. Restarts do not wait again.
+	chownsBefore      int  // So many chowns had begun when it became free to start.
+	afterProbesPassed bool // Each probe in after has passed.
+	blockedBy         *entry
 
-	outlook outlook
-	waiters map[*entry]bool // are woken when the outlook changes
+	asDependency dependencyState
+	waiters      map[*entry]bool // are woken when the outlook changes
 
-	holding bool // it needs what it is after, for a stop that is under way
-	holders int  // entries that hold it so
+	delaysDependencies bool // it needs what it is after, for a stop that is under way
+	dependentsToStop   int  // entries that hold it so
 }
 
-// An outlook is what an entry means for those that wait for it.
-type outlook int
+// A dependencyState is what an entry means for those that wait for it.
+type dependencyState int
 
 const (
-	coming outlook = iota
-	arrived
-	notComing
+	notReadyYet dependencyState = iota
+	readyForDependents
+	willNotBeReady
 )
 
 // A tally counts instances by what others ask about them, so that no answer
@@ -197,17 +197,17 @@ func (e *entry) advance(s *supervisor) {
 	if s.reached(e.checkAt) {
 		e.checkJobs(s)
 	}
-	if e.cleared || e.removed || s.shutdown != nil {
+	if e.dependenciesReady || e.removed || s.shutdown != nil {
 		return
 	}
 	var blocker *entry
 	cleared := true
 	for _, before := range e.after {
-		if before.outlook == arrived {
+		if before.asDependency == readyForDependents {
 			continue
 		}
 		cleared = false
-		if before.outlook == notComing {
+		if before.asDependency == willNotBeReady {
 			blocker = before
 		}
 		if before.waiters == nil {
@@ -216,12 +216,12 @@ func (e *entry) advance(s *supervisor) {
 		before.waiters[e] = true
 	}
 	if blocker != nil && e.blockedBy == nil {
-		s.warn("%s cannot start: it is after %s", e.Name, blocker.whyNotComing())
+		s.warn("%s cannot start: it is after %s", e.Name, blocker.describeBlocker())
 	}
-	e.cleared, e.blockedBy = cleared, blocker
+	e.dependenciesReady, e.blockedBy = cleared, blocker
 	if cleared {
 		e.chownsBefore = prepare.ChownsBegun()
-		s.clear(e)
+		s.allowStarts(e)
 	}
 	if e != s.logger {
 		s.entryChanged(e)
@@ -239,8 +239,8 @@ func (e *entry) count() (highest int) {
 	return highest
 }
 
-// whyNotComing names an entry that others would wait for in vain.
-func (e *entry) whyNotComing() string {
+// describeBlocker names an entry that others would wait for in vain.
+func (e *entry) describeBlocker() string {
 	if e.tally.stopped > 0 {
 		return e.Name + ", which is stopped"
 	}
@@ -251,7 +251,7 @@ func (e *entry) whyNotComing() string {
 func (e *entry) awaited() string {
 	var names []string
 	for _, before := range e.after {
-		if before.outlook != arrived {
+		if before.asDependency != readyForDependents {
 			names = append(names, before.Name)
 		}
 	}
@@ -367,14 +367,14 @@ func (s *supervisor) prune() {
 
 // setAfter replaces the entries that e is after.
 func (s *supervisor) setAfter(e *entry, after []*entry) {
-	s.setHolding(e, false)
+	s.setDelaysDependencies(e, false)
 	e.after = after
-	s.updateHold(e)
+	s.updateStopOrder(e)
 	s.wake(e)
 }
 
-// clear lets an entry's instances start.
-func (s *supervisor) clear(e *entry) {
+// allowStarts lets an entry's instances start.
+func (s *supervisor) allowStarts(e *entry) {
 	for _, in := range e.instances {
 		if in.boot == queued {
 			s.boot.push(s, in)
@@ -387,47 +387,49 @@ func (s *supervisor) clear(e *entry) {
 	}
 }
 
-func (s *supervisor) updateOutlook(e *entry) {
-	now := coming
-	if e.cleared && !e.removed && e.tally.unready == 0 {
-		now = arrived
+func (s *supervisor) updateDependencyState(e *entry) {
+	now := notReadyYet
+	if e.dependenciesReady && !e.removed && e.tally.unready == 0 {
+		now = readyForDependents
 	} else if e.blockedBy != nil || e.tally.gaveUp > 0 {
-		now = notComing
+		now = willNotBeReady
 	}
-	if now != e.outlook {
+	if now != e.asDependency {
 		for waiter := range e.waiters {
 			s.wake(waiter)
 		}
-		e.outlook, e.waiters = now, nil
+		e.asDependency, e.waiters = now, nil
 	}
 }
 
-// updateHold makes an entry hold what it is after for as long as it is being
+// updateStopOrder makes an entry hold what it is after for as long as it is being
 // stopped, or is held itself. A daemon that is held gets its stop signal last.
-func (s *supervisor) updateHold(e *entry) { s.setHolding(e, e.tally.leaving > 0 || e.holders > 0) }
+func (s *supervisor) updateStopOrder(e *entry) {
+	s.setDelaysDependencies(e, e.tally.leaving > 0 || e.dependentsToStop > 0)
+}
 
-func (s *supervisor) setHolding(e *entry, holding bool) {
-	if holding == e.holding {
+func (s *supervisor) setDelaysDependencies(e *entry, holding bool) {
+	if holding == e.delaysDependencies {
 		return
 	}
-	e.holding = holding
+	e.delaysDependencies = holding
 	for _, before := range e.after {
 		if holding {
-			before.holders++
+			before.dependentsToStop++
 		} else {
-			before.holders--
+			before.dependentsToStop--
 		}
-		if before.holders == 0 && before.tally.leaving > 0 {
+		if before.dependentsToStop == 0 && before.tally.leaving > 0 {
 			for _, in := range before.instances {
 				s.wake(in)
 			}
 		}
-		s.updateHold(before)
+		s.updateStopOrder(before)
 	}
 }
 
-// count replaces what an instance adds to the tallies.
-func (s *supervisor) count(in *instance, now tally) {
+// updateTally replaces what an instance adds to the tallies.
+func (s *supervisor) updateTally(in *instance, now tally) {
 	was, e := in.counted, in.entry
 	if now == was {
 		return
@@ -458,6 +460,6 @@ func (s *supervisor) entryChanged(e *entry) {
 		s.totals.alive--
 	}
 	e.alive = alive
-	s.updateOutlook(e)
-	s.updateHold(e)
+	s.updateDependencyState(e)
+	s.updateStopOrder(e)
 }

@@ -24,17 +24,17 @@ type instance struct {
 	original *instance // if this is a twin, which exists only to run a cron job beside that one
 
 	// Its state, which only state.go changes.
-	want    want
-	rest    state     // whenever it is doing nothing
-	startAt time.Time // in backoff
-	start   *start
-	run     *run
-	chore   state // of its role's work beside a run: a worker's connection, or the making of a once's marker
+	want      want
+	rest      state     // whenever it is doing nothing
+	startAt   time.Time // in backoff
+	start     *start
+	run       *run
+	roleState state // of its role's work beside a run: a worker's connection, or the making of a once's marker
 
 	next        *definition   // of its next start
 	live        *definition   // of its last; nil before the first
 	fingerprint fingerprint   // of its last start
-	proven      guard.Sources // Its last run that did its job had read these. A job keeps none.
+	lastGood    guard.Sources // Its last run that did its job had read these. A job keeps none.
 	held        guard.Sources // These take the place of its files, since a change to those was undone.
 	counted     tally         // what it adds to its entry's
 
@@ -42,15 +42,15 @@ type instance struct {
 	stdioFor *definition
 
 	boot       bootStage
-	trial      *trial // It is nil unless the change that is under way has touched the instance.
-	suspect    bool   // A change that halted has put it back, and it has not been up since.
-	stoppedBy  int    // the number of the last task that stopped it
-	inShortage bool   // its last start met a shortage
+	change     *instanceChange // It is nil unless the change that is under way has touched the instance.
+	suspect    bool            // A change that halted has put it back, and it has not been up since.
+	stoppedBy  int             // the number of the last task that stopped it
+	inShortage bool            // its last start met a shortage
 
 	starts      int
 	last        *outcome
 	lastFailure *outcome
-	unwell      string // its last missed health check, until one passes
+	healthError string // its last missed health check, until one passes
 	lastError   string // why it is not up, since it was last revived
 }
 
@@ -80,7 +80,7 @@ func (in *instance) setLive(s *supervisor, def *definition) {
 	}
 }
 
-func (in *instance) busy() bool { return in.run != nil || in.start != nil || in.chore != "" }
+func (in *instance) busy() bool { return in.run != nil || in.start != nil || in.roleState != "" }
 
 // awaitsStart reports whether the instance is wanted, and has not ended for good.
 func (in *instance) awaitsStart() bool {
@@ -90,7 +90,7 @@ func (in *instance) awaitsStart() bool {
 // gaveUp reports whether what is after the instance would wait for ever.
 func (in *instance) gaveUp() bool { return in.state() == failed && !in.role.ready() }
 
-func (in *instance) isAtWork() bool { return in.state() == running }
+func (in *instance) isRunning() bool { return in.state() == running }
 
 // hasEndedForGood reports whether an instance has given up, or is a daemon that is done.
 func (in *instance) hasEndedForGood() bool {
@@ -105,14 +105,14 @@ func (in *instance) isUnfinishedOnce() bool {
 // isListed reports whether status shows the instance, and a name finds it.
 func (in *instance) isListed() bool { return in.want != gone || in.busy() }
 
-// isHeldUp reports whether an instance cannot start for a file system, or for
+// isBlocked reports whether an instance cannot start for a file system, or for
 // what is outside the container, be it between two waits for that.
-func (in *instance) isHeldUp() bool {
+func (in *instance) isBlocked() bool {
 	if in.start != nil && in.entry.files.stalled() {
 		return true
 	}
 	isTrying := in.start != nil || in.state() == backoff
-	return isTrying && len(in.next.AfterProbes) > 0 && !in.entry.reached
+	return isTrying && len(in.next.AfterProbes) > 0 && !in.entry.afterProbesPassed
 }
 
 // isHeld reports whether an instance keeps the old contents of its files. A once does so only for its results.
@@ -123,19 +123,19 @@ func (in *instance) isHeld() bool {
 // isExcused reports whether tend health passes over an instance, as a change is adding it, or is
 // replacing it while others serve. What a once has prepared is still there while it runs again.
 func (in *instance) isExcused() bool {
-	if in.trial == nil {
+	if in.change == nil {
 		return false
 	}
-	return in.trial.was.want == gone || in.entry.Kind == procfile.Once || in.entry.tally.up > 0 && !in.isUp()
+	return in.change.was.want == gone || in.entry.Kind == procfile.Once || in.entry.tally.up > 0 && !in.isUp()
 }
 
 // isComingBack reports whether an undo has stopped an instance, and will start it again.
 func (in *instance) isComingBack() bool {
-	return in.trial != nil && in.trial.isReturning && in.trial.was.isWorking()
+	return in.change != nil && in.change.isReturning && in.change.was.isWorking()
 }
 
-// isPutAside reports whether a change has stopped an instance, and may yet bring it back.
-func (in *instance) isPutAside() bool { return in.trial != nil && in.want != up }
+// isStoppedByChange reports whether a change has stopped an instance, and may yet bring it back.
+func (in *instance) isStoppedByChange() bool { return in.change != nil && in.want != up }
 
 func (in *instance) tally() tally {
 	one := func(holds bool) int {
@@ -214,7 +214,7 @@ func (in *instance) detail(s *supervisor) string {
 		return "waiting for another entry's chown"
 	case in.start != nil:
 		return in.entry.files.String()
-	case state == waiting && !in.entry.cleared:
+	case state == waiting && !in.entry.dependenciesReady:
 		return "after " + in.entry.awaited()
 	case state == starting && in.run != nil:
 		return in.run.readiness.String()

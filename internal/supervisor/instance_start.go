@@ -40,7 +40,7 @@ func (in *instance) awaitsChown() bool { return in.start != nil && in.start.awai
 
 // mayStart reports whether an instance that wants to start is free to.
 func (in *instance) mayStart(s *supervisor) bool {
-	hasItsTurn := in.startAt.IsZero() && in.boot != queued && in.entry.cleared
+	hasItsTurn := in.startAt.IsZero() && in.boot != queued && in.entry.dependenciesReady
 	return hasItsTurn && !in.busy() && s.shutdown == nil
 }
 
@@ -55,7 +55,7 @@ func (in *instance) startRun(s *supervisor) {
 func (in *instance) startAfterOutside(s *supervisor, then func()) {
 	in.live = in.next
 	s.beginStart(in)
-	if in.entry.reached = in.entry.reached || len(in.live.AfterProbes) == 0; in.entry.reached {
+	if in.entry.afterProbesPassed = in.entry.afterProbesPassed || len(in.live.AfterProbes) == 0; in.entry.afterProbesPassed {
 		then()
 		return
 	}
@@ -67,11 +67,11 @@ func (in *instance) startAfterOutside(s *supervisor, then func()) {
 func (in *instance) advanceOutside(s *supervisor) {
 	st := in.start
 	in.fingerprint = st.outside.fingerprint // so that a reload leaves a wait alone that it does not change
-	if p := st.outside.progress(s); p.err != nil {
+	if p := st.outside.result(s); p.err != nil {
 		in.startFailed(s, p.err)
 	} else if p.done {
-		if !in.entry.reached {
-			in.entry.reached = true
+		if !in.entry.afterProbesPassed {
+			in.entry.afterProbesPassed = true
 			in.entry.chownsBefore = prepare.ChownsBegun()
 		}
 		s.setOutside(in, nil)
@@ -83,7 +83,7 @@ func (in *instance) advanceOutside(s *supervisor) {
 // work returns is applied if that start is still current, and else discard is.
 func (in *instance) prepareStart(s *supervisor, work func() event, discard func()) {
 	st := in.start
-	in.entry.files.push(s, fileCall{ctx: st.ctx, urgent: in == s.boot.turn, work: func() event {
+	in.entry.files.push(s, fileCall{ctx: st.ctx, urgent: in == s.boot.current, work: func() event {
 		then := work()
 		return func() {
 			if in.start == st {
@@ -102,7 +102,7 @@ const noStdin = -1
 func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	def, r := in.live, &run{instance: in, isHeld: in.held != nil}
 	options := prepare.Options{Variables: variables, From: in.held, ChownsBefore: in.entry.chownsBefore}
-	if in.trial != nil || in.entry.runsJobs() {
+	if in.change != nil || in.entry.runsJobs() {
 		options.Journal = in.entry.journal
 	}
 	if in.entry.runsJobs() && len(def.Templates) > 0 {
@@ -193,8 +193,8 @@ func (in *instance) failStart(s *supervisor, err error) {
 	end := in.recordNotStarted(s, err)
 	if atBoot && end.status != gaveUpStatus {
 		s.fail("%s %s", in.tag, end.text)
-		s.settle(in, failed)
-		s.beginStop(end.status, in.tag+" cannot start")
+		s.setRest(in, failed)
+		s.beginShutdown(end.status, in.tag+" cannot start")
 		return
 	}
 	in.role.ended(s, &run{instance: in, isHeld: in.held != nil, startedAt: s.now, exitedAt: s.now, failure: end.text}, end)
@@ -212,8 +212,8 @@ func (in *instance) skipRun(s *supervisor, marker *prepare.Marker) {
 	s.dropStart(in)
 	in.endShortage(s)
 	in.boot = booted
-	s.settle(in, done)
-	s.stopIfVital(in)
+	s.setRest(in, done)
+	s.shutDownIfNeeded(in)
 }
 
 // shortageOf names what has run out, if err is a lack of processes, descriptors,

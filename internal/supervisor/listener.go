@@ -77,7 +77,7 @@ func (s *supervisor) openFirstListeners() (stopped bool, err error) {
 				case len(s.entries) == 0:
 					err = failure
 				default: // the boot has gone on without it
-					s.beginStop(1, failure.Error())
+					s.beginShutdown(1, failure.Error())
 				}
 			}
 		}})

@@ -35,7 +35,7 @@ func (s *supervisor) requested(call control.Call) {
 	case call.Command == "signal":
 		err = s.signalByName(args)
 	case call.Command == "stop" && len(args) == 0:
-		s.requestStop("asked by tend stop")
+		s.requestShutdown("asked by tend stop")
 	case s.shutdown != nil:
 		err = control.ErrStopping
 	case s.foreground != nil && call.Command != "run":
@@ -104,7 +104,7 @@ func (s *supervisor) stopByName(t *task, names []string) error {
 			s.dismissFor(t, in, down)
 		}
 	}
-	s.addTask(t, func() progress { return awaitEnded(&instances) })
+	s.addTask(t, func() stepResult { return awaitEnded(&instances) })
 	return nil
 }
 
@@ -134,7 +134,7 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 			return nil, exit.Usagef("%s: its ports would pass 65535", pair)
 		}
 	}
-	return counts, s.checkRoom(s.Plan, all)
+	return counts, s.checkLimits(s.Plan, all)
 }
 
 // trigger fires a cron entry now, and answers with its status. It does not
@@ -146,7 +146,7 @@ func (s *supervisor) trigger(t *task, names []string) error {
 	instances, err := s.startable(names)
 	if err != nil {
 		return err
-	} else if e := instances[0].entry; e.schedule != nil && !e.cleared {
+	} else if e := instances[0].entry; e.schedule != nil && !e.dependenciesReady {
 		return fmt.Errorf("%s is still waiting for %s", e.Name, e.awaited())
 	}
 	unfinished := 0
@@ -160,18 +160,18 @@ func (s *supervisor) trigger(t *task, names []string) error {
 			if end == nil {
 				err = cmp.Or(err, fmt.Errorf("%s was stopped before it ran", in.tag))
 			} else if end.failed && err == nil {
-				err, t.culprit = exit.Errorf(cmp.Or(end.status, 1), "%s %s", in.tag, end.text), end
+				err, t.failedRun = exit.Errorf(cmp.Or(end.status, 1), "%s %s", in.tag, end.text), end
 			}
 		})
 		if err = cmp.Or(err, refused); refused == nil {
 			unfinished++
 		}
 	}
-	s.addTask(t, func() progress {
+	s.addTask(t, func() stepResult {
 		if unfinished > 0 {
-			return progress{}
+			return stepResult{}
 		}
-		return progress{done: err == nil, err: err}
+		return stepResult{done: err == nil, err: err}
 	})
 	return nil
 }
@@ -198,7 +198,7 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 	var l *prepare.Launch
 	var err error
 	work := func() { l, err = prepare.OneOff(plan, run, prepare.WasWritten) }
-	s.addTask(t, func() progress {
+	s.addTask(t, func() stepResult {
 		if p := wait.await(s, files, work); !p.done {
 			return p
 		}
@@ -206,7 +206,7 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 			s.secrets.Add(l.Secrets...)
 		}
 		if err != nil {
-			return progress{err: err}
+			return stepResult{err: err}
 		}
 		t.note = strings.Join(l.Warnings, "; ")
 		t.launch = &control.Launch{
@@ -226,12 +226,12 @@ func (s *supervisor) signalled(sig syscall.Signal) {
 	case sig == unix.SIGCHLD:
 		s.reap()
 	case sig == unix.SIGHUP && s.Terminal != linux.NoTerminal && !s.Terminal.Works():
-		s.requestStop("the terminal is gone")
+		s.requestShutdown("the terminal is gone")
 	case action == procfile.Kill, action == procfile.Stop && sig == unix.SIGINT && again:
-		s.requestStop("got " + name)
+		s.requestShutdown("got " + name)
 		s.shutdown.killEverything(s, "got "+name)
 	case action == procfile.Stop:
-		s.requestStop("got " + name)
+		s.requestShutdown("got " + name)
 	case action == procfile.Reload && s.foreground == nil:
 		s.reloadAndRestart(name)
 	case action == procfile.Reload, action == procfile.Forward:
@@ -336,7 +336,7 @@ func (s *supervisor) unhealthy(yield func(reason string) bool) {
 		if t.change == nil {
 			continue
 		}
-		if gap := t.change.gap(); gap != "" && !yield(gap) {
+		if gap := t.change.outage(); gap != "" && !yield(gap) {
 			return
 		}
 	}
@@ -344,7 +344,7 @@ func (s *supervisor) unhealthy(yield func(reason string) bool) {
 		reason := ""
 		switch {
 		case in.want == gone || in.isExcused():
-		case in.isHeldUp():
+		case in.isBlocked():
 			reason = in.explain(s)
 		default:
 			reason = in.role.unhealthy(s)

@@ -26,13 +26,13 @@ type role interface {
 	ended(*supervisor, *run, *outcome)
 	// dismiss drops whatever it has planned beside its run.
 	dismiss(*supervisor)
-	// stopIfVital stops tend if the instance's end calls for that.
-	stopIfVital(*supervisor)
+	// shutDownIfNeeded stops tend if the instance's end calls for that.
+	shutDownIfNeeded(*supervisor)
 
 	// ready reports whether what is after the instance may start.
 	ready() bool
-	// proven reports whether a change may count it as up with no further wait.
-	proven() bool
+	// countsAsUp reports whether a change may count it as up with no further wait.
+	countsAsUp() bool
 	// unhealthy returns why it fails tend health, or nothing.
 	unhealthy(*supervisor) string
 	// detail adds to the state of one that is running.
@@ -67,11 +67,11 @@ func newRole(in *instance) (role, traits) {
 // commonRole is what a role does where it says nothing else.
 type commonRole struct{ in *instance }
 
-func (commonRole) detail(*supervisor) string { return "" }
-func (commonRole) reset()                    {}
-func (commonRole) deadline() time.Time       { return never }
-func (commonRole) dismiss(*supervisor)       {}
-func (commonRole) stopIfVital(*supervisor)   {}
+func (commonRole) detail(*supervisor) string    { return "" }
+func (commonRole) reset()                       {}
+func (commonRole) deadline() time.Time          { return never }
+func (commonRole) dismiss(*supervisor)          {}
+func (commonRole) shutDownIfNeeded(*supervisor) {}
 
 func (c commonRole) advance(s *supervisor) {
 	if c.in.awaitsStart() && c.in.mayStart(s) {
@@ -91,19 +91,19 @@ func (c commonRole) describe(r *control.InstanceReport) { r.Restarts = max(c.in.
 
 // A streak counts the jobs that have failed or were skipped, in a row.
 type streak struct {
-	misses   int
+	length   int
 	lastMiss string
 }
 
 func (st *streak) count(missed bool, how string) {
 	if missed {
-		st.misses, st.lastMiss = st.misses+1, how
+		st.length, st.lastMiss = st.length+1, how
 	} else {
-		st.misses = 0
+		st.length = 0
 	}
 }
 
 // isTooLong reports whether the streak has reached the entry's unhealthy-after.
 func (st *streak) isTooLong(e *entry) bool {
-	return e.UnhealthyAfter > 0 && st.misses >= e.UnhealthyAfter
+	return e.UnhealthyAfter > 0 && st.length >= e.UnhealthyAfter
 }

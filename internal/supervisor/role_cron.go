@@ -18,13 +18,13 @@ const maxOverlap = 100
 // A cronJob runs when its entry's schedule, or tend trigger, fires it.
 type cronJob struct {
 	commonRole
-	owed    bool
-	twins   []*cronJob   // run beside it, under overlap = allow
-	history *cronHistory // which they share
+	isQueued bool
+	extras   []*cronJob   // run beside it, under overlap = allow
+	history  *cronHistory // which they share
 
 	// These are told how the run that is owed, and the one under way, ended. nil
 	// means that it was stopped before it began.
-	awaitOwed, awaitRun func(*outcome)
+	onQueuedEnd, onRunEnd func(*outcome)
 }
 
 // A cronHistory is how an instance's runs have gone.
@@ -35,11 +35,11 @@ type cronHistory struct {
 
 // reset keeps a run that has been queued. Before the entry is cleared, only a @reboot can have one.
 func (c *cronJob) reset() {
-	c.owed = c.owed && c.in.entry.cleared || c.in.next.Schedule.Reboot && c.in.original == nil
+	c.isQueued = c.isQueued && c.in.entry.dependenciesReady || c.in.next.Schedule.Reboot && c.in.original == nil
 }
 
 func (c *cronJob) advance(s *supervisor) {
-	if c.owed && c.in.mayStart(s) && !c.in.isPutAside() {
+	if c.isQueued && c.in.mayStart(s) && !c.in.isStoppedByChange() {
 		c.in.startRun(s)
 	}
 }
@@ -47,7 +47,7 @@ func (c *cronJob) advance(s *supervisor) {
 func (c *cronJob) fire(s *supervisor, await func(*outcome)) error {
 	job, err := c.pickForRun(s)
 	if err == nil {
-		job.owed, job.awaitOwed = true, await
+		job.isQueued, job.onQueuedEnd = true, await
 		s.changed(job.in)
 	} else if await == nil {
 		s.warn("%v; skipping this run", err)
@@ -60,13 +60,13 @@ func (c *cronJob) fire(s *supervisor, await func(*outcome)) error {
 func (c *cronJob) pickForRun(s *supervisor) (*cronJob, error) {
 	in := c.in
 	switch policy := in.entry.Overlap; {
-	case in.isPutAside(): // What took its place may still be ending.
+	case in.isStoppedByChange(): // What took its place may still be ending.
 		return nil, fmt.Errorf("%s is waiting for a change to be undone", in.tag)
 	case in.waitsOutside(), in.start != nil && in.entry.files.stalled():
 		return nil, errors.New(in.explain(s))
-	case policy == procfile.Allow && (in.run != nil || c.owed):
-		return c.freeTwin(s)
-	case c.owed:
+	case policy == procfile.Allow && (in.run != nil || c.isQueued):
+		return c.freeExtra(s)
+	case c.isQueued:
 		return nil, fmt.Errorf("%s has a run waiting already", in.tag)
 	case policy == procfile.Skip && in.run != nil:
 		return nil, fmt.Errorf("%s has been running for %s", in.tag, s.since(in.run.startedAt))
@@ -74,34 +74,34 @@ func (c *cronJob) pickForRun(s *supervisor) (*cronJob, error) {
 	return c, nil
 }
 
-// freeTwin returns a twin of the instance, so that a run has pipes of its own.
+// freeExtra returns a twin of the instance, so that a run has pipes of its own.
 // Twins are kept for the next time.
-func (c *cronJob) freeTwin(s *supervisor) (*cronJob, error) {
-	c.twins = slices.DeleteFunc(c.twins, func(twin *cronJob) bool { return twin.in.want == gone })
-	free := slices.IndexFunc(c.twins, func(twin *cronJob) bool { return !twin.in.busy() && !twin.owed })
-	if free < 0 && len(c.twins)+1 >= maxOverlap {
+func (c *cronJob) freeExtra(s *supervisor) (*cronJob, error) {
+	c.extras = slices.DeleteFunc(c.extras, func(twin *cronJob) bool { return twin.in.want == gone })
+	free := slices.IndexFunc(c.extras, func(twin *cronJob) bool { return !twin.in.busy() && !twin.isQueued })
+	if free < 0 && len(c.extras)+1 >= maxOverlap {
 		return nil, fmt.Errorf("%s has %d runs going, which is the limit", c.in.tag, maxOverlap)
 	} else if free < 0 {
 		in := s.addInstance(c.in.entry, c.in.number)
 		twin := &cronJob{commonRole: commonRole{in}, history: c.history}
 		in.original, in.role = c.in, twin
-		free, c.twins = len(c.twins), append(c.twins, twin)
+		free, c.extras = len(c.extras), append(c.extras, twin)
 	}
-	s.putBack(c.twins[free].in, c.in.want, idle)
-	return c.twins[free], nil
+	s.putBack(c.extras[free].in, c.in.want, idle)
+	return c.extras[free], nil
 }
 
-// take makes the run that was owed the one under way.
-func (c *cronJob) take() { c.owed, c.awaitRun, c.awaitOwed = false, c.awaitOwed, nil }
+// dequeue makes the run that was owed the one under way.
+func (c *cronJob) dequeue() { c.isQueued, c.onRunEnd, c.onQueuedEnd = false, c.onQueuedEnd, nil }
 
 func (c *cronJob) started(s *supervisor, r *run) {
-	c.take()
+	c.dequeue()
 	c.commonRole.started(s, r)
 }
 
 func (c *cronJob) notStarted(s *supervisor, err error) {
 	if !isShortage(err) {
-		c.take()
+		c.dequeue()
 	}
 	c.in.failStart(s, err)
 }
@@ -112,43 +112,43 @@ func (c *cronJob) ended(s *supervisor, r *run, end *outcome) {
 		At: end.at.Add(r.startedAt.Sub(s.now)).Truncate(time.Second), Seconds: seconds(r.exitedAt.Sub(r.startedAt)),
 		Exit: end.status, Result: s.secrets.Mask(end.text),
 	}
-	if c.awaitRun != nil {
-		c.awaitRun(end)
-		c.awaitRun = nil
+	if c.onRunEnd != nil {
+		c.onRunEnd(end)
+		c.onRunEnd = nil
 	}
 	if r.dismissed {
 		return
 	}
 	c.history.count(end.failed, end.text)
-	if c.in.next.Schedule.Reboot && !c.owed {
-		s.settle(c.in, end.rest())
+	if c.in.next.Schedule.Reboot && !c.isQueued {
+		s.setRest(c.in, end.rest())
 	} else {
-		s.settle(c.in, idle)
+		s.setRest(c.in, idle)
 	}
 }
 
 // dismiss drops the queued run, unless the job is restarted or may yet be brought back.
 func (c *cronJob) dismiss(s *supervisor) {
-	if s.shutdown == nil && (c.in.want == up || c.in.isPutAside()) {
+	if s.shutdown == nil && (c.in.want == up || c.in.isStoppedByChange()) {
 		return
 	}
-	c.owed = false
-	if c.awaitOwed != nil {
-		c.awaitOwed(nil)
-		c.awaitOwed = nil
+	c.isQueued = false
+	if c.onQueuedEnd != nil {
+		c.onQueuedEnd(nil)
+		c.onQueuedEnd = nil
 	}
 }
 
-func (c *cronJob) ready() bool { return c.in.entry.cleared }
+func (c *cronJob) ready() bool { return c.in.entry.dependenciesReady }
 
-func (c *cronJob) proven() bool {
-	state, owesARun := c.in.state(), c.owed && c.in.run == nil
+func (c *cronJob) countsAsUp() bool {
+	state, owesARun := c.in.state(), c.isQueued && c.in.run == nil
 	return state != waiting && state != stopping && !owesARun
 }
 
 func (c *cronJob) unhealthy(*supervisor) string {
 	if h := c.history; c.in.want == up && c.in.original == nil && h.isTooLong(c.in.entry) {
-		return fmt.Sprintf("%s has failed or skipped its last %d runs; the last %s", c.in.tag, h.misses, h.lastMiss)
+		return fmt.Sprintf("%s has failed or skipped its last %d runs; the last %s", c.in.tag, h.length, h.lastMiss)
 	}
 	return ""
 }
@@ -222,7 +222,7 @@ func (sc *schedule) describe() string {
 }
 
 func (sc *schedule) deadline() time.Time {
-	if !sc.entry.cleared || sc.entry.removed {
+	if !sc.entry.dependenciesReady || sc.entry.removed {
 		return never
 	}
 	return sc.Next()

@@ -34,9 +34,9 @@ type daemon struct {
 func (d *daemon) reset() { d.failures, d.crashes, d.quickExits, d.leftBehind = 0, 0, 0, nil }
 
 func (d *daemon) started(s *supervisor, r *run) {
-	d.surveyAt, r.mayForkAway = s.after(backgroundWindow), d.quickExits == 0
+	d.surveyAt, r.mayDaemonize = s.after(backgroundWindow), d.quickExits == 0
 	if r.health == nil {
-		d.in.unwell = ""
+		d.in.healthError = ""
 	}
 	d.commonRole.started(s, r)
 }
@@ -68,7 +68,7 @@ func (d *daemon) ended(s *supervisor, r *run, end *outcome) {
 	if in.rest != done || in.next.Critical {
 		in.lastError = end.text
 	}
-	s.stopIfVital(in)
+	s.shutDownIfNeeded(in)
 }
 
 func (d *daemon) countFailure(r *run, end *outcome) {
@@ -115,13 +115,13 @@ func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) 
 	case twice:
 		end.failed, end.text = true, end.text+next
 		s.record(in, end)
-		s.settle(in, failed)
+		s.setRest(in, failed)
 		return "; giving up"
 	case e.Restart == procfile.Never, e.Restart == procfile.OnFailure && !end.failed:
-		s.settle(in, end.rest())
+		s.setRest(in, end.rest())
 		return next
 	case d.failures > e.MaxRestarts:
-		s.settle(in, failed)
+		s.setRest(in, failed)
 		return fmt.Sprintf("; giving up at %d failures in a row", d.failures)
 	case e.RestartDelay == nil:
 		startAt = r.startedAt.Add(doubled(startSpacing, d.failures, max(e.RestartDelayMax, fixedSpacing)))
@@ -135,20 +135,20 @@ func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) 
 	return next + "; restarting"
 }
 
-func (d *daemon) stopIfVital(s *supervisor) {
+func (d *daemon) shutDownIfNeeded(s *supervisor) {
 	in := d.in
 	switch state := in.state(); {
 	case !in.next.Critical:
 	case state == done:
-		s.beginStop(0, in.String())
+		s.beginShutdown(0, in.String())
 	case state == failed:
-		s.beginStop(cmp.Or(in.last.status, 1), in.String())
+		s.beginShutdown(cmp.Or(in.last.status, 1), in.String())
 	}
 }
 
 func (d *daemon) ready() bool { return d.in.state() == running || d.in.state() == done }
 
-func (d *daemon) proven() bool { return d.in.state() == done }
+func (d *daemon) countsAsUp() bool { return d.in.state() == done }
 
 func (d *daemon) unhealthy(s *supervisor) string {
 	in := d.in
@@ -172,8 +172,8 @@ func (d *daemon) detail(s *supervisor) string {
 		suspended = r.tree.Suspended()
 	}
 	switch {
-	case d.in.unwell != "":
-		return "unhealthy (" + d.in.unwell + ")"
+	case d.in.healthError != "":
+		return "unhealthy (" + d.in.healthError + ")"
 	case suspended && r.pollAt.IsZero(): // While a signal is on its way, tend itself may have suspended a shell.
 		return "suspended by job control; send it CONT"
 	case d.crashes >= crashLoop && s.now.Sub(r.startedAt) < stableRun:

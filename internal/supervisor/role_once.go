@@ -36,7 +36,7 @@ func (o *once) ended(s *supervisor, r *run, end *outcome) {
 		return
 	}
 	o.marking = &marking{run: r, end: end}
-	s.setChore(o.in, running)
+	s.setRoleState(o.in, running)
 	o.mark(s)
 }
 
@@ -49,7 +49,7 @@ func (o *once) mark(s *supervisor) {
 	marker, hasFinished := m.run.marker, m.hasFinished()
 	var ctx context.Context
 	ctx, m.cancel = context.WithCancel(context.Background())
-	if m.giveUpAt.IsZero() || in.chore != stopping {
+	if m.giveUpAt.IsZero() || in.roleState != stopping {
 		m.giveUpAt = s.after(min(fileTimeout, in.live.StopTimeout.Grace+stuckAfter))
 	}
 	m.retryAt = never
@@ -90,8 +90,8 @@ func (o *once) marked(s *supervisor, err error) {
 		m.end.text = fmt.Sprintf("%s, but %v", m.end.text, err)
 		s.record(in, m.end)
 	}
-	m.run.dismissed = m.run.dismissed || in.chore == stopping
-	s.setChore(in, "")
+	m.run.dismissed = m.run.dismissed || in.roleState == stopping
+	s.setRoleState(in, "")
 	o.conclude(s, m.run, m.end)
 }
 
@@ -124,22 +124,22 @@ func (o *once) conclude(s *supervisor, r *run, end *outcome) {
 	if end.failed {
 		in.lastError = end.text
 	}
-	s.settle(in, end.rest())
-	s.stopIfVital(in)
+	s.setRest(in, end.rest())
+	s.shutDownIfNeeded(in)
 }
 
-func (o *once) stopIfVital(s *supervisor) {
+func (o *once) shutDownIfNeeded(s *supervisor) {
 	switch in := o.in; {
 	case in.state() == failed:
-		s.beginStop(cmp.Or(in.last.status, 1), in.String())
+		s.beginShutdown(cmp.Or(in.last.status, 1), in.String())
 	case in.state() == done && in.next.Critical && in.entry.tally.unready == 0:
-		s.beginStop(0, in.String())
+		s.beginShutdown(0, in.String())
 	}
 }
 
 func (o *once) ready() bool { return o.in.state() == done }
 
-func (o *once) proven() bool { return o.ready() }
+func (o *once) countsAsUp() bool { return o.ready() }
 
 func (o *once) unhealthy(s *supervisor) string {
 	if o.ready() {
@@ -162,7 +162,7 @@ func (f *foreground) ended(s *supervisor, r *run, end *outcome) {
 		signal.Ignore(unix.SIGTTOU) // tend is in the background, and will start nothing that could inherit this
 		s.Terminal.PassForeground(r.pid, unix.Getpgrp())
 	}
-	s.settle(f.in, end.rest())
+	s.setRest(f.in, end.rest())
 	if s.shutdown == nil {
 		s.windDown(0, "its command has ended")
 	}

@@ -38,11 +38,11 @@ type tubeWorker struct {
 	abandonAt   time.Time
 	job         *job
 
-	failures     int    // in a row, to run the command
-	unnamed      int    // So many jobs in a row have failed in a way that on-exit does not name.
-	notStartable string // This says why tend could not start its last job.
-	reconnects   int    // in a row
-	counts       map[beanstalk.Action]int
+	failures         int    // in a row, to run the command
+	unmappedFailures int    // So many jobs in a row have failed in a way that on-exit does not name.
+	startError       string // This says why tend could not start its last job.
+	reconnects       int    // in a row
+	counts           map[beanstalk.Action]int
 }
 
 // A link is one connection to beanstalkd, which works off the loop.
@@ -53,7 +53,7 @@ type link struct {
 }
 
 func (w *tubeWorker) reset() {
-	w.failures, w.unnamed, w.notStartable, w.lostAt = 0, 0, "", never
+	w.failures, w.unmappedFailures, w.startError, w.lostAt = 0, 0, "", never
 }
 
 // isOutdated reports whether the worker's next job is to have another definition. It connects anew for that.
@@ -112,9 +112,9 @@ func (w *tubeWorker) connect(s *supervisor) {
 		Settled:  func(err error) { s.events <- func() { w.settled(s, l, err) } },
 	}
 	w.link, w.connectedAt, w.lostAt, in.boot = l, never, earliest(w.lostAt, s.now), booted
-	s.setChore(in, starting)
+	s.setRoleState(in, starting)
 	s.dropStart(in)
-	s.settle(in, waiting)
+	s.setRest(in, waiting)
 	s.background(func() event {
 		err := l.Work(ctx)
 		return func() { w.linkEnded(s, l, err) }
@@ -127,7 +127,7 @@ func (w *tubeWorker) connected(s *supervisor, l *link) {
 		return
 	}
 	w.connectedAt, w.lostAt, in.lastError = s.now, never, ""
-	s.setChore(in, idle)
+	s.setRoleState(in, idle)
 	if w.failures == 0 { // or else it is a job's start that has to show the shortage over
 		in.endShortage(s)
 	}
@@ -149,18 +149,18 @@ func (w *tubeWorker) notStarted(s *supervisor, err error) {
 		in.waitOutShortage(s, err)
 	case w.job != nil:
 		w.job.ending, w.job.bad = in.recordNotStarted(s, err).text, true
-		w.notStartable = w.job.ending
+		w.startError = w.job.ending
 		w.cannotRun(s, false)
 	default:
 		text := in.recordNotStarted(s, err).text
 		s.fail("%s %s", in.tag, text)
-		w.notStartable = text
-		w.rest(s, text)
+		w.startError = text
+		w.backOff(s, text)
 	}
 }
 
-// rest puts the worker's next connection off, for longer at each failure in a row.
-func (w *tubeWorker) rest(s *supervisor, reason string) time.Duration {
+// backOff puts the worker's next connection off, for longer at each failure in a row.
+func (w *tubeWorker) backOff(s *supervisor, reason string) time.Duration {
 	w.failures++
 	rest := doubled(startSpacing, w.failures, cannotRunMost)
 	s.backOff(w.in, s.after(rest), reason)
@@ -175,9 +175,9 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 	}
 	w.settled(s, l, err) // of a job that it was abandoned with
 	l.cancel()
-	planned := in.chore == stopping || err == nil || in.rest == backoff || l.isRetired
+	planned := in.roleState == stopping || err == nil || in.rest == backoff || l.isRetired
 	w.link, w.abandonAt = nil, never
-	s.setChore(in, "")
+	s.setRoleState(in, "")
 	if planned {
 		return
 	}
@@ -216,9 +216,9 @@ func (w *tubeWorker) dismiss(s *supervisor) {
 	}
 }
 
-func (w *tubeWorker) ready() bool { return w.in.entry.cleared && w.in.state() != waiting }
+func (w *tubeWorker) ready() bool { return w.in.entry.dependenciesReady && w.in.state() != waiting }
 
-func (w *tubeWorker) proven() bool { return w.in.state() == idle || w.in.state() == running }
+func (w *tubeWorker) countsAsUp() bool { return w.in.state() == idle || w.in.state() == running }
 
 func (w *tubeWorker) unhealthy(s *supervisor) string {
 	in, e := w.in, w.in.entry
@@ -227,12 +227,12 @@ func (w *tubeWorker) unhealthy(s *supervisor) string {
 	case in.want != up:
 	case !w.lostAt.IsZero() && s.now.Sub(w.lostAt) >= lostTimeout:
 		return in.tag + " " + cmp.Or(in.lastError, "has no answer from beanstalkd")
-	case w.notStartable != "" && !hasNothingToTry:
-		return in.tag + " " + w.notStartable
+	case w.startError != "" && !hasNothingToTry:
+		return in.tag + " " + w.startError
 	case e.checkErr != nil:
 		return fmt.Sprintf("%s cannot start: %v", in.tag, e.checkErr)
 	case e.misses.isTooLong(e):
-		return fmt.Sprintf("%s: the last %d jobs of %s have failed; the last %s", in.tag, e.misses.misses, e.Name, e.misses.lastMiss)
+		return fmt.Sprintf("%s: the last %d jobs of %s have failed; the last %s", in.tag, e.misses.length, e.Name, e.misses.lastMiss)
 	}
 	return ""
 }
@@ -272,9 +272,9 @@ func (w *tubeWorker) reserved(s *supervisor, l *link, j *job) {
 		return
 	}
 	w.job = j
-	s.setChore(in, running)
+	s.setRoleState(in, running)
 	switch {
-	case in.chore == stopping, w.isOutdated():
+	case in.roleState == stopping, w.isOutdated():
 		w.decide(giveBack)
 	case j.Size > s.bodies.Size:
 		j.ending = fmt.Sprintf("has a body of %d MiB, and bodies may take %d MiB, half of the container's memory", j.Size>>20, s.bodies.Size>>20)
@@ -293,7 +293,7 @@ func (w *tubeWorker) decide(v beanstalk.Verdict) {
 
 // started logs nothing: a job's one notice comes at its end.
 func (w *tubeWorker) started(s *supervisor, r *run) {
-	w.notStartable, w.in.entry.checkErr = "", nil
+	w.startError, w.in.entry.checkErr = "", nil
 	if w.in.live.Timeout == procfile.Forever {
 		r.expireAt = s.after(w.job.TTR)
 	}
@@ -304,8 +304,8 @@ func (w *tubeWorker) started(s *supervisor, r *run) {
 // the cause is kept back for longer than the rest, so that others can pass it.
 func (w *tubeWorker) cannotRun(s *supervisor, suspect bool) {
 	v := giveBack
-	if w.in.chore != stopping {
-		if rest := w.rest(s, w.job.ending); suspect {
+	if w.in.roleState != stopping {
+		if rest := w.backOff(s, w.job.ending); suspect {
 			v.Delay = max(rest+time.Second, doubled(startSpacing, int(min(w.job.Reserves, 10)), 2*cannotRunMost))
 		}
 	}
@@ -350,21 +350,21 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 
 // pauseIfFailing slows a worker down whose jobs all fail, as a typo in its command would bury a whole tube in seconds.
 func (w *tubeWorker) pauseIfFailing(s *supervisor, succeeded, isNamed bool) {
-	in, wasPausing := w.in, w.unnamed >= failuresToPause
+	in, wasPausing := w.in, w.unmappedFailures >= failuresToPause
 	switch {
 	case succeeded && wasPausing:
 		s.warn("%s has had a job succeed, and pauses no more", in.tag)
-		w.unnamed = 0
+		w.unmappedFailures = 0
 	case succeeded, isNamed && !wasPausing, in.live.OnExit["default"] != "":
-		w.unnamed = 0
+		w.unmappedFailures = 0
 	default:
-		w.unnamed++
+		w.unmappedFailures++
 	}
-	if w.unnamed == failuresToPause {
-		s.fail("%s has failed %d jobs in a row, and pauses between jobs until one succeeds; to turn that off, set on-exit = default:bury", in.tag, w.unnamed)
+	if w.unmappedFailures == failuresToPause {
+		s.fail("%s has failed %d jobs in a row, and pauses between jobs until one succeeds; to turn that off, set on-exit = default:bury", in.tag, w.unmappedFailures)
 	}
-	if w.unnamed >= failuresToPause && in.chore != stopping && !w.isOutdated() {
-		s.backOff(in, s.after(doubled(startSpacing, w.unnamed-failuresToPause+1, longestPause)), "pauses, as its jobs keep failing")
+	if w.unmappedFailures >= failuresToPause && in.roleState != stopping && !w.isOutdated() {
+		s.backOff(in, s.after(doubled(startSpacing, w.unmappedFailures-failuresToPause+1, longestPause)), "pauses, as its jobs keep failing")
 		w.link.cancel()
 	}
 }
@@ -389,7 +389,7 @@ func (w *tubeWorker) settled(s *supervisor, l *link, err error) {
 		return
 	}
 	w.job = nil
-	s.setChore(w.in, idle)
+	s.setRoleState(w.in, idle)
 	if j.ending == "" {
 		return
 	}

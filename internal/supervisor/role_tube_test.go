@@ -19,7 +19,7 @@ func (w *world) connectWorkers() {
 			case !ok || worker.link == nil:
 			case w.cancelled[worker.link] && worker.job == nil:
 				w.send(func() { worker.linkEnded(w.s, worker.link, nil) })
-			case in.chore == starting:
+			case in.roleState == starting:
 				l := worker.link
 				l.cancel = func() { w.cancelled[l], w.hasCancelledLink = true, true }
 				w.send(func() { worker.connected(w.s, l) })

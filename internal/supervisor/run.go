@@ -40,17 +40,17 @@ type run struct {
 	sources guard.Sources // Its start has read these.
 	isHeld  bool          // Those were the old contents of its files.
 
-	stop
-	dismissed   bool   // a stop, restart or scale-down wants it to end
-	interrupted bool   // by tend signal, with one that asks it to end
-	suspended   bool   // its leader, by job control
-	isShell     bool   // its leader, at the last survey
-	mayForkAway bool   // the daemon's last run has not shown that it stays in the foreground
-	failure     string // why tend ended it as a failure
+	runStop
+	dismissed    bool   // a stop, restart or scale-down wants it to end
+	interrupted  bool   // by tend signal, with one that asks it to end
+	suspended    bool   // its leader, by job control
+	isShell      bool   // its leader, at the last survey
+	mayDaemonize bool   // the daemon's last run has not shown that it stays in the foreground
+	failure      string // why tend ended it as a failure
 
 	// These are known once the leader has been reaped.
 	status      unix.WaitStatus
-	stageAtExit stage
+	stageAtExit stopStage
 	outOfMemory bool
 	leftBehind  *proctree.Process
 	adopted     bool // its orphans have been looked for
@@ -214,7 +214,7 @@ func (r *run) end(s *supervisor) {
 	r.closeNotify()
 	end := &outcome{status: exit.Status(r.status), failed: r.failed(), text: r.describeEnd(s), tail: in.stdio.End()}
 	if r.hasDoneItsJob() && !in.entry.runsJobs() && in.live == in.next {
-		in.proven = r.sources
+		in.lastGood = r.sources
 	}
 	s.record(in, end)
 	s.setRun(in, nil)
@@ -288,7 +288,7 @@ func (r *run) adoptOrphans(s *supervisor) {
 	unasked := r.stageAtExit == active && !r.interrupted
 	if unasked && r.status == 0 && r.exitedAt.Sub(r.startedAt) < backgroundWindow {
 		// One that forks away does so at every start, so after a run that did not, nothing is presumed.
-		r.leftBehind = r.tree.LeftBehind(origin, r.mayForkAway)
+		r.leftBehind = r.tree.LeftBehind(origin, r.mayDaemonize)
 	}
 	if r.leftBehind == nil {
 		r.tree.AdoptOrphans(origin)
@@ -306,7 +306,7 @@ func (r *run) releaseHold(s *supervisor, end *outcome) {
 	isFromOutside := r.failure == "" && (r.interrupted || end.status == exit.Killed)
 	if in := r.instance; r.isHeld && in.held != nil && end.failed && !r.wasStable() && !isFromOutside {
 		s.warn("%s has failed on the old contents of its files too, and is held no longer", in.tag)
-		in.held, in.proven = nil, nil
+		in.held, in.lastGood = nil, nil
 	}
 }
 
@@ -410,10 +410,10 @@ func (r *run) checkHealth(s *supervisor) {
 			r.checkDueAt = p.nextAt
 		}
 		if err == nil {
-			if in.unwell != "" {
+			if in.healthError != "" {
 				s.warn("%s is healthy again", in.tag)
 			}
-			r.misses, in.unwell = 0, ""
+			r.misses, in.healthError = 0, ""
 			s.setUp(r)
 			return
 		}
@@ -424,10 +424,10 @@ func (r *run) checkHealth(s *supervisor) {
 		if !counts || isShortage(err) || in.stdio.HeldBack() { // those are not the daemon's doing
 			return
 		}
-		if in.unwell == "" {
+		if in.healthError == "" {
 			s.warn("%s is unhealthy (%s)", in.tag, p)
 		}
-		in.unwell = p.String()
+		in.healthError = p.String()
 		if _, notTried := err.(probe.NotTried); notTried {
 			return
 		}
@@ -483,7 +483,7 @@ func (r *run) hasItsTurn(s *supervisor) bool {
 	mayYetComeBack := s.now.Sub(e.healthRestartAt) < e.StopTimeout.Grace+e.timeToStart()
 	return r.instance.live.Listen == nil || !slices.ContainsFunc(e.instances, func(other *instance) bool {
 		switch state := other.state(); {
-		case other.run == r || other.want != up || other.unwell == "":
+		case other.run == r || other.want != up || other.healthError == "":
 			return false
 		case state == running:
 			isOlder := other.run.startedAt.Before(r.startedAt)

@@ -10,22 +10,22 @@ import (
 	"tend/internal/proctree"
 )
 
-// A stage is how far a run's stop has come. T is the grace in its stop-timeout.
-type stage int
+// A stopStage is how far a run's stop has come. T is the grace in its stop-timeout.
+type stopStage int
 
 const (
-	active     stage = iota
-	pending          // it is to stop, and waits for its signal
-	signalled        // it has had that
-	overdue          // ¾ T has passed
-	killed           // stop-timeout has passed
-	unkillable       // tend may not signal it, or it has survived KILL
-	abandoned        // and tend is exiting
+	active     stopStage = iota
+	pending              // it is to stop, and waits for its signal
+	signalled            // it has had that
+	overdue              // ¾ T has passed
+	killed               // stop-timeout has passed
+	unkillable           // tend may not signal it, or it has survived KILL
+	abandoned            // and tend is exiting
 )
 
-// A stop is the part of a run that ends it.
-type stop struct {
-	stage      stage
+// A runStop is the part of a run that ends it.
+type runStop struct {
+	stage      stopStage
 	signal     syscall.Signal // that it was sent
 	unkillable error          // why it is in that stage
 
@@ -36,7 +36,7 @@ type stop struct {
 	goneBy                time.Time // What has been killed has until this time to end.
 }
 
-func (st *stop) stopDeadline() time.Time {
+func (st *runStop) stopDeadline() time.Time {
 	switch st.stage {
 	case pending:
 		return earliest(st.pollAt, st.signalAt, st.KillAt)
@@ -62,7 +62,7 @@ func (r *run) beginStop(s *supervisor, delay time.Duration) {
 	r.KillAt = earliest(r.KillAt, steps.KillAt)
 	r.readiness.stop()
 	r.health.stop()
-	s.setStage(r, pending)
+	s.setStopStage(r, pending)
 }
 
 // fail stops a run at once, and makes its end a failure whatever its status.
@@ -74,7 +74,7 @@ func (r *run) fail(s *supervisor, format string, args ...any) {
 // advanceStop takes a run's stop through each stage that is due.
 func (r *run) advanceStop(s *supervisor) {
 	in := r.instance
-	held := in.entry.holders > 0 || in.entry.runsJobs()
+	held := in.entry.dependentsToStop > 0 || in.entry.runsJobs()
 	if r.stage == pending && (s.reached(earliest(r.signalAt, r.KillAt)) || !held) {
 		r.sendStopSignal(s)
 	}
@@ -105,7 +105,7 @@ func (r *run) advanceStop(s *supervisor) {
 
 func (r *run) sendStopSignal(s *supervisor) {
 	in, spec := r.instance, r.instance.live
-	needed := in.entry.holders > 0 && in.want != up && !in.entry.runsJobs()
+	needed := in.entry.dependentsToStop > 0 && in.want != up && !in.entry.runsJobs()
 	if needed && !r.exited() && r.failure == "" {
 		s.warn("%s has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout", in.tag)
 	}
@@ -119,7 +119,7 @@ func (r *run) sendStopSignal(s *supervisor) {
 	r.hintAt = s.after(spec.StopTimeout.Hint())
 	r.signalledAt, r.expireAt = s.now, never
 	r.pollAt = r.nextPoll(s)
-	s.setStage(r, signalled)
+	s.setStopStage(r, signalled)
 	if err := in.checkSignallable(s.Kernel); err != nil {
 		r.giveUp(s, err)
 	}
@@ -170,14 +170,14 @@ func (r *run) escalate(s *supervisor) {
 	if r.tree.Escalate() {
 		s.warn("%s has not stopped on %s; sending %s", in.tag, linux.SignalName(r.signal), linux.SignalName(in.live.StopSignal))
 	}
-	s.setStage(r, overdue)
+	s.setStopStage(r, overdue)
 }
 
 // kill takes all of a run, whatever its signal-target is.
 func (r *run) kill(s *supervisor) {
 	r.goneBy = earliest(r.goneBy, s.after(proctree.KillTimeout))
 	r.pollAt, r.expireAt = s.after(proctree.PollInterval), never
-	s.setStage(r, killed)
+	s.setStopStage(r, killed)
 	if s.shutdown != nil {
 		s.shutdown.hadToKill = true
 	}
@@ -191,14 +191,14 @@ func (r *run) kill(s *supervisor) {
 func (r *run) giveUp(s *supervisor, why error) {
 	r.unkillable = why
 	s.fail("%v", why)
-	s.setStage(r, unkillable)
+	s.setStopStage(r, unkillable)
 }
 
 // abandon forgets such a run, as tend's own stop cannot wait for it.
 func (r *run) abandon(s *supervisor) {
 	s.shutdown.hadToKill = true // tend's exit will
 	s.shutdown.abandoned = append(s.shutdown.abandoned, r.tree)
-	s.setStage(r, abandoned)
+	s.setStopStage(r, abandoned)
 	r.end(s)
 }
 

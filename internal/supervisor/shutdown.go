@@ -62,15 +62,15 @@ func (d *shutdown) exitStatus() int {
 	return d.status
 }
 
-// requestStop begins a stop that someone has asked for.
-func (s *supervisor) requestStop(why string) {
+// requestShutdown begins a stop that someone has asked for.
+func (s *supervisor) requestShutdown(why string) {
 	first := s.shutdown == nil
-	s.beginStop(0, why)
+	s.beginShutdown(0, why)
 	s.shutdown.requested = s.shutdown.requested || first
 }
 
-// beginStop ends everything in order, by stop-timeout.
-func (s *supervisor) beginStop(status int, why string) {
+// beginShutdown ends everything in order, by stop-timeout.
+func (s *supervisor) beginShutdown(status int, why string) {
 	if s.shutdown == nil {
 		s.log(status != 0, "stopping: %s", why)
 		s.windDown(status, why)

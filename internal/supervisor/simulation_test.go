@@ -83,7 +83,7 @@ func TestSimulation(t *testing.T) {
 			os.WriteFile("vars", []byte("V=0"), 0o600)
 			sim := newSimulation(t, r, randomProcfile(r))
 			sim.onSpawn = func(p *fakeProcess) { starts++; sim.checkStart(p) }
-			sim.observe = func() { sim.noteReadiness(); sim.checkTrials() }
+			sim.observe = func() { sim.noteReadiness(); sim.checkShutdownCause() }
 			for range r.IntN(200) {
 				if sim.s.shutdown == nil {
 					sim.disturb()
@@ -181,8 +181,8 @@ func (sim *simulation) noteReadiness() {
 	}
 }
 
-// checkTrials sees that an instance on trial is never the cause of tend's stop.
-func (sim *simulation) checkTrials() {
+// checkShutdownCause sees that an instance on trial is never the cause of tend's stop.
+func (sim *simulation) checkShutdownCause() {
 	if len(sim.log) == 0 {
 		return
 	}
@@ -191,7 +191,7 @@ func (sim *simulation) checkTrials() {
 		return
 	}
 	for in := range sim.s.instances {
-		if in.trial != nil && in.want != gone && strings.HasPrefix(cause, in.tag+" ") {
+		if in.change != nil && in.want != gone && strings.HasPrefix(cause, in.tag+" ") {
 			sim.Fatalf("%s has stopped tend while on trial", in.tag)
 		}
 	}
@@ -232,7 +232,7 @@ func (sim *simulation) checkDefinitions() {
 			sim.Fatalf("%s has %d instances, want %d", e.Name, e.count(), e.Count)
 		}
 		for _, in := range e.instances {
-			if in.trial != nil || in.want != gone && in.next != e.definition {
+			if in.change != nil || in.want != gone && in.next != e.definition {
 				sim.Fatalf("%s is still on trial, or would start from another definition", in.tag)
 			}
 		}
@@ -250,17 +250,17 @@ func (sim *simulation) checkQueuedRuns() {
 		if !ok {
 			continue
 		}
-		if starts, wasQueued := sim.queued[in]; wasQueued && !job.owed && in.starts == starts && in.want == up && in.stoppedBy == 0 {
+		if starts, wasQueued := sim.queued[in]; wasQueued && !job.isQueued && in.starts == starts && in.want == up && in.stoppedBy == 0 {
 			sim.Fatalf("%s has lost its queued run", in.tag)
 		}
 		delete(sim.queued, in)
-		if job.owed && in.entry.cleared {
+		if job.isQueued && in.entry.dependenciesReady {
 			sim.queued[in] = in.starts
 		}
-		if job.awaitOwed != nil && !job.owed || job.awaitRun != nil && in.run == nil {
+		if job.onQueuedEnd != nil && !job.isQueued || job.onRunEnd != nil && in.run == nil {
 			sim.Fatalf("a trigger waits for a run of %s that will never come", in.tag)
 		}
-		if job.awaitOwed != nil || job.awaitRun != nil {
+		if job.onQueuedEnd != nil || job.onRunEnd != nil {
 			awaited++
 		}
 	}
@@ -280,7 +280,7 @@ func (sim *simulation) play() {
 			events = append(events, func() { p.endTry(sim.s, try, err) })
 		}
 		if w, ok := in.role.(*tubeWorker); ok && w.link != nil && !slices.ContainsFunc(sim.links, func(f *fakeLink) bool { return f.link == w.link }) {
-			f := &fakeLink{link: w.link, worker: w, cancelled: in.chore == stopping}
+			f := &fakeLink{link: w.link, worker: w, cancelled: in.roleState == stopping}
 			f.cancel = func() { f.cancelled = true }
 			sim.links, events = append(sim.links, f), append(events, func() { w.connected(sim.s, f.link) })
 		}

@@ -49,15 +49,15 @@ func (in *instance) state() state {
 		return starting
 	case r != nil:
 		return running
-	case in.chore != "":
-		return in.chore
+	case in.roleState != "":
+		return in.roleState
 	case in.waitsOutside():
 		return waiting
 	case in.start != nil:
 		return starting
 	case in.want != up:
 		return stopped
-	case in.rest == idle && !in.entry.cleared:
+	case in.rest == idle && !in.entry.dependenciesReady:
 		return waiting
 	}
 	return in.rest
@@ -85,8 +85,8 @@ func (s *supervisor) dismiss(in *instance, next want) {
 	in.boot = booted
 	s.dropStart(in)
 	in.endShortage(s)
-	if in.chore != "" {
-		in.chore = stopping
+	if in.roleState != "" {
+		in.roleState = stopping
 	}
 	if r := in.run; r != nil {
 		r.dismissed = true
@@ -99,11 +99,11 @@ func (s *supervisor) dismiss(in *instance, next want) {
 // putBack returns an instance to a state of rest that a change took it from.
 func (s *supervisor) putBack(in *instance, was want, rest state) {
 	in.want = was
-	s.settle(in, rest)
+	s.setRest(in, rest)
 }
 
-// settle leaves an instance at rest.
-func (s *supervisor) settle(in *instance, rest state) {
+// setRest leaves an instance at rest.
+func (s *supervisor) setRest(in *instance, rest state) {
 	in.rest = rest
 	in.startAt = never
 	s.changed(in)
@@ -168,26 +168,26 @@ func (s *supervisor) setUp(r *run) {
 	}
 }
 
-// setStage moves a run's stop on. It never goes back.
-func (s *supervisor) setStage(r *run, next stage) {
+// setStopStage moves a run's stop on. It never goes back.
+func (s *supervisor) setStopStage(r *run, next stopStage) {
 	r.stage = max(r.stage, next)
 	s.changed(r.instance)
 }
 
-// setChore records the state of a role's work beside a run: starting, idle, running,
+// setRoleState records the state of a role's work beside a run: starting, idle, running,
 // or nothing once it has ended. What is stopping stays so until then.
-func (s *supervisor) setChore(in *instance, next state) {
-	if in.chore != stopping || next == "" {
-		in.chore = next
+func (s *supervisor) setRoleState(in *instance, next state) {
+	if in.roleState != stopping || next == "" {
+		in.roleState = next
 	}
 	s.changed(in)
 }
 
 // changed brings the tallies up to date, and wakes all that may wait for the instance.
 func (s *supervisor) changed(in *instance) {
-	s.count(in, in.tally())
+	s.updateTally(in, in.tally())
 	s.wake(in)
-	if in == s.boot.turn {
+	if in == s.boot.current {
 		s.wake(&s.boot)
 	}
 	if !s.tasks.empty() {

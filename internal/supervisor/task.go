@@ -24,34 +24,34 @@ var errCancelled = errors.New("cancelled")
 // A task is a request that takes time.
 type task struct {
 	name    string
-	number  int             // in the order asked
-	work    func() progress // It is called whenever an instance has changed, until it is done or fails.
-	change  *change         // It is nil for other tasks. Changes run one at a time.
+	number  int               // in the order asked
+	work    func() stepResult // It is called whenever an instance has changed, until it is done or fails.
+	change  *change           // It is nil for other tasks. Changes run one at a time.
 	begun   bool
 	dropped <-chan struct{} // closed when nobody waits for the answer any more
 	answer  func(control.Response)
 
-	stopped []*run          // by this task
-	culprit *outcome        // of the run that made it fail
-	lines   []string        // These say what a reload has done.
-	note    string          // for the client, whatever the outcome
-	launch  *control.Launch // for tend run
+	stopped   []*run          // by this task
+	failedRun *outcome        // of the run that made it fail
+	lines     []string        // These say what a reload has done.
+	note      string          // for the client, whatever the outcome
+	launch    *control.Launch // for tend run
 
 	failure  error // From when this is set, the task only waits for the culprit's last lines.
 	answerBy time.Time
 }
 
-// progress says how some work stands.
-type progress struct {
+// stepResult says how some work stands.
+type stepResult struct {
 	done   bool
 	err    error
 	wakeAt time.Time // It is to be asked again at this time, even if nothing changes.
 }
 
-func finished() progress { return progress{done: true} }
+func finished() stepResult { return stepResult{done: true} }
 
-func halted(format string, args ...any) progress {
-	return progress{err: fmt.Errorf("halted: %w", fmt.Errorf(format, args...))}
+func halted(format string, args ...any) stepResult {
+	return stepResult{err: fmt.Errorf("halted: %w", fmt.Errorf(format, args...))}
 }
 
 // The taskQueue holds the tasks in the order asked.
@@ -71,7 +71,7 @@ func (s *supervisor) newTask(name string, answer func(control.Response)) *task {
 }
 
 // addTask queues a task to do work.
-func (s *supervisor) addTask(t *task, work func() progress) {
+func (s *supervisor) addTask(t *task, work func() stepResult) {
 	t.work = work
 	s.tasks.tasks = append(s.tasks.tasks, t)
 	s.wake(&s.tasks)
@@ -110,7 +110,7 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // advance does the task's work. After a failure it waits a little for the last lines of the run that is to blame.
-func (t *task) advance(s *supervisor) progress {
+func (t *task) advance(s *supervisor) stepResult {
 	if t.failure == nil {
 		p := t.work()
 		if p.err == nil {
@@ -118,10 +118,10 @@ func (t *task) advance(s *supervisor) progress {
 		}
 		t.failure, t.answerBy = p.err, s.after(tailTimeout)
 	}
-	if _, complete := t.culprit.lastLines(&s.secrets); complete || s.reached(t.answerBy) {
-		return progress{err: t.failure}
+	if _, complete := t.failedRun.lastLines(&s.secrets); complete || s.reached(t.answerBy) {
+		return stepResult{err: t.failure}
 	}
-	return progress{wakeAt: s.after(tailTimeout / 20)}
+	return stepResult{wakeAt: s.after(tailTimeout / 20)}
 }
 
 // endTask answers a task, unless it has been answered already.
@@ -132,7 +132,7 @@ func (s *supervisor) endTask(t *task, err error) {
 	}
 	s.tasks.tasks = slices.Delete(s.tasks.tasks, i, i+1)
 	response := s.responseTo(err)
-	response.Output, _ = t.culprit.lastLines(&s.secrets)
+	response.Output, _ = t.failedRun.lastLines(&s.secrets)
 	response.Launch, response.Note = t.launch, s.secrets.Mask(t.note)
 	if err == nil {
 		response.Lines = t.lines
@@ -158,10 +158,10 @@ func (s *supervisor) dismissFor(t *task, in *instance, next want) {
 }
 
 // awaitEnded waits until none of the instances is stopping, and drops those that have ended.
-func awaitEnded(instances *[]*instance) progress {
+func awaitEnded(instances *[]*instance) stepResult {
 	for ; len(*instances) > 0; *instances = (*instances)[1:] {
 		if in := (*instances)[0]; in.state() == stopping {
-			return progress{err: in.stuckRun()}
+			return stepResult{err: in.stuckRun()}
 		}
 	}
 	return finished()
