@@ -5,28 +5,40 @@ import (
 	"strings"
 )
 
-// What bash has and POSIX sh lacks. Given to dash, much of it is no error, but
-// means something else: "job &> log" runs job in the background.
-const (
-	bashOperators  = "&> |& <<< <( >( (( ;&"
-	bashVariables  = "RANDOM SECONDS UID EUID BASHPID BASH_REMATCH BASH_SOURCE PIPESTATUS EPOCHSECONDS EPOCHREALTIME SRANDOM OSTYPE"
-	bashArithmetic = "** ++ 10#"
-	bashCommands   = "[[ builtin coproc declare disown function let mapfile popd pushd readarray select shopt source time typeset"
-
-	// The items of these two may hold a blank, and so have commas between them.
-	bashArguments = "set pipefail, wait -n, exec -a, echo -e, echo -ne, echo -en, [ ==, [ -v, test ==, test -v, trap ERR, " +
-		"type -a, type -p, type -P, type -t, read -a, read -d, read -n, read -s, read -t, printf -v, export -f, ulimit -u"
-	// inBusyBox are those that the sh of BusyBox, and so of Alpine, has as well.
-	inBusyBox = "&>, >&FILE, <(, >(, $', ${V/…}, ${V:N}, $RANDOM, $EPOCHSECONDS, $EPOCHREALTIME, **, ++, 10#, [^, NN>, " +
-		"[[, function, let, source, time, read -d, read -n, read -s, read -t, ulimit -u, type -p, set pipefail, wait -n, " +
-		`exec -a, echo -e, echo -ne, echo -en, [ ==, test ==, trap ERR, trap SIG…, kill -SIG…, printf \x`
+// These lists hold what bash has and POSIX sh lacks. Dash accepts much of it with
+// another meaning: "job &> log" runs job in the background.
+var (
+	bashOperators  = []string{"&>", "|&", "<<<", "<(", ">(", "((", ";&"}
+	bashArithmetic = []string{"**", "++", "10#"}
+	bashVariables  = []string{
+		"RANDOM", "SECONDS", "UID", "EUID", "BASHPID", "BASH_REMATCH", "BASH_SOURCE", "PIPESTATUS",
+		"EPOCHSECONDS", "EPOCHREALTIME", "SRANDOM", "OSTYPE",
+	}
+	bashCommands = []string{
+		"[[", "builtin", "coproc", "declare", "disown", "function", "let", "mapfile", "popd", "pushd",
+		"readarray", "select", "shopt", "source", "time", "typeset",
+	}
+	// Each item is a command of sh, with an argument that sh does not take.
+	bashArguments = []string{
+		"set pipefail", "wait -n", "exec -a", "echo -e", "echo -ne", "echo -en", "[ ==", "[ -v", "test ==",
+		"test -v", "trap ERR", "type -a", "type -p", "type -P", "type -t", "read -a", "read -d", "read -n",
+		"read -s", "read -t", "printf -v", "export -f", "ulimit -u",
+	}
 )
 
-// leadingWords are those that a command's name follows.
-const leadingWords = "! { do elif else if then until while"
+// inBusyBox lists the bashisms that the sh of BusyBox, and so of Alpine, has as well.
+var inBusyBox = []string{
+	"&>", ">&FILE", "<(", ">(", "$'", "${V/…}", "${V:N}", "$RANDOM", "$EPOCHSECONDS", "$EPOCHREALTIME",
+	"**", "++", "10#", "[^", "NN>", "[[", "function", "let", "source", "time", "read -d", "read -n",
+	"read -s", "read -t", "ulimit -u", "type -p", "set pipefail", "wait -n", "exec -a", "echo -e",
+	"echo -ne", "echo -en", "[ ==", "test ==", "trap ERR", "trap SIG…", "kill -SIG…", `printf \x`,
+}
+
+// leadingWords are the keywords that may stand before a command's name.
+var leadingWords = []string{"!", "{", "do", "elif", "else", "if", "then", "until", "while"}
 
 // InBusyBox reports whether the sh of BusyBox has one of a Command's Bashisms.
-func InBusyBox(bashism string) bool { return slices.Contains(strings.Split(inBusyBox, ", "), bashism) }
+func InBusyBox(bashism string) bool { return slices.Contains(inBusyBox, bashism) }
 
 func (s *scanner) needsBash(construct string) {
 	s.needsShell(construct)
@@ -35,17 +47,19 @@ func (s *scanner) needsBash(construct string) {
 	}
 }
 
-// checkOperator checks a run of operators that has just been taken.
+// checkOperator notes the bashisms in the operators that have just been taken.
 func (s *scanner) checkOperator(op string) {
-	if end := strings.TrimSuffix(op, "&"); !strings.HasSuffix(end, ">") && !strings.HasSuffix(end, "<") { // no redirection
+	end := strings.TrimSuffix(op, "&")
+	isRedirection := strings.HasSuffix(end, ">") || strings.HasSuffix(end, "<")
+	if !isRedirection {
 		s.program = ""
 	} else if target := strings.TrimLeft(s.rest, " \t\"'"); strings.HasPrefix(target, "/dev/tcp/") || strings.HasPrefix(target, "/dev/udp/") {
 		s.needsBash(target[:len("/dev/tcp")])
 	}
-	if s.at("(") { // inside $(…), a parenthesis is read apart
+	if s.at("(") { // Inside $(…), op does not include a parenthesis that follows it.
 		op += "("
 	}
-	for bashOperator := range strings.FieldsSeq(bashOperators) {
+	for _, bashOperator := range bashOperators {
 		if strings.Contains(op, bashOperator) {
 			s.needsBash(bashOperator)
 		}
@@ -55,11 +69,11 @@ func (s *scanner) checkOperator(op string) {
 	}
 }
 
-// checkWord checks a word that has just been taken.
+// checkWord notes the bashisms in a word that has just been taken.
 func (s *scanner) checkWord(w word) {
 	text := w.literal()
 	isLongDescriptor := len(text) > 1 && strings.Trim(text, "0123456789") == "" && startsWithAny(s.rest, "<>")
-	isBashArgument := slices.Contains(strings.Split(bashArguments, ", "), s.program+" "+text)
+	isBashArgument := slices.Contains(bashArguments, s.program+" "+text)
 	switch name := nameLength(text); {
 	case hasBraceList(w):
 		s.needsBash("{a,b}")
@@ -67,7 +81,7 @@ func (s *scanner) checkWord(w word) {
 		s.needsBash("V=(…)")
 	case s.program == "" && name > 0 && strings.HasPrefix(text[name:], "+="):
 		s.needsBash("V+=")
-	case s.program == "" && IsAmong(text, bashCommands):
+	case s.program == "" && slices.Contains(bashCommands, text):
 		s.needsBash(text)
 	case isBashArgument && (text[0] != '-' || s.operands == 0):
 		s.needsBash(s.program + " " + text)
@@ -76,7 +90,7 @@ func (s *scanner) checkWord(w word) {
 	case s.program == "printf" && s.operands == 0 && strings.Contains(text, `\x`):
 		s.needsBash(`printf \x`)
 	case (s.program == "" || s.program == "exec") && isLongDescriptor:
-		s.needsBash("NN>") // as in exec 200>lock; to dash, a descriptor has one digit
+		s.needsBash("NN>") // Dash misreads exec 200>lock, as its descriptors have one digit.
 	case s.program == "trap" && s.operands > 0 && strings.HasPrefix(text, "SIG"):
 		s.needsBash("trap SIG…")
 	case s.program == "kill" && strings.HasPrefix(strings.TrimPrefix(text, "-"), "SIG"):
@@ -85,7 +99,7 @@ func (s *scanner) checkWord(w word) {
 	if len(text) < 2 || text[0] != '-' {
 		s.operands++
 	}
-	if s.program == "" && !w.isAssignment() && !IsAmong(text, leadingWords) {
+	if s.program == "" && !w.isAssignment() && !slices.Contains(leadingWords, text) {
 		s.program, s.operands = text, 0
 	}
 }
@@ -106,29 +120,29 @@ func hasBraceList(w word) bool {
 	return false
 }
 
-// checkSubstitution checks the text of a $(…) or $((…)) that has just been
-// taken, from after the $(.
+// checkSubstitution notes the bashisms in a $(…) or $((…)) that has just been
+// taken. Its text starts after the $(.
 func (s *scanner) checkSubstitution(text string) {
 	if strings.HasPrefix(strings.TrimLeft(text, " \t"), "<") && len(strings.Fields(strings.Trim(text, " \t<)"))) == 1 {
-		s.needsBash("$(<FILE)") // dash gives nothing
+		s.needsBash("$(<FILE)") // Dash expands this to nothing.
 	}
 	if !strings.HasPrefix(text, "(") {
 		return
 	}
-	for op := range strings.FieldsSeq(bashArithmetic) {
+	for _, op := range bashArithmetic {
 		if strings.Contains(text, op) {
 			s.needsBash(op)
 		}
 	}
 	for _, name := range strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(" \t()+-*/%<>=", c) }) {
-		if IsAmong(name, bashVariables) { // which needs no $ here, and is 0 to dash
+		if slices.Contains(bashVariables, name) { // In arithmetic a variable needs no $, and dash takes these for 0.
 			s.needsBash("$" + name)
 		}
 	}
 }
 
-// checkParameter checks a ${…} that is not a plain form, after its name and
-// any colon.
+// checkParameter notes the bashisms in a ${…} that this package cannot expand.
+// Its name and any colon have been taken.
 func (s *scanner) checkParameter(p part) {
 	switch {
 	case s.rest == "" || s.at("="):
@@ -141,5 +155,3 @@ func (s *scanner) checkParameter(p part) {
 		s.needsBash("${V" + s.rest[:1] + "…}")
 	}
 }
-
-func startsWithAny(text, set string) bool { return text != "" && strings.IndexByte(set, text[0]) >= 0 }

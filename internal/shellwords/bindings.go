@@ -2,7 +2,8 @@ package shellwords
 
 import "strings"
 
-// Bindings are the variables that some work has looked up. Its result holds wherever they are the same.
+// Bindings record the variables that an expansion has looked up. Its result can be
+// used again in any environment in which they have the same values.
 type Bindings map[string]binding
 
 type binding struct {
@@ -10,19 +11,19 @@ type binding struct {
 	set   bool
 }
 
-// Recording returns a Lookup that adds to b, and asks lookup once for each name.
+// Recording returns a Lookup that records its answers in b. It asks lookup once for each name.
 func (b Bindings) Recording(lookup Lookup) Lookup {
 	return func(name string) (string, bool) {
 		found, known := b[name]
 		if !known {
 			found.value, found.set = lookup(name)
-			b[strings.Clone(name)] = found // The name would keep a whole template in memory.
+			b[strings.Clone(name)] = found // Without the copy, the name would keep a whole template in memory.
 		}
 		return found.value, found.set
 	}
 }
 
-// HoldFor reports whether lookup gives the same for each.
+// HoldFor reports whether lookup gives the recorded answer for every variable.
 func (b Bindings) HoldFor(lookup Lookup) bool {
 	for name, was := range b {
 		if value, set := lookup(name); was != (binding{value, set}) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// ErrHasQuotes ends a sentence about a value.
+// ErrHasQuotes says that a value has quotes around it. The caller puts the value's name before its text.
 var ErrHasQuotes = errors.New("has quotes around it, which --env-file and a list in Compose keep as text; remove them")
 
 // IsQuoted reports whether text has quotes around it.
@@ -15,7 +15,7 @@ func IsQuoted(text string) bool {
 }
 
 // CheckQuotes returns an error if one of the variables in v has quotes around its value.
-// In a path those would make or name another folder, with no error.
+// In a path, the quotes would silently name another folder.
 func (v Value) CheckQuotes(lookup Lookup) error {
 	for _, name := range v.Names(lookup) {
 		text, _ := lookup(name)
@@ -29,7 +29,8 @@ func (v Value) CheckQuotes(lookup Lookup) error {
 	return nil
 }
 
-// Blame adds to an error about v, if there is one, the variable that may have caused it: one that has quotes, or is unset.
+// Blame adds a likely cause to an error about v: a value with quotes around it, or an
+// unset variable. It returns nil if err is nil.
 func (v Value) Blame(err error, lookup Lookup) error {
 	if err == nil || errors.Is(err, ErrHasQuotes) {
 		return err
@@ -50,7 +51,7 @@ func (v Value) Blame(err error, lookup Lookup) error {
 	return fmt.Errorf("%w ($%s is %w)", err, name, ErrUnset)
 }
 
-// UnsetWarning says that a variable with no default has left a gap in something.
+// UnsetWarning says that an unset variable expanded to nothing. in names what it was used in.
 func UnsetWarning(variable, in string) string {
 	return fmt.Sprintf("$%s is not set, so %s has nothing in its place; set it, or write ${%[1]s:-}", variable, in)
 }

@@ -1,7 +1,6 @@
 package shellwords
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -11,23 +10,27 @@ import (
 
 // shellOnly are the keywords and builtins of sh and bash, less echo, printf,
 // pwd, test, true and false, which are programs as well.
-const shellOnly = `
-	! { } case do done elif else esac fi for function if select then time until while
-	. : alias bg break builtin cd chdir command continue declare eval exit export fg getopts
-	hash jobs kill let local read readonly return set shift shopt source times trap type
-	typeset ulimit umask unalias unset wait`
+var shellOnly = []string{
+	"!", "{", "}", "case", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "select",
+	"then", "time", "until", "while",
 
-// A Command is one parsed command line.
+	".", ":", "alias", "bg", "break", "builtin", "cd", "chdir", "command", "continue", "declare", "eval",
+	"exit", "export", "fg", "getopts", "hash", "jobs", "kill", "let", "local", "read", "readonly", "return",
+	"set", "shift", "shopt", "source", "times", "trap", "type", "typeset", "ulimit", "umask", "unalias",
+	"unset", "wait",
+}
+
+// A Command is one parsed command line. It is simple if it can run without a shell.
 type Command struct {
-	Source    string   // as written, without its comment
-	Program   Value    // the word that names the program
-	Construct string   // the first thing in it that needs a shell; empty for a simple command
-	Braces    bool     // holds an unquoted {, which is text to sh and syntax to some shells
-	Bashisms  []string // the things in it that bash has and sh lacks; with any, it is not simple
+	Source    string // Source is the line as it was written, without its comment.
+	Program   Value
+	Construct string   // Construct is the first thing that needs a shell, or "" in a simple command.
+	Braces    bool     // The line has an unquoted {, which is text to sh and syntax to some shells.
+	Bashisms  []string // Bashisms lists, once each, what the line uses that bash has and sh lacks.
 
 	assignments []word
 	words       []word
-	viaEnv      bool // a leading env was dropped, so leading NAME=value fields assign
+	viaEnv      bool // A leading env was dropped, so leading NAME=value fields are assignments.
 }
 
 // Exact returns the command that runs argv as it stands.
@@ -47,10 +50,10 @@ func Parse(line string) (Command, error) {
 	line = strings.TrimLeft(line, " \t")
 	s := scanner{rest: line}
 	var c Command
-	for s.before("#") || strings.Contains(s.rest, "\n") { // a flag can give several lines
+	for s.before("#") || strings.Contains(s.rest, "\n") { // A command from a flag may have several lines.
 		if s.at("#") {
 			s.takeUntil("\n")
-		} else if s.operator(operators) == "" {
+		} else if op := s.operator(operators); op == "" {
 			c.words = append(c.words, s.word())
 		}
 		c.Source = line[:len(line)-len(s.rest)]
@@ -82,10 +85,11 @@ func parseArray(line string) (c Command, ok bool, err error) {
 	var argv []string
 	decoder := json.NewDecoder(strings.NewReader(line))
 	err = decoder.Decode(&argv)
-	source, after := line[:decoder.InputOffset()], strings.TrimSpace(line[decoder.InputOffset():])
+	source := line[:decoder.InputOffset()]
+	after := strings.TrimSpace(line[decoder.InputOffset():])
 	if err != nil || after != "" && after[0] != '#' {
-		first := append(strings.Fields(inner), "")[0]
-		meant := strings.IndexAny(inner, `"'`) == 0 || strings.HasSuffix(first, ",")
+		words := strings.Fields(inner)
+		meant := startsWithAny(inner, `"'`) || len(words) > 0 && strings.HasSuffix(words[0], ",")
 		return c, meant, errors.New(`not a JSON array of strings; write it as ["program", "argument"]`)
 	}
 	switch {
@@ -108,7 +112,7 @@ func (c *Command) findProgram() (construct string) {
 		return "an assignment with no command"
 	}
 	switch name := c.words[0].literal(); {
-	case IsAmong(name, shellOnly), name == "echo" && echoesDiffer(c.words[1:]):
+	case slices.Contains(shellOnly, name), name == "echo" && echoesDiffer(c.words[1:]):
 		return name
 	case name == "exec":
 		c.words = c.words[1:]
@@ -120,7 +124,9 @@ func (c *Command) findProgram() (construct string) {
 	if name := c.Program.String(); name == "env" || name == "/usr/bin/env" {
 		args := c.words[1:]
 		if n := firstCommandWord(args); n < len(args) && !args[n].isOption() {
-			c.words, c.viaEnv, c.Program = args, true, Value{args[n]}
+			c.words = args
+			c.viaEnv = true
+			c.Program = Value{args[n]}
 		}
 	}
 	return ""
@@ -156,7 +162,7 @@ func (w word) isOption() bool { return strings.HasPrefix(w.literal(), "-") }
 // Expand returns the arguments of a simple command, and the NAME=value pairs
 // that it adds to its environment.
 func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
-	x := expansion{lookup: lookup, split: true, limit: maxExpansion}
+	x := expansion{lookup: lookup, split: true, maxSize: maxExpansion}
 	for _, w := range c.words {
 		if err := x.word(w); err != nil {
 			return nil, nil, err
@@ -172,17 +178,22 @@ func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
 		return lookup(name)
 	}
 	for _, w := range c.assignments {
-		y := expansion{lookup: seeAssigned, limit: maxExpansion}
-		if err := cmp.Or(y.word(w), x.grow(y.size)); err != nil {
+		y := expansion{lookup: seeAssigned, maxSize: maxExpansion}
+		if err := y.word(w); err != nil {
+			return nil, nil, err
+		}
+		if err := x.grow(y.size); err != nil {
 			return nil, nil, err
 		}
 		pair := string(y.field)
 		name, value, _ := strings.Cut(pair, "=")
-		assigned, values[name] = append(assigned, pair), value
+		assigned = append(assigned, pair)
+		values[name] = value
 	}
 	argv = x.fields
 	for c.viaEnv && len(argv) > 0 && strings.Contains(argv[0], "=") {
-		assigned, argv = append(assigned, argv[0]), argv[1:]
+		assigned = append(assigned, argv[0])
+		argv = argv[1:]
 	}
 	if len(argv) == 0 || argv[0] == "" {
 		return nil, nil, errors.New("the command is empty once its variables are expanded")

@@ -27,7 +27,7 @@ var encoders = map[filter]func(string) string{
 	shFilter:   quoteForShell,
 }
 
-// apply returns the value of the variable name in the filter's form, if that can hold it.
+// apply encodes text, and fails if the filter's format cannot hold it. name is for the error.
 func (f filter) apply(name, text string) (string, error) {
 	switch {
 	case (f == jsonFilter || f == xmlFilter) && !utf8.ValidString(text):
@@ -38,7 +38,7 @@ func (f filter) apply(name, text string) (string, error) {
 	return encoders[f](text), nil
 }
 
-// Spellings returns a value in each form that it may have within another.
+// Spellings returns text as each filter encodes it, so that a secret can be found inside another value.
 func Spellings(text string) []string {
 	quoted := quoteForShell(text)
 	return []string{text, percentEncode(text), escapeJSON(text), xmlEscapes.Replace(text), quoted[1 : len(quoted)-1]}
@@ -61,9 +61,17 @@ func escapeJSON(text string) string {
 	}
 	var out strings.Builder
 	for _, r := range text {
-		switch short := strings.IndexRune("\"\\\n\r\t", r); {
-		case short >= 0:
-			out.WriteString(`\` + `"\nrt`[short:short+1])
+		switch {
+		case r == '"':
+			out.WriteString(`\"`)
+		case r == '\\':
+			out.WriteString(`\\`)
+		case r == '\n':
+			out.WriteString(`\n`)
+		case r == '\r':
+			out.WriteString(`\r`)
+		case r == '\t':
+			out.WriteString(`\t`)
 		case isUnprintable(r):
 			fmt.Fprintf(&out, `\u%04x`, r)
 		default:
@@ -78,7 +86,7 @@ func isUnprintable(r rune) bool {
 	return r < ' ' || 0x7f <= r && r <= 0x9f || r == '\u2028' || r == '\u2029' || r == '\ufeff' || r == '\ufffe' || r == '\uffff'
 }
 
-// xmlEscapes give text as it stands in an element or in an attribute's quotes.
+// xmlEscapes encodes text for an XML element or a quoted attribute.
 var xmlEscapes = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&quot;", "'", "&apos;", "\t", "&#9;", "\n", "&#10;", "\r", "&#13;")
 
 func isBarredFromXML(r rune) bool {

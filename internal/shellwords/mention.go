@@ -24,11 +24,11 @@ func Mentions(text, name string) bool {
 	return mentionsIn(text).has(func(p part) bool { return p.name == name })
 }
 
-// Needs reports whether the command mentions a variable that has no value, and nowhere
-// says that this is optional. If isSet, the variable is empty.
+// Needs reports whether the command mentions a variable, and nowhere makes it optional with
+// ${name-…} or ${name+…}. The variable has no value: isSet says that it is empty, and not unset.
 func (c Command) Needs(name string, isSet bool) bool { return mentionsIn(c.Source).needs(name, isSet) }
 
-// Needs reports whether the value mentions a variable that has none, and nowhere says that this is optional.
+// Needs is like Command.Needs, for a value.
 func (v Value) Needs(name string, isSet bool) bool { return v.w.needs(name, isSet) }
 
 func (w word) needs(name string, isSet bool) bool {
@@ -36,10 +36,11 @@ func (w word) needs(name string, isSet bool) bool {
 	return mentioned && !w.has(func(p part) bool { return p.name == name && p.isOptional(isSet) })
 }
 
-// has reports whether is holds for a part of w, or of a default in it.
-func (w word) has(is func(part) bool) bool {
-	return slices.ContainsFunc(w, func(p part) bool { return is(p) || p.arg.has(is) })
+// has reports whether a part of w, or of a default in it, matches.
+func (w word) has(matches func(part) bool) bool {
+	return slices.ContainsFunc(w, func(p part) bool { return matches(p) || p.arg.has(matches) })
 }
 
-// isOptional reports whether p says what to do while its variable is unset, or if isSet, empty.
+// isOptional reports whether p provides for a variable with no value. isSet says that the
+// variable is empty, which only the forms with a colon provide for.
 func (p part) isOptional(isSet bool) bool { return (p.op == '-' || p.op == '+') && (p.colon || !isSet) }

@@ -2,8 +2,8 @@ package shellwords
 
 import "strings"
 
-// A place follows the URLs and the quotes along one line, in one pass. It goes by
-// what the author wrote, in which each value is a placeholder.
+// A place says whether a value stands in a URL or in quotes. It moves along one line in one
+// pass, and sees only what the author wrote, as each value is a placeholder there.
 type place struct {
 	line string
 	at   int // This is the index of the current value.
@@ -17,12 +17,12 @@ type place struct {
 	quotesStartScalar bool   // The outermost quote is where a YAML value may begin.
 	escaped           bool   // A backslash came last.
 
-	parentheses         int // So many are open, from a $( in double quotes on.
-	quotesAroundCommand int // So many quotes were open at that $(.
+	// These count the open parentheses of a $(…) in double quotes, and the quotes that were open at its start.
+	parentheses, quotesAroundCommand int
 }
 
-// wordEnds are the bytes that no URL goes on past.
-const wordEnds = " \t\r\n\"'`"
+// urlEnds are the bytes that end a URL.
+const urlEnds = " \t\r\n\"'`"
 
 // advance moves on to the placeholder at an index.
 func (p *place) advance(to int) {
@@ -46,7 +46,7 @@ func (p *place) after() string  { return p.line[p.at+1:] }
 
 func (p *place) followURL(c byte) {
 	switch {
-	case strings.IndexByte(wordEnds, c) >= 0:
+	case strings.IndexByte(urlEnds, c) >= 0:
 		p.inURL, p.inQuery, p.inQueryValue = false, false, false
 	case c == '?':
 		p.inQuery = p.inURL
@@ -55,16 +55,17 @@ func (p *place) followURL(c byte) {
 	case c == '/' && strings.HasSuffix(p.before(), ":/"):
 		p.inURL = true
 		authority := p.after()
-		if end := strings.IndexAny(authority, wordEnds+"/?#;"); end >= 0 {
+		if end := strings.IndexAny(authority, urlEnds+"/?#;"); end >= 0 {
 			authority = authority[:end]
 		}
 		if end := strings.LastIndexByte(authority, '@'); end >= 0 {
-			p.userinfoEnd, p.hasPassword = p.at+1+end, strings.Contains(authority[:end], ":")
+			p.userinfoEnd = p.at + 1 + end
+			p.hasPassword = strings.Contains(authority[:end], ":")
 		}
 	}
 }
 
-// followQuotes takes a quote that is never closed, such as an apostrophe, for text.
+// followQuotes opens or closes a quote. A mark that the line never closes, such as an apostrophe, is text.
 func (p *place) followQuotes(c byte) {
 	quote := p.line[p.at : p.at+1]
 	switch {
@@ -73,7 +74,8 @@ func (p *place) followQuotes(c byte) {
 		p.quotes, _, _ = strings.Cut(p.quotes, quote)
 	case !strings.Contains(p.after(), quote):
 	case p.quotes == "":
-		p.quotes, p.quotesStartScalar = quote, startsScalar(p.before())
+		p.quotes = quote
+		p.quotesStartScalar = startsScalar(p.before())
 	default:
 		p.quotes += quote
 	}
@@ -85,7 +87,8 @@ func (p *place) followCommand(c byte) {
 	case c == '(' && p.parentheses > 0:
 		p.parentheses++
 	case c == '(' && strings.HasPrefix(p.quotes, `"`) && strings.HasSuffix(p.before(), "$"):
-		p.parentheses, p.quotesAroundCommand = 1, len(p.quotes)
+		p.parentheses = 1
+		p.quotesAroundCommand = len(p.quotes)
 	case c == ')' && p.parentheses > 0:
 		p.parentheses--
 	}

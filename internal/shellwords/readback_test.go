@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-// A parser returns the value of pw in each document, or something else if it cannot.
+// A parser returns the value of pw in each document. For a bad document it returns any other text.
 type parser func(t *testing.T, documents []string) []string
 
 // Each random secret is refused, or is read back whole by a real parser. With the filter
@@ -35,53 +35,54 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 		parse        parser
 		takesAll     bool
 	}{
-		{".json", `{"pw": "${V}"}`, each(parseJSON), true},
-		{".json", `{"pw": "${V|json}"}`, each(parseJSON), true},
-		{".yaml", "pw: ${V}", yaml, false},
-		{".yaml", "{pw: ${V}}", yaml, false},
-		{".yaml", "pw: '${V}'", yaml, false},
-		{".yaml", `pw: "${V}"`, yaml, true},
-		{".yaml", `pw: "${V|json}"`, yaml, true},
-		{".yaml", "pw: |-\n  ${V}\n", yaml, false},
-		{".yaml", "pw: |-\n  \"${V}\"\n", python("import yaml", "yaml.safe_load(text)['pw'][1:-1]"), false},
-		{".yaml", `pw: a "${V}"`, python("import yaml", "yaml.safe_load(text)['pw'][3:-1]"), false},
-		{".yaml", "pw: \"a\n  '${V}'\"", python("import yaml", "yaml.safe_load(text)['pw'][3:-1]"), false},
-		{".yaml", "pw: 'a\n  \"${V}\"'", python("import yaml", "yaml.safe_load(text)['pw'][3:-1]"), false},
-		{".toml", "pw = '''\n${V}'''", toml, false},
-		{".toml", "pw = '${V}'", toml, false},
-		{".toml", `pw = "${V}"`, toml, true},
-		{".toml", `pw = "${V|json}"`, toml, true},
-		{".toml", "pw = \"\"\"\n'${V}'\n\"\"\"", python("import tomllib", "tomllib.loads(text)['pw'][1:-2]"), false},
-		{".toml", "pw = '''\n\"${V}\"\n'''", python("import tomllib", "tomllib.loads(text)['pw'][1:-2]"), false},
-		{".xml", "<a>${V}</a>", each(parseXML), false},
-		{".xml", "<a>${V|xml}</a>", each(parseXML), false},
-		{".xml", `<a pw="${V}"/>`, python("from xml.etree import ElementTree", "ElementTree.fromstring(text).get('pw')"), false},
-		{".xml", `<a pw='${V|xml}'/>`, python("from xml.etree import ElementTree", "ElementTree.fromstring(text).get('pw')"), false},
-		{".ini", "pw = ${V}", ini, false},
-		{".ini", `pw = "${V}"`, quotedINI, false},
-		{".ini", "pw = '${V}'", quotedINI, false},
-		{".env", "pw=${V}", parseSh, false},
-		{".env", `pw="${V}"`, parseSh, false},
-		{".env", "pw='${V}'", parseSh, false},
-		{".env", "pw=${V|sh}", parseSh, true},
-		{".sh", "pw=${V}", parseSh, false},
-		{".sh", `pw="${V}"`, parseSh, false},
-		{".sh", "pw='${V}'", parseSh, false},
-		{".sh", "pw=${V|sh}", parseSh, true},
-		{".sh", "pw=\"\n'${V}'\"\npw=$${pw#??}; pw=$${pw%?}", parseSh, false},
-		{"", "pg://u:${V}@db/app", each(parseURL), true},
-		{"", "pg://${V}:@db/app", each(parseURL), true},
-		{"", "pg://u:${V|url}@db/app", each(parseURL), true},
-		{"", "'pg://db/app?token=${V}'", each(parseQuotedURL), false},
-		{"", "pg://db/app?password=${V}", each(parseURL), false},
-		{"", "pg://db/app?password=${V|url}", each(parseURL), true},
+		{format: ".json", text: `{"pw": "${V}"}`, parse: each(parseJSON), takesAll: true},
+		{format: ".json", text: `{"pw": "${V|json}"}`, parse: each(parseJSON), takesAll: true},
+		{format: ".yaml", text: "pw: ${V}", parse: yaml},
+		{format: ".yaml", text: "{pw: ${V}}", parse: yaml},
+		{format: ".yaml", text: "pw: '${V}'", parse: yaml},
+		{format: ".yaml", text: `pw: "${V}"`, parse: yaml, takesAll: true},
+		{format: ".yaml", text: `pw: "${V|json}"`, parse: yaml, takesAll: true},
+		{format: ".yaml", text: "pw: |-\n  ${V}\n", parse: yaml},
+		{format: ".yaml", text: "pw: |-\n  \"${V}\"\n", parse: python("import yaml", "yaml.safe_load(text)['pw'][1:-1]")},
+		{format: ".yaml", text: `pw: a "${V}"`, parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
+		{format: ".yaml", text: "pw: \"a\n  '${V}'\"", parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
+		{format: ".yaml", text: "pw: 'a\n  \"${V}\"'", parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
+		{format: ".toml", text: "pw = '''\n${V}'''", parse: toml},
+		{format: ".toml", text: "pw = '${V}'", parse: toml},
+		{format: ".toml", text: `pw = "${V}"`, parse: toml, takesAll: true},
+		{format: ".toml", text: `pw = "${V|json}"`, parse: toml, takesAll: true},
+		{format: ".toml", text: "pw = \"\"\"\n'${V}'\n\"\"\"", parse: python("import tomllib", "tomllib.loads(text)['pw'][1:-2]")},
+		{format: ".toml", text: "pw = '''\n\"${V}\"\n'''", parse: python("import tomllib", "tomllib.loads(text)['pw'][1:-2]")},
+		{format: ".xml", text: "<a>${V}</a>", parse: each(parseXML)},
+		{format: ".xml", text: "<a>${V|xml}</a>", parse: each(parseXML)},
+		{format: ".xml", text: `<a pw="${V}"/>`, parse: python("from xml.etree import ElementTree", "ElementTree.fromstring(text).get('pw')")},
+		{format: ".xml", text: `<a pw='${V|xml}'/>`, parse: python("from xml.etree import ElementTree", "ElementTree.fromstring(text).get('pw')")},
+		{format: ".ini", text: "pw = ${V}", parse: ini},
+		{format: ".ini", text: `pw = "${V}"`, parse: quotedINI},
+		{format: ".ini", text: "pw = '${V}'", parse: quotedINI},
+		{format: ".env", text: "pw=${V}", parse: parseSh},
+		{format: ".env", text: `pw="${V}"`, parse: parseSh},
+		{format: ".env", text: "pw='${V}'", parse: parseSh},
+		{format: ".env", text: "pw=${V|sh}", parse: parseSh, takesAll: true},
+		{format: ".sh", text: "pw=${V}", parse: parseSh},
+		{format: ".sh", text: `pw="${V}"`, parse: parseSh},
+		{format: ".sh", text: "pw='${V}'", parse: parseSh},
+		{format: ".sh", text: "pw=${V|sh}", parse: parseSh, takesAll: true},
+		{format: ".sh", text: "pw=\"\n'${V}'\"\npw=$${pw#??}; pw=$${pw%?}", parse: parseSh},
+		{text: "pg://u:${V}@db/app", parse: each(parseURL), takesAll: true},
+		{text: "pg://${V}:@db/app", parse: each(parseURL), takesAll: true},
+		{text: "pg://u:${V|url}@db/app", parse: each(parseURL), takesAll: true},
+		{text: "'pg://db/app?token=${V}'", parse: each(parseQuotedURL)},
+		{text: "pg://db/app?password=${V}", parse: each(parseURL)},
+		{text: "pg://db/app?password=${V|url}", parse: each(parseURL), takesAll: true},
 	} {
 		t.Run(c.format+" "+c.text, func(t *testing.T) {
 			t.Parallel()
 			var secrets, documents []string
 			for _, secret := range randomSecrets() {
 				if document, err := fill(c.format, c.text, secret, true); err == nil {
-					secrets, documents = append(secrets, secret), append(documents, document)
+					secrets = append(secrets, secret)
+					documents = append(documents, document)
 				} else if c.takesAll {
 					t.Fatalf("%q: %v", secret, err)
 				}
@@ -105,8 +106,15 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 // randomSecrets returns the same ones each time: some that are all syntax, and some that look like other types.
 func randomSecrets() (secrets []string) {
 	r := rand.New(rand.NewPCG(25, 25))
-	syntax := append(strings.Fields("a Z 0 \" ' ` \\ \\t / : @ # ; ? % %40 + = & &amp; $ ${V} $(a) { } [ ] , < > ! * | ~ é 😀"), " ", "\t", "\n", "\r", "\x01", "\x7f", "\u0085", "\u2028", "\ufeff")
-	types := strings.Fields("0 1 7 12 e E x 0x 0b 0o f _ . - + : = @ / no On null inf 2024-01-02 T")
+	syntax := []string{
+		"a", "Z", "0", `"`, "'", "`", `\`, `\t`, "/", ":", "@", "#", ";", "?", "%", "%40", "+", "=", "&", "&amp;",
+		"$", "${V}", "$(a)", "{", "}", "[", "]", ",", "<", ">", "!", "*", "|", "~", "é", "😀",
+		" ", "\t", "\n", "\r", "\x01", "\x7f", "\u0085", "\u2028", "\ufeff",
+	}
+	types := []string{
+		"0", "1", "7", "12", "e", "E", "x", "0x", "0b", "0o", "f", "_", ".", "-", "+", ":", "=", "@", "/",
+		"no", "On", "null", "inf", "2024-01-02", "T",
+	}
 	for _, pieces := range [][]string{syntax, types} {
 		for range 1000 {
 			var secret string

@@ -2,6 +2,7 @@ package shellwords
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -9,20 +10,23 @@ import (
 const maxDepth = 64
 
 // shellVariables have a value that only a shell knows.
-const shellVariables = "IFS PPID OPTIND LINENO PS1 PS2 PS4"
+var shellVariables = []string{"IFS", "PPID", "OPTIND", "LINENO", "PS1", "PS2", "PS4"}
 
 // A scanner reads sh syntax. It reads on past what only a shell can run, to
 // find the comment and any quote left open.
 type scanner struct {
-	rest      string
-	depth     int
-	construct string   // the first thing met that needs a shell
-	braces    bool     // an unquoted { was met, which some shells expand
-	bashisms  []string // what only bash has, each once
-	program   string   // of the command being read; empty until its first word
-	operands  int      // read so far of that command; an option is none
-	dollars   Dollars  // of the value being read
-	err       error
+	rest    string
+	depth   int
+	dollars Dollars
+	err     error
+
+	// These become the fields of the same names in a Command.
+	construct string
+	braces    bool
+	bashisms  []string
+
+	program  string // The name of the current command is empty until it has been read.
+	operands int    // This counts the command's arguments so far, apart from its options.
 }
 
 func (s *scanner) take(n int) string {
@@ -34,7 +38,7 @@ func (s *scanner) take(n int) string {
 // at reports whether prefix comes next.
 func (s *scanner) at(prefix string) bool { return strings.HasPrefix(s.rest, prefix) }
 
-// before reports whether a byte comes next, and is none of end.
+// before reports whether text is left, and its next byte is not in end.
 func (s *scanner) before(end string) bool { return s.rest != "" && !startsWithAny(s.rest, end) }
 
 func (s *scanner) accept(prefix string) (ok bool) {
@@ -68,7 +72,8 @@ func (s *scanner) fail(format string, args ...any) {
 	s.rest = ""
 }
 
-// enclosed runs read on what stands between open, already taken, and close.
+// enclosed calls read for the text inside a pair of delimiters, and then takes close.
+// The caller has taken open.
 func (s *scanner) enclosed(open, close string, read func()) {
 	s.depth++
 	if s.depth > maxDepth {
@@ -85,7 +90,7 @@ const operators = "&|;<>()\n"
 
 func (s *scanner) skipBlanks() { s.rest = strings.TrimLeft(s.rest, " \t") }
 
-// operator takes a run of the bytes in set, if one comes next.
+// operator takes bytes for as long as they are in set, and returns them.
 func (s *scanner) operator(set string) string {
 	op := s.take(len(s.rest) - len(strings.TrimLeft(s.rest, set)))
 	if op != "" {
@@ -125,7 +130,7 @@ func (s *scanner) unquoted(end string) (w word) {
 			if startsWithAny(s.rest, "*?[") || c == '~' && tildeExpandsAfter(w) {
 				s.needsShell(string(c))
 			}
-			if s.at("[^") { // dash takes the ^ for a member of the set
+			if s.at("[^") { // Dash takes the ^ for a member of the set.
 				s.needsBash("[^")
 			}
 			s.braces = s.braces || c == '{'
@@ -147,13 +152,13 @@ func tildeExpandsAfter(w word) bool {
 
 // quoted reads what stands in double quotes, up to end.
 func (s *scanner) quoted(end string) word {
-	w := word{{quoted: true}} // "" is a field
+	w := word{{quoted: true}} // The empty part makes a field even of "".
 	for s.before(end) {
 		switch c := s.rest[0]; {
-		case s.accept(`"`): // inside "${V-…}", where shells disagree
+		case s.accept(`"`): // Shells disagree on a quote inside "${V-…}".
 			s.needsShell(`" inside "${…}"`)
 			s.enclosed(`"`, `"`, func() { s.quoted(`"`) })
-		case end == `"` && s.depth > 1 && s.accept(`\}`): // inside ${V-"…"}, where they disagree too
+		case end == `"` && s.depth > 1 && s.accept(`\}`): // Shells disagree on \} inside ${V-"…"}.
 			s.needsShell(`\}`)
 		case c == '$' || c == '`':
 			w = append(w, s.substitution(true))
@@ -173,7 +178,7 @@ func (s *scanner) substitution(quoted bool) part {
 	case s.accept("`"):
 		s.needsShell("`")
 		inner := scanner{rest: s.skipTo("`", "`"), depth: s.depth + 1, bashisms: s.bashisms}
-		inner.skipCommands() // only for its bashisms; its errors are the shell's to report
+		inner.skipCommands() // Only its bashisms are wanted. The shell will report any error.
 		s.bashisms = inner.bashisms
 	case s.accept("$("):
 		s.needsShell("$(")
@@ -200,10 +205,12 @@ func (s *scanner) substitution(quoted bool) part {
 	default:
 		p.text = s.take(1)
 	}
-	// ${UID:-1000} is written for a shell that may have no UID. In bash it would be root's.
-	if ofBash := IsAmong(p.name, bashVariables); ofBash && p.op != '-' {
+	// A default, as in ${UID:-1000}, is meant for a shell that lacks the variable. Bash would
+	// give its own UID, so the command is left to sh.
+	isBashVariable := slices.Contains(bashVariables, p.name)
+	if isBashVariable && p.op != '-' {
 		s.needsBash("$" + p.name)
-	} else if ofBash || IsAmong(p.name, shellVariables) {
+	} else if isBashVariable || slices.Contains(shellVariables, p.name) {
 		s.needsShell("$" + p.name)
 	}
 	return p
@@ -232,7 +239,7 @@ func (s *scanner) parameter(p *part) bool {
 	return p.name != "" && (plain || p.op != 0)
 }
 
-// skipTo skips text in which only a backslash is special, and returns it.
+// skipTo skips through close, and returns the text before it. Only a backslash is special there.
 func (s *scanner) skipTo(open, close string) string {
 	start := s.rest
 	s.enclosed(open, close, func() {
@@ -247,15 +254,18 @@ func (s *scanner) skipTo(open, close string) string {
 // skipCommands skips through the ) that closes a $( or a ( inside one, and
 // returns what it skipped.
 func (s *scanner) skipCommands() string {
-	start, program, operands := s.rest, s.program, s.operands
+	start := s.rest
+	program, operands := s.program, s.operands
 	s.program = ""
 	s.enclosed("(", ")", func() {
-		for s.skipBlanks(); s.before(")"); s.skipBlanks() {
+		s.skipBlanks()
+		for s.before(")") {
 			if s.accept("(") {
 				s.skipCommands()
-			} else if s.operator("&|;<>\n") == "" {
+			} else if op := s.operator("&|;<>\n"); op == "" {
 				s.word()
 			}
+			s.skipBlanks()
 		}
 	})
 	s.program, s.operands = program, operands

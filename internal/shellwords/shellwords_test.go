@@ -156,7 +156,7 @@ func randomWord(r *rand.Rand, depth int) string {
 // arguments and variables that the real sh gives.
 func TestAgreesWithSh(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	// A value is never a pattern here, so sh is told the same.
+	// This package never takes a value for a glob, so set -f tells sh the same.
 	script := "set -f; show() { printf '%s\\0' \"$X\" \"$Y\" \"$@\"; printf '\\1'; }\n"
 	var lines, want []string
 	for len(lines) < 5000 {
@@ -172,7 +172,8 @@ func TestAgreesWithSh(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s: %v", line, err)
 		}
-		lines, script = append(lines, line), script+line+"\n"
+		lines = append(lines, line)
+		script += line + "\n"
 		want = append(want, strings.Join(slices.Concat([]string{assigned[0][2:], assigned[1][2:]}, argv[1:]), "\x00")+"\x00")
 	}
 	sh := exec.Command("/bin/sh")

@@ -9,12 +9,12 @@ import (
 // An openQuote follows a quote from one line of a template to the next. Inside one that spans
 // lines, the quotes of a single line do not tell how a value is read: in a shell's "…", '$V' is expanded.
 type openQuote struct {
-	quote   string // It is empty if no quote is open.
+	quote   string // The mark is empty if no quote is open.
 	since   int    // This is the number of the line that opened it.
-	inBlock bool   // The last line was in a YAML block, with which any quote in it ends.
+	inBlock bool   // The last line was in a YAML block. No quote lasts past a block's start or end.
 }
 
-// followOpenQuote takes the current line. If that begins or ends inside a quote,
+// followOpenQuote scans the current line. If the line begins or ends inside a quote,
 // it returns the number of the line that opened it, and else 0.
 func (e *encoder) followOpenQuote(line string) (since int) {
 	q := &e.open
@@ -35,7 +35,8 @@ func (e *encoder) followOpenQuote(line string) (since int) {
 		case isCommentFrom(line, i):
 			return since
 		case (c == '"' || c == '\'' || c == '`') && !e.isOnlyText(line, i):
-			q.quote, q.since = e.quoteAt(line[i:]), e.number
+			q.quote = e.quoteAt(line[i:])
+			q.since = e.lineNumber
 			i += len(q.quote) - 1
 		}
 	}

@@ -9,27 +9,29 @@ import (
 	"tend/internal/phrase"
 )
 
-// MaxFilled is the most that Fill returns.
+// MaxFilled is the most bytes that Fill returns.
 const MaxFilled = 4 << 20
 
-// A Template is one filling in of a file's variables.
+// A Template fills in the variables of one file. It is used once.
 type Template struct {
 	Lookup  Lookup
-	Secrets []string                // These are the values of the secrets.
-	Missing func(name string) error // It returns the error for a use of a secret that has no value.
-	Dest    string                  // The result's path gives the format.
+	Secrets []string                // Secrets holds values, not names.
+	Missing func(name string) error // Missing returns an error if name is a secret with no value, and else nil.
+	Dest    string                  // The name of the output file decides its format.
 
-	// HasSecret says whether Fill has written one.
+	// Fill sets HasSecret if its result holds a secret.
 	HasSecret bool
 
 	scanner
 	encoder
 	source          string
 	inComment       bool            // The current line starts with # or ;.
-	braced, escaped map[string]bool // These names follow a ${, and a $${. They are listed when first needed.
-	unbraced        []string        // These were filled in though they had no braces.
-	left            []string        // These may have been meant as variables, and are still text.
-	uses            []use           // These are the uses of secrets that have no value.
+	braced, escaped map[string]bool // isBraced fills these with the names that follow a ${ and a $${.
+	missingUses     []use           // Fill checks these mentions of missing secrets at its end.
+
+	// Notice reports the variables that were filled in without braces, and what looked
+	// like a variable but was left as text.
+	unbraced, leftAsText []string
 }
 
 // A use is a mention of a variable in a template.
@@ -45,7 +47,8 @@ type use struct {
 func (t *Template) Fill(text string) (string, error) {
 	t.source = text
 	t.encoder = encoder{secrets: t.Secrets, inFile: true, format: formatOf(t.Dest, text)}
-	var spellings []string // A variable may be built from a secret, as a database's URL is, and another from that.
+	// A secret may have been encoded twice: into a database's URL, say, and with that into another variable.
+	var spellings []string
 	for _, secret := range t.Secrets {
 		for _, spelling := range Spellings(secret) {
 			spellings = append(spellings, Spellings(spelling)...)
@@ -53,23 +56,23 @@ func (t *Template) Fill(text string) (string, error) {
 	}
 	slices.Sort(spellings)
 	spellings = slices.Compact(spellings)
-	x := expansion{lookup: t.Lookup, secrets: t.Secrets, limit: MaxFilled, hold: true}
+	x := expansion{lookup: t.Lookup, secrets: t.Secrets, maxSize: MaxFilled, encodes: true}
 	var out strings.Builder
 	out.Grow(len(text))
 	for line := range strings.Lines(text) {
-		t.number++
+		t.lineNumber++
 		if err := t.fillLine(&out, line, &x); err != nil {
-			return "", fmt.Errorf("%d: %w", t.number, err)
+			return "", fmt.Errorf("%d: %w", t.lineNumber, err)
 		}
-		t.HasSecret = t.HasSecret || slices.ContainsFunc(x.held, func(v heldValue) bool { return holdsAny(v.text, spellings) })
+		t.HasSecret = t.HasSecret || slices.ContainsFunc(x.insertions, func(v insertion) bool { return holdsAny(v.text, spellings) })
 	}
 	optional := map[string]bool{}
-	for _, u := range t.uses {
+	for _, u := range t.missingUses {
 		_, isSet := t.Lookup(u.name)
 		// A line that has been commented out must not let a server start with no password.
 		optional[u.name] = optional[u.name] || u.isOptional(isSet) && !u.inComment
 	}
-	for _, u := range t.uses {
+	for _, u := range t.missingUses {
 		if _, isSet := t.Lookup(u.name); !optional[u.name] && !u.isOptional(isSet) {
 			return "", fmt.Errorf("%d: %w", u.line, t.Missing(u.name))
 		}
@@ -77,17 +80,18 @@ func (t *Template) Fill(text string) (string, error) {
 	return out.String(), nil
 }
 
-// fillLine takes one line at a time, or a forgotten } would swallow the text up to the next.
-// The lines share x, for its buffers.
+// fillLine fills in one line. Variables may not span lines, or a forgotten } would swallow
+// the text up to the next one. The lines share x to reuse its buffers.
 func (t *Template) fillLine(out *strings.Builder, line string, x *expansion) error {
 	if t.format.yaml {
 		t.block.enter(line)
 	}
 	t.inComment = startsWithAny(strings.TrimLeft(line, " \t"), "#;")
 	x.field = slices.Grow(x.field[:0], len(line))
-	x.held = x.held[:0]
+	x.insertions = x.insertions[:0]
 	x.size = 0
-	for t.rest = line; t.rest != ""; {
+	t.rest = line
+	for t.rest != "" {
 		p := t.part("$")
 		if t.err != nil {
 			return t.err
@@ -99,7 +103,7 @@ func (t *Template) fillLine(out *strings.Builder, line string, x *expansion) err
 	if x.unset != "" {
 		return fmt.Errorf("$%s is %w; set it, or write ${%[1]s:-default}, or $${%[1]s} to keep it as text", x.unset, ErrUnset)
 	}
-	if err := t.writeLine(out, x.field, x.held); err != nil {
+	if err := t.writeLine(out, x.field, x.insertions); err != nil {
 		return err
 	}
 	if out.Len() > MaxFilled {
@@ -117,13 +121,13 @@ func (t *Template) Notice() string {
 		}
 	}
 	add("filled in without braces", t.unbraced)
-	add("left as text", t.left)
+	add("left as text", t.leftAsText)
 	add("encoded", t.encoded)
 	add("taken as encoded already", t.preEncoded)
 	return strings.Join(parts, "; ")
 }
 
-// part reads one variable, or text up to the next byte of end, which holds $.
+// part reads one variable, or text up to the next byte of end. end must include $.
 func (t *Template) part(end string) (p part) {
 	switch {
 	case !t.at("$"):
@@ -141,24 +145,25 @@ func (t *Template) part(end string) (p part) {
 		p = t.unbracedPart()
 	}
 	if t.Missing(p.name) != nil { // A missing secret gives nothing here. Fill decides at the end whether it was optional.
-		t.uses = append(t.uses, use{p, t.number, t.inComment})
+		t.missingUses = append(t.missingUses, use{p, t.lineNumber, t.inComment})
 		p.op = cmp.Or(p.op, '-')
 	}
 	return p
 }
 
-// noteEnvsubstEscape notes the rest of $${q}host, which under envsubst gives $host.
+// noteEnvsubstEscape adds a notice if the $${ just taken begins $${q}host or its like.
+// Users of envsubst write that to get $host, and here it gives ${q}host.
 func (t *Template) noteEnvsubstEscape() {
 	name := t.rest[:nameLength(t.rest)]
 	if after, ok := strings.CutPrefix(t.rest[len(name):], "}"); ok && nameLength(after) > 0 {
-		note(&t.left, fmt.Sprintf("$${%s}%s (for $%[2]s, write ${$}%[2]s)", name, after[:nameLength(after)]))
+		note(&t.leftAsText, fmt.Sprintf("$${%s}%s (for $%[2]s, write ${$}%[2]s)", name, after[:nameLength(after)]))
 	}
 }
 
-// unbracedPart reads $NAME. That belongs to the file, as nginx's $host does, unless the name
-// is upper-case and set. A file that writes ${NAME} too has a variable of its own by that
-// name, as PHP does, but not inside a ${…}. Where the format may have no variables, a secret's
-// name is refused, as it would become the password.
+// unbracedPart reads $NAME, which is filled in only if the name is upper-case and set, so
+// nginx's $host stays text. If the file also writes ${NAME}, then a $NAME outside any ${…} is
+// taken for the file's own variable, as in PHP. If the format may have no variables, that is
+// refused for a secret, as the text "$NAME" would become the password.
 func (t *Template) unbracedPart() part {
 	text := t.take(1 + nameLength(t.rest[1:]))
 	name := text[1:]
@@ -170,11 +175,11 @@ func (t *Template) unbracedPart() part {
 		return part{name: name}
 	}
 	value, _ := t.Lookup(name)
-	mayBeItsOwn := t.format.hasVariables || t.escaped[name]
-	if !mayBeItsOwn && (t.Missing(name) != nil || slices.Contains(t.Secrets, value)) {
+	mayBeOwnVariable := t.format.hasVariables || t.escaped[name]
+	if !mayBeOwnVariable && (t.Missing(name) != nil || slices.Contains(t.Secrets, value)) {
 		t.fail("$%s is a secret, and has braces elsewhere in the file; write ${%[1]s} for its value, or ${$}%[1]s to keep it as text", name)
 	}
-	note(&t.left, text)
+	note(&t.leftAsText, text)
 	return part{text: text}
 }
 
@@ -192,8 +197,9 @@ func (t *Template) isBraced(name string) bool {
 	return t.braced[name]
 }
 
-// bracedPart reads what starts with ${. That belongs to the file, as nginx's ${host} and
-// ${log-level} do, unless its name is upper-case, is all of it and set, or has a filter, :-, :+ or :?.
+// bracedPart reads what starts with ${. It is a variable if its name is upper-case, if it has
+// a filter, :-, :+ or :?, or if it is just the name of a variable that is set. Anything else
+// stays text, such as nginx's ${host} or ${log-level}.
 func (t *Template) bracedPart() (p part) {
 	start := t.rest
 	t.take(len("${"))
@@ -205,7 +211,7 @@ func (t *Template) bracedPart() (p part) {
 		t.fail("%s; write $${ to keep it as text", t.whyMalformed())
 	default:
 		shown, _, _ := strings.Cut(phrase.OneLine(start[:min(len(start), 32)]), "}")
-		note(&t.left, shown+"}")
+		note(&t.leftAsText, shown+"}")
 		t.rest = start
 		return part{text: t.take(1)}
 	}
@@ -231,7 +237,7 @@ func (t *Template) argument() (w word) {
 	return w
 }
 
-// note adds to a list for a notice, which needs no more than a few.
+// note adds a new item to a list for Notice. The list is bounded, as a notice shows only a few.
 func note(list *[]string, item string) {
 	if len(*list) < 100 && !slices.Contains(*list, item) {
 		*list = append(*list, item)

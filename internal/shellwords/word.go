@@ -9,15 +9,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"unicode"
 )
 
 // Lookup returns a variable's value, and whether it is set.
 type Lookup func(name string) (value string, ok bool)
 
-// ErrUnset is in the chain of each error that a variable's value would mend.
+// ErrUnset is wrapped by each error that setting a variable would mend.
 var ErrUnset = errors.New("not set")
 
 // maxExpansion is more than execve takes in one string. It stops a few lines
@@ -27,34 +25,35 @@ const maxExpansion = 1 << 20
 // A word is literal text and variables, in the order written.
 type word []part
 
+// A part is literal text if name is empty, and else a variable.
 type part struct {
-	text   string // the literal text, if name is empty
-	name   string // the variable
-	quoted bool   // not split into fields
-	op     byte   // '-', '+' or '?' in ${name-arg} and its like
-	colon  bool   // op treats an empty variable as unset
+	text   string
+	name   string
+	quoted bool // A quoted part is not split into fields.
+	op     byte // The operator of ${name-arg} and its like is '-', '+' or '?'.
+	colon  bool // With a colon, op treats an empty variable as unset.
 	arg    word
 	filter filter
-	ifSet  bool // stays the text $name unless the variable is set
+	ifSet  bool // The part stays the text $name unless the variable is set.
 }
 
 // An expansion collects the fields that words expand to.
 type expansion struct {
-	lookup Lookup
-	split  bool
-	fields []string
-	field  []byte
-	begun  bool // field exists, though it may be empty
-	size   int
-	limit  int    // on size
-	unset  string // the first variable met that was unset and had no default
+	lookup  Lookup
+	split   bool
+	fields  []string
+	field   []byte
+	begun   bool // The current field exists, though it may be empty.
+	size    int  // The bytes that have been produced are counted here.
+	maxSize int
+	unset   string // This names the first variable that was unset and had no default.
 
-	// With hold set, field gets a placeholder for each value that is not inert, so that it shows
-	// where the values stand and is all the author's own text.
-	hold      bool
-	held      []heldValue
-	variables map[variable]*variable // Each is kept once, however often it is held.
-	secrets   []string
+	// If encodes is set, a value that may need encoding goes into insertions, and field gets a
+	// placeholder for it. The encoder can then judge each value's place by the author's text alone.
+	encodes    bool
+	insertions []insertion
+	variables  map[variable]*variable // Each variable is stored once, however often it is inserted.
+	secrets    []string
 }
 
 func (x *expansion) word(w word) error {
@@ -70,7 +69,7 @@ func (x *expansion) part(p part) error {
 	if p.name == "" {
 		return x.text(p.text, p.quoted)
 	}
-	if p.filter != noFilter && x.hold {
+	if p.filter != noFilter && x.encodes {
 		return x.filtered(p)
 	}
 	value, set := x.lookup(p.name)
@@ -87,19 +86,20 @@ func (x *expansion) part(p part) error {
 			return fmt.Errorf("$%s is %w: %s", p.name, ErrUnset, advice)
 		}
 		return fmt.Errorf("$%s is %w", p.name, ErrUnset)
-	case x.hold && !x.isInert(value):
-		return x.holdValue(p, value)
+	case x.encodes && !x.needsNoEncoding(value):
+		return x.insert(p, value)
 	}
 	return x.text(value, p.quoted)
 }
 
-// isInert reports whether a value is written as it is in any place, and changes no other's
-// place. Most are, and then nobody needs to work out where they stand.
-func (x *expansion) isInert(value string) bool {
+// needsNoEncoding reports whether a value can stand anywhere as it is, and adds no quote or
+// URL syntax to its line. That is true of most values, and saves working out their place.
+func (x *expansion) needsNoEncoding(value string) bool {
 	return hasOnly(value, "._-") && !holdsAny(value, x.secrets)
 }
 
-func (x *expansion) holdValue(p part, text string) error {
+// insert puts a placeholder in the field, and keeps the value for the encoder.
+func (x *expansion) insert(p part, text string) error {
 	v := variable{name: p.name, text: text, filter: p.filter}
 	if x.variables[v] == nil {
 		if x.variables == nil {
@@ -107,22 +107,22 @@ func (x *expansion) holdValue(p part, text string) error {
 		}
 		x.variables[v] = new(v)
 	}
-	x.held = append(x.held, heldValue{x.variables[v], len(x.field)})
+	x.insertions = append(x.insertions, insertion{x.variables[v], len(x.field)})
 	x.field = append(x.field, placeholder)
 	return x.grow(len(text))
 }
 
-// filtered holds all that p gives as one value, also if that is its default.
+// filtered inserts all that p expands to as one value, so that p's filter covers a default too.
 func (x *expansion) filtered(p part) error {
 	unfiltered := p
 	unfiltered.filter = noFilter
-	inner := expansion{lookup: x.lookup, secrets: x.secrets, limit: x.limit, hold: true}
+	inner := expansion{lookup: x.lookup, secrets: x.secrets, maxSize: x.maxSize, encodes: true}
 	text, err := inner.value(word{unfiltered})
 	if err != nil {
 		return err
 	}
 	x.unset = cmp.Or(x.unset, inner.unset)
-	return x.holdValue(p, text)
+	return x.insert(p, text)
 }
 
 // value returns what w gives as one string, with each variable encoded for its place.
@@ -131,7 +131,7 @@ func (x *expansion) value(w word) (string, error) {
 		return "", err
 	}
 	var out strings.Builder
-	if err := (&encoder{secrets: x.secrets}).writeLine(&out, x.field, x.held); err != nil {
+	if err := (&encoder{secrets: x.secrets}).writeLine(&out, x.field, x.insertions); err != nil {
 		return "", err
 	}
 	return out.String(), nil
@@ -140,8 +140,8 @@ func (x *expansion) value(w word) (string, error) {
 // grow counts n more bytes against the limit.
 func (x *expansion) grow(n int) error {
 	x.size += n
-	if x.size > x.limit {
-		return fmt.Errorf("its variables expand to more than %d MiB", x.limit>>20)
+	if x.size > x.maxSize {
+		return fmt.Errorf("its variables expand to more than %d MiB", x.maxSize>>20)
 	}
 	return nil
 }
@@ -151,14 +151,16 @@ func (x *expansion) text(s string, quoted bool) error {
 		return err
 	}
 	if quoted || !x.split {
-		x.field, x.begun = append(x.field, s...), true
+		x.field = append(x.field, s...)
+		x.begun = true
 		return nil
 	}
 	for i := range len(s) {
 		if isBlank(s[i]) || s[i] == '\n' {
 			x.endField()
 		} else {
-			x.field, x.begun = append(x.field, s[i]), true
+			x.field = append(x.field, s[i])
+			x.begun = true
 		}
 	}
 	return nil
@@ -181,30 +183,4 @@ func (w word) literal() string {
 		b.WriteString(p.text)
 	}
 	return b.String()
-}
-
-// nameLength returns the length of the variable name that s starts with.
-func nameLength(s string) (n int) {
-	if startsWithAny(s, "0123456789") {
-		return 0
-	}
-	for n < len(s) && (isAlphanumeric(s[n]) || s[n] == '_') {
-		n++
-	}
-	return n
-}
-
-func isAlphanumeric(c byte) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-}
-
-// IsAmong reports whether word is one of the words of list. Such a list is a
-// constant, and so costs nothing when the process starts.
-func IsAmong(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
-
-func isBlank(c byte) bool { return c == ' ' || c == '\t' }
-
-// isUpper reports whether a name has letters, and all of them are capitals.
-func isUpper(name string) bool {
-	return strings.ContainsFunc(name, unicode.IsUpper) && !strings.ContainsFunc(name, unicode.IsLower)
 }

@@ -10,25 +10,26 @@ import (
 // A yamlBlock follows the blocks of text in a YAML file, which begin after a | or a >.
 // In their lines quotes and backslashes are text.
 type yamlBlock struct {
-	announced bool // The last line that was not blank is a block's header.
-	indent    int  // This is the header's indent, and then that of the block's lines.
-	open      bool
+	afterHeader bool // The last line that was not blank is a block's header.
+	indent      int  // This is the header's indent, and then that of the block's lines.
+	open        bool
 }
 
-// enter takes the file's next line.
+// enter updates b for the file's next line.
 func (b *yamlBlock) enter(line string) {
 	text := strings.TrimSpace(line)
 	if text == "" {
 		return
 	}
 	indent := len(line) - len(strings.TrimLeft(line, " "))
-	if b.announced && indent > b.indent {
+	if b.afterHeader && indent > b.indent {
 		b.open, b.indent = true, indent
 	}
 	b.open = b.open && indent >= b.indent
-	b.announced = false
+	b.afterHeader = false
 	if !b.open {
-		b.announced, b.indent = isBlockHeader(text), indent
+		b.afterHeader = isBlockHeader(text)
+		b.indent = indent
 	}
 }
 
@@ -64,14 +65,15 @@ func yamlCuts(p *place, text string) bool {
 	return start != "" && start[0] != '#'
 }
 
-// yamlConverts reports whether YAML would read an unquoted secret, of bare-safe bytes, as other than that text.
+// yamlConverts reports whether YAML would read an unquoted secret as something other than
+// its text, such as a number. The secret has only letters, digits and the bytes of bareSafe.
 func yamlConverts(p *place, text string) bool {
 	first := startsScalar(p.before())
 	last := p.after() == "" || startsWithAny(p.after(), " \t\r\n,]}")
 	return first && startsWithAny(text, "@:") || last && strings.HasSuffix(text, ":") || first && last && isYAMLValue(text)
 }
 
-// yamlWords are those that some version of YAML reads as other than text, in some case.
+// yamlWords are the words that some version of YAML does not read as text, in upper or lower case.
 var yamlWords = []string{"null", "true", "false", "yes", "no", "y", "n", "on", "off", ".inf", "+.inf", "-.inf", ".nan", "-", "=", "---", "..."}
 
 // isYAMLValue reports whether YAML 1.1 or 1.2 reads a word as a number, a date, a boolean or null.
@@ -80,7 +82,7 @@ func isYAMLValue(word string) bool {
 	return slices.Contains(yamlWords, word) || isYAMLNumber(word) || isYAMLDate(word)
 }
 
-// isYAMLNumber takes in the forms 1_000 and 12:30, which are numbers in YAML 1.1.
+// isYAMLNumber reports whether word is a number. In YAML 1.1, 1_000 and 12:30 are numbers too.
 func isYAMLNumber(word string) bool {
 	word = strings.TrimLeft(word, "+-")
 	if !startsWithAny(word, ".0123456789") {
