@@ -64,16 +64,17 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestRareSchedules(t *testing.T) {
-	for _, c := range [][4]string{
-		{"0 0 31 2 1", "UTC", "2027-01-01T00:00:00Z", "2027-02-01T00:00:00Z"},
-		{"0 0 */28 2 1#5", "UTC", "2072-03-01T00:00:00Z", "2112-02-29T00:00:00Z"},
-		{"0 12 30 12 *", "Pacific/Apia", "2011-12-01T00:00:00Z", "2011-12-31T00:00:00+14:00"},
-		{"* 2 * 3 0L", "Europe/Berlin", "2027-01-01T00:00:00Z", "0001-01-01T00:00:00Z"}, // only ever in the skipped hour
+	for _, c := range []struct{ expr, zone, from, want string }{
+		{expr: "0 0 31 2 1", zone: "UTC", from: "2027-01-01T00:00:00Z", want: "2027-02-01T00:00:00Z"},
+		{expr: "0 0 */28 2 1#5", zone: "UTC", from: "2072-03-01T00:00:00Z", want: "2112-02-29T00:00:00Z"},
+		{expr: "0 12 30 12 *", zone: "Pacific/Apia", from: "2011-12-01T00:00:00Z", want: "2011-12-31T00:00:00+14:00"},
+		// This one never fires, as it matches only the hour that daylight saving skips.
+		{expr: "* 2 * 3 0L", zone: "Europe/Berlin", from: "2027-01-01T00:00:00Z", want: "0001-01-01T00:00:00Z"},
 	} {
-		t.Run(c[0], func(t *testing.T) {
-			got, ok := must(Parse(c[0])).Next(must(time.Parse(time.RFC3339, c[2])).In(must(LoadZone(c[1]))))
-			if got.Format(time.RFC3339) != c[3] || ok == got.IsZero() {
-				t.Errorf("got %v (%v), want %s", got, ok, c[3])
+		t.Run(c.expr, func(t *testing.T) {
+			got, ok := must(Parse(c.expr)).Next(must(time.Parse(time.RFC3339, c.from)).In(must(LoadZone(c.zone))))
+			if got.Format(time.RFC3339) != c.want || ok == got.IsZero() {
+				t.Errorf("got %v (%v), want %s", got, ok, c.want)
 			}
 		})
 	}
@@ -114,7 +115,7 @@ func TestNoAdviceTurnsACalendarIntoAnInterval(t *testing.T) {
 }
 
 func TestPOSIXZones(t *testing.T) {
-	const winter, summer = 1799000000, 1814000000 // January and June 2027
+	const winter, summer = 1799000000, 1814000000 // These are in January and June 2027.
 	for rule, want := range map[string]string{
 		"CST-8": "CST+0800 CST+0800", "UTC0": "UTC+0000 UTC+0000", "UTC+3": "UTC-0300 UTC-0300", ":IST-5:30": "IST+0530 IST+0530",
 		"<+04>-4": "+04+0400 +04+0400", "CET-1CEST,M3.5.0,M10.5.0/3": "CET+0100 CEST+0200", "AEST-10AEDT,M10.1.0,M4.1.0/3": "AEDT+1100 AEST+1000",
@@ -131,14 +132,15 @@ func TestPOSIXZones(t *testing.T) {
 		got, want := from.In(must(LoadZone("CET-1CEST,M3.5.0,M10.5.0/3"))), from.In(must(LoadZone("Europe/Berlin")))
 		for range 800 {
 			got, _ = s.Next(got)
-			if want, _ = s.Next(want); !got.Equal(want) {
+			want, _ = s.Next(want)
+			if !got.Equal(want) {
 				t.Fatalf("got %v, want %v", got, want)
 			}
 		}
 	})
 }
 
-// A randomField is a field's text and, made apart from the parser, its meaning.
+// A randomField is a field's text, with a test for its values that does not use the parser.
 type randomField struct {
 	text string
 	has  func(n int) bool
@@ -162,8 +164,8 @@ func newRandomField(r *rand.Rand, low, high, stars int) randomField {
 	return randomField{"*", func(int) bool { return true }}
 }
 
-// The oracle lives through every real minute around a change of offset, and
-// reads the wall clock at each.
+// Next is compared with a walk through every real minute around a change of
+// offset, which reads the wall clock at each.
 func TestNextAgainstWalk(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 4))
 	zones := []string{"Australia/Lord_Howe", "America/Santiago", "America/Havana", "Europe/Dublin", "America/New_York", "Antarctica/Troll", "Africa/Casablanca"}
@@ -194,8 +196,9 @@ func TestNextAgainstWalk(t *testing.T) {
 		last, reached := start, clock(start)
 		for now := start.Add(time.Minute); now.Sub(start) < 96*time.Hour; now = now.Add(time.Minute) {
 			fires := false
-			for ; reached.Before(clock(now)); fires = fires || matches(reached) {
+			for reached.Before(clock(now)) {
 				reached = reached.Add(time.Minute)
+				fires = fires || matches(reached)
 			}
 			if f[0].text[0] == '*' || f[1].text[0] == '*' {
 				fires = matches(clock(now))

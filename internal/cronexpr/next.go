@@ -2,9 +2,9 @@ package cronexpr
 
 import "time"
 
-// All arithmetic here is on Unix seconds. A "reading" is what the wall clock
-// shows, held as if it were UTC: an instant plus the zone's offset. time.Date
-// and ZoneBounds are avoided, as neither is reliable around a change of offset.
+// All arithmetic here is on Unix seconds. A wall time is what the clock shows,
+// held as if it were UTC: an instant plus the zone's offset. time.Date and
+// ZoneBounds are avoided, as neither is reliable around a change of offset.
 const (
 	oneDay = 24 * 60 * 60
 	// The longest wait of a schedule that fires at all is 40 years: 29 February
@@ -15,7 +15,7 @@ const (
 // Next returns the first time later than after at which s fires, in after's
 // zone. ok is false if there is none.
 //
-// A schedule that follows real time fires whenever the clock shows a match.
+// A schedule with RealTime set fires whenever the clock shows a match.
 // Any other fires when the clock first reaches or passes one, and so right
 // after a skipped hour, and once in a repeated one.
 func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
@@ -27,14 +27,16 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 	}
 	z := zone{after.Location()}
 	now := after.Unix()
-	offset, end := z.offset(now), now+horizon
+	end := now + horizon
+	offset := z.offset(now)
+	// passed is the latest wall time that is over. After the clock is set back, it is ahead of the clock.
 	passed := now + offset
 	if change, ok := z.change(now-oneDay, now); ok && !s.RealTime {
 		passed = max(passed, change-1+z.offset(change-1))
 	}
-	reading, ok := s.readingAfter(passed, end)
+	wall, ok := s.nextWallTime(passed, end)
 	for ok {
-		due := reading - offset
+		due := wall - offset
 		until := min(due, now+oneDay)
 		change, changed := z.change(now, until)
 		if !changed {
@@ -42,24 +44,25 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 			if now == due {
 				return time.Unix(due, 0).In(z.Location), true
 			}
-			// The last match is now too long ago for a change to repeat it, so only
-			// those near the next one matter.
+			// A change of offset can no longer repeat the last match, so skip ahead to
+			// the changes that are near enough to move the next one.
 			now = max(now, due-3*oneDay)
 			offset = z.offset(now)
 			continue
 		}
-		now, offset = change, z.offset(change)
+		now = change
+		offset = z.offset(change)
 		if s.RealTime {
-			reading, ok = s.readingAfter(now+offset-1, end)
+			wall, ok = s.nextWallTime(now+offset-1, end)
 		} else {
-			reading = max(reading, now+offset)
+			wall = max(wall, now+offset)
 		}
 	}
 	return time.Time{}, false
 }
 
-// readingAfter returns the first reading later than passed that matches s.
-func (s Schedule) readingAfter(passed, end int64) (int64, bool) {
+// nextWallTime returns the first wall time later than passed that matches s.
+func (s Schedule) nextWallTime(passed, end int64) (int64, bool) {
 	t := time.Unix(passed, 0).UTC().Truncate(time.Minute).Add(time.Minute)
 	for t.Unix() < end {
 		switch {

@@ -18,19 +18,19 @@ const minInterval = 100 * time.Millisecond
 
 // A Schedule says when a job fires. Schedules can be compared with ==.
 type Schedule struct {
-	Reboot bool          // @reboot: once, at the start
-	Every  time.Duration // @every: at this interval, whatever the calendar says
+	Reboot bool          // @reboot fires once, when tend starts.
+	Every  time.Duration // @every fires at this interval, whatever the calendar says.
 	// RealTime is set if the minute or hour starts with *. Such a schedule follows
 	// whatever the clock shows, and does not make up for a change of it.
 	RealTime bool
 
 	minutes, hours, days, months, weekdays set
 
-	lastDay, lastWorkday bool   // L and LW
-	lastWeekdays         set    // 5L
-	nthWeekdays          [5]set // 1#2 is in nthWeekdays[1]
+	lastDay, lastWorkday bool   // The day of month has L or LW.
+	lastWeekdays         set    // 5L, the month's last Friday, puts 5 here.
+	nthWeekdays          [5]set // 1#2, the second Monday, puts 1 in nthWeekdays[1].
 
-	bothDays bool // a day field starts with *, so both must match
+	bothDays bool // If either day field starts with *, both must match. Otherwise one is enough.
 }
 
 // A set holds numbers from 0 to 63.
@@ -38,22 +38,41 @@ type set uint64
 
 func (s set) has(n int) bool { return s>>n&1 != 0 }
 
+func (s *set) add(n int)    { *s |= 1 << n }
+func (s *set) remove(n int) { *s &^= 1 << n }
+
+// A field is one of the five columns of a schedule.
 type field struct {
 	name     string
 	min, max int
-	names    string // of min, min+1, …
+	names    []string // The first name stands for min, and so on.
 }
 
 var (
-	minute  = field{"minute", 0, 59, ""}
-	hour    = field{"hour", 0, 23, ""}
-	day     = field{"day of month", 1, 31, ""}
-	month   = field{"month", 1, 12, "january february march april may june july august september october november december"}
-	weekday = field{"day of week", 0, 7, "sunday monday tuesday wednesday thursday friday saturday"}
-
-	macroNames = []string{"@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually", "@reboot", "@every"}
-	macros     = []string{"0 * * * *", "0 0 * * *", "0 0 * * *", "0 0 * * 0", "0 0 1 * *", "0 0 1 1 *", "0 0 1 1 *"}
+	minute = field{name: "minute", min: 0, max: 59}
+	hour   = field{name: "hour", min: 0, max: 23}
+	day    = field{name: "day of month", min: 1, max: 31}
+	month  = field{name: "month", min: 1, max: 12, names: []string{
+		"january", "february", "march", "april", "may", "june",
+		"july", "august", "september", "october", "november", "december",
+	}}
+	weekday = field{name: "day of week", min: 0, max: 7, names: []string{
+		"sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
+	}}
 )
+
+// macros lists the schedules that start with @. The last two have no form in five fields.
+var macros = []struct{ name, fields string }{
+	{"@hourly", "0 * * * *"},
+	{"@daily", "0 0 * * *"},
+	{"@midnight", "0 0 * * *"},
+	{"@weekly", "0 0 * * 0"},
+	{"@monthly", "0 0 1 * *"},
+	{"@yearly", "0 0 1 1 *"},
+	{"@annually", "0 0 1 1 *"},
+	{name: "@reboot"},
+	{name: "@every"},
+}
 
 // Parse reads five cron fields, or a macro that starts with @.
 func Parse(expr string) (Schedule, error) {
@@ -65,31 +84,39 @@ func Parse(expr string) (Schedule, error) {
 		return Schedule{}, errors.New("a zone is not part of a schedule; use the timezone setting")
 	case n == 6 || n == 7:
 		advice := ""
-		if (fields[0] == "*" || strings.Contains(fields[0], "/")) && strings.Trim(strings.Join(fields[1:], ""), "*?") == "" { // names no time of day
+		firstRepeats := fields[0] == "*" || strings.Contains(fields[0], "/")
+		restMatchAlways := strings.Trim(strings.Join(fields[1:], ""), "*?") == ""
+		if firstRepeats && restMatchAlways {
 			advice = ", or @every 30s for seconds"
 		}
 		return Schedule{}, fmt.Errorf("%d fields, and tools disagree on which are seconds or years; write five (minute hour day month weekday)%s", n, advice)
 	case n != 5:
 		return Schedule{}, fmt.Errorf("needs five fields (minute hour day month weekday), not %d; for example 0 3 * * * or @daily", n)
 	}
-	for _, i := range []int{2, 4} {
-		if fields[i] == "?" {
-			fields[i] = "*"
-		}
+	minutes, hours, days, months, weekdays := fields[0], fields[1], fields[2], fields[3], fields[4]
+	if days == "?" {
+		days = "*"
+	}
+	if weekdays == "?" {
+		weekdays = "*"
 	}
 	s := Schedule{
-		RealTime: fields[0][0] == '*' || fields[1][0] == '*',
-		bothDays: fields[2][0] == '*' || fields[4][0] == '*',
+		RealTime: minutes[0] == '*' || hours[0] == '*',
+		bothDays: days[0] == '*' || weekdays[0] == '*',
 	}
-	for i, add := range []func(item string) error{
-		func(item string) error { return minute.add(&s.minutes, item) },
-		func(item string) error { return hour.add(&s.hours, item) },
-		s.addDay,
-		func(item string) error { return month.add(&s.months, item) },
-		s.addWeekday,
-	} {
-		for item := range strings.SplitSeq(fields[i], ",") {
-			if err := add(item); err != nil {
+	lists := []struct {
+		text string
+		add  func(item string) error
+	}{
+		{minutes, func(item string) error { return minute.add(&s.minutes, item) }},
+		{hours, func(item string) error { return hour.add(&s.hours, item) }},
+		{days, s.addDay},
+		{months, func(item string) error { return month.add(&s.months, item) }},
+		{weekdays, s.addWeekday},
+	}
+	for _, list := range lists {
+		for item := range strings.SplitSeq(list.text, ",") {
+			if err := list.add(item); err != nil {
 				return Schedule{}, err
 			}
 		}
@@ -101,10 +128,14 @@ func Parse(expr string) (Schedule, error) {
 }
 
 func parseMacro(name string, args []string) (Schedule, error) {
-	i := slices.Index(macroNames, name)
+	var names []string
+	for _, macro := range macros {
+		names = append(names, macro.name)
+	}
+	i := slices.Index(names, name)
 	switch {
 	case i < 0:
-		return Schedule{}, fmt.Errorf("unknown macro %s%s", name, phrase.Hint(name, macroNames))
+		return Schedule{}, fmt.Errorf("unknown macro %s%s", name, phrase.Hint(name, names))
 	case name == "@every":
 		every, err := ParseDuration(strings.Join(args, " "))
 		if err != nil || every < minInterval {
@@ -116,7 +147,7 @@ func parseMacro(name string, args []string) (Schedule, error) {
 	case name == "@reboot":
 		return Schedule{Reboot: true}, nil
 	}
-	return Parse(macros[i])
+	return Parse(macros[i].fields)
 }
 
 // ParseDuration reads 500ms, 1h30m or plain seconds.
@@ -160,8 +191,9 @@ func (s *Schedule) addWeekday(item string) error {
 		return errors.New("one day of week must come before L or #, as in 5L or 1#2")
 	}
 	err := weekday.add(into, item)
-	if into.has(7) {
-		*into = *into&^(1<<7) | 1
+	if into.has(7) { // Sunday is both 0 and 7, and is stored as 0.
+		into.remove(7)
+		into.add(0)
 	}
 	return err
 }
@@ -170,7 +202,7 @@ func (s *Schedule) addWeekday(item string) error {
 func (f field) add(into *set, item string) (err error) {
 	span, stepText, stepped := strings.Cut(item, "/")
 	from, to, ranged := strings.Cut(span, "-")
-	first, last, step := f.min, f.max, 1
+	first, last := f.min, f.max
 	if span != "*" {
 		if first, err = f.number(from); err != nil {
 			return err
@@ -185,28 +217,29 @@ func (f field) add(into *set, item string) (err error) {
 		}
 	}
 	if f.name == weekday.name && last == 0 && first > 0 {
-		last = 7 // sat-sun
+		last = 7 // A range such as sat-sun ends at the Sunday that is 7.
 	}
 	if first > last {
 		return fmt.Errorf("%s range %s is reversed; to wrap around, write %d-%d%s,%d-%d%[5]s", f.name, span, first, f.max, item[len(span):], f.min, last)
 	}
+	step := 1
 	if stepped {
 		if step, err = f.step(stepText); err != nil {
 			return err
 		}
 	}
 	for n := first; n <= last; n += step {
-		*into |= 1 << n
+		into.add(n)
 	}
 	return nil
 }
 
 // step reads what follows a slash. It may be the field's size, as in */60,
-// which leaves the first value alone.
+// which matches only the first value.
 func (f field) step(text string) (int, error) {
 	size := f.max + 1 - f.min
 	if f.name == weekday.name {
-		size-- // 0 and 7 are one day
+		size-- // Sunday is both 0 and 7.
 	}
 	step, err := strconv.ParseUint(text, 10, 31)
 	switch n := int(step); {
@@ -221,8 +254,7 @@ func (f field) step(text string) (int, error) {
 }
 
 func (f field) number(text string) (int, error) {
-	names := strings.Fields(f.names)
-	for i, name := range names {
+	for i, name := range f.names {
 		if len(text) >= 3 && strings.HasPrefix(name, text) {
 			return f.min + i, nil
 		}
@@ -230,8 +262,8 @@ func (f field) number(text string) (int, error) {
 	if n, err := strconv.ParseUint(text, 10, 8); err == nil && int(n) >= f.min && int(n) <= f.max {
 		return int(n), nil
 	}
-	if len(names) > 0 {
-		return 0, fmt.Errorf("%s %q is neither %d to %d nor a name such as %s", f.name, text, f.min, f.max, names[1][:3])
+	if len(f.names) > 0 {
+		return 0, fmt.Errorf("%s %q is neither %d to %d nor a name such as %s", f.name, text, f.min, f.max, f.names[1][:3])
 	}
 	return 0, fmt.Errorf("%s %q is not a number from %d to %d", f.name, text, f.min, f.max)
 }

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 	"time"
-	_ "time/tzdata" // a scratch image has no zone files
+	_ "time/tzdata" // A scratch image has no zone files.
 )
 
 // LoadZone returns the zone that a value of TZ names: a zone of the IANA
@@ -55,8 +55,8 @@ func loadZoneFile(path string) (*time.Location, error) {
 
 // posixZone returns the zone of a POSIX rule, or nil if it is none. Package
 // time reads such a rule only as the footer of a TZif file, so it is given a
-// file that has little else: one nameless offset, which shows through where the
-// footer cannot be read.
+// file that has little else. Its one offset has no name, so an empty name in
+// the result means that the footer could not be read.
 func posixZone(rule string) *time.Location {
 	// Package time takes any text for a name, so it would take Etc/GMT+15.
 	names, _, _ := strings.Cut(rule, ",")
@@ -64,11 +64,15 @@ func posixZone(rule string) *time.Location {
 		return nil
 	}
 	const (
-		header  = "TZif2" + "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
-		none    = "\x00\x00\x00\x00"
-		one     = "\x00\x00\x00\x01"
-		counts  = none + none + none + none + one + one        // no indicators, leap seconds or transitions; one offset, one byte of names
-		section = header + counts + none + "\x00\x00" + "\x00" // UTC, not daylight saving, name 0; the empty name
+		header = "TZif2" + "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+		none   = "\x00\x00\x00\x00"
+		one    = "\x00\x00\x00\x01"
+		// The file has no indicators, leap seconds or transitions, one offset and one byte of names.
+		counts = none + none + none + none + one + one
+		// The offset is 0, is not daylight saving, and has the name at index 0.
+		utc       = none + "\x00" + "\x00"
+		emptyName = "\x00"
+		section   = header + counts + utc + emptyName
 	)
 	zone, err := time.LoadLocationFromTZData(rule, []byte(section+section+"\n"+rule+"\n"))
 	if err != nil {
@@ -80,8 +84,8 @@ func posixZone(rule string) *time.Location {
 	return zone
 }
 
-// nearestZone returns a zone that is one slip away from name. The built-in
-// data cannot be listed, so the slips are tried instead.
+// nearestZone returns a zone that is one typo away from name. The built-in
+// data cannot be listed, so each possible correction is tried instead.
 func nearestZone(name string) string {
 	if len(name) > 40 {
 		return ""

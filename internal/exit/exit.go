@@ -11,12 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Exit statuses, as shells use them.
+// These exit statuses mean what they do in a shell.
 const (
 	Usage         = 2
 	CannotExecute = 126
 	NotFound      = 127
-	Signal        = 128 // plus the signal's number
+	Signal        = 128 // A death by a signal gives this plus the signal's number.
 	Killed        = Signal + int(unix.SIGKILL)
 	Terminated    = Signal + int(unix.SIGTERM)
 )
@@ -32,12 +32,12 @@ func (e *Error) Error() string { return fmt.Sprint(e.Cause) }
 
 func (e *Error) Unwrap() error { return e.Cause }
 
-// StatusOf returns the exit status that err carries, or else otherwise.
-func StatusOf(err error, otherwise int) int {
+// StatusOf returns the exit status that err carries, or fallback if it has none.
+func StatusOf(err error, fallback int) int {
 	if exit, ok := errors.AsType[*Error](err); ok {
 		return exit.Status
 	}
-	return otherwise
+	return fallback
 }
 
 // Errorf formats an error that ends tend with status.

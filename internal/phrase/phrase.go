@@ -11,7 +11,7 @@ import (
 	"unicode"
 )
 
-// List joins the first few names.
+// List joins the first few names, and counts the rest.
 func List(names []string) string {
 	const few = 8
 	if len(names) > few {
@@ -27,7 +27,7 @@ func OneLine(text string) string {
 }
 
 // HidePasswords returns text with *** for the password of each URL in it. A password may
-// hold anything, so it is taken to end at the word's last @. One that is a lone variable stays.
+// hold anything, so it is taken to end at the word's last @. A password that is just a variable stays.
 func HidePasswords(text string) string {
 	words := strings.SplitAfter(text, " ")
 	for i, word := range words {
@@ -64,7 +64,7 @@ func Zone(t time.Time) string {
 	return t.Location().String()
 }
 
-// WithoutPath strips the path from a file error, as it may come from a variable.
+// WithoutPath strips the path from a file error, as a path may hold a variable's value, which no message shows.
 func WithoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err

@@ -5,12 +5,13 @@ import (
 	"strings"
 )
 
-// Nearest returns the candidate closest to word, or "" if none is close
-// enough to be what was meant: one slip for every four letters, from one to
-// three. Case is not a difference.
+// Nearest returns the candidate closest to word, or "" if none is close enough
+// to be what was meant. It allows one typo for every four letters, at least one
+// and at most three, and it ignores case.
 func Nearest(word string, candidates []string) string {
 	word = strings.ToLower(word)
-	nearest, least := "", min(max(len(word)/4, 1), len(word)-1, 3)+1
+	maxTypos := min(max(len(word)/4, 1), len(word)-1, 3)
+	nearest, least := "", maxTypos+1
 	for _, candidate := range candidates {
 		if max(len(word)-len(candidate), len(candidate)-len(word)) >= least {
 			continue
@@ -37,7 +38,10 @@ func Hint(word string, candidates []string) string {
 // distance counts the insertions, deletions, substitutions and swaps of
 // neighbours that turn a into b.
 func distance(a, b string) int {
-	older, above, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	// Only the last three rows of the table of distances are kept.
+	older := make([]int, len(b)+1)
+	above := make([]int, len(b)+1)
+	row := make([]int, len(b)+1)
 	for j := range row {
 		row[j] = j
 	}
