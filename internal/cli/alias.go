@@ -12,14 +12,15 @@ import (
 
 const dumbInit = "dumb-init"
 
-// StandIn is wrap mode under the name of another init, with that one's flags,
+// StandIn runs wrap mode under the name of another init, with that init's flags,
 // defaults and variables.
 func (c *CLI) StandIn(name string, args []string) (err error) {
 	if len(args) > 0 && (args[0] == "--version" || args[0] == "-V") {
 		return show("%s (tend %s)\n", name, c.Version)
 	}
 	o := optionsOf(name)
-	if o.Program, err = o.Parse(args); err == errHelp {
+	o.Program, err = o.Parse(args)
+	if err == errHelp {
 		return show("Usage: %s [flags] [--] PROGRAM [ARG…]\n\nThis is tend %s, standing in for %[1]s.\n\n%[3]s", name, c.Version, o.Help())
 	} else if err != nil {
 		return err
@@ -30,8 +31,8 @@ func (c *CLI) StandIn(name string, args []string) (err error) {
 	return wrap.Run(c.Kernel, &o.Options)
 }
 
-// dropSeparator makes node --flag of node -- --flag. Built with glibc, tini takes
-// the program's flags for its own unless a -- comes first, so entrypoints have one.
+// dropSeparator turns "node -- --flag" into "node --flag". Entrypoints have such a --
+// because tini, when built with glibc, takes the program's flags for its own without it.
 func dropSeparator(words []string) []string {
 	i := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
 	if i < 0 || words[i] != "--" {
@@ -41,14 +42,14 @@ func dropSeparator(words []string) []string {
 }
 
 // optionsOf returns the options of dumb-init, or else of tini.
-func optionsOf(name string) *options {
+func optionsOf(name string) *wrapOptions {
 	if name == dumbInit {
-		o := newOptions(procfile.Group)
+		o := newWrapOptions(procfile.Group)
 		o.addDumbInitFlags()
 		o.Verbose = os.Getenv("DUMB_INIT_DEBUG") == "1"
 		return o
 	}
-	o := newOptions(procfile.Leader)
+	o := newWrapOptions(procfile.Leader)
 	o.addTiniFlags()
 	if _, set := os.LookupEnv("TINI_KILL_PROCESS_GROUP"); set {
 		o.Target = procfile.Group

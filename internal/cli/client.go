@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"unicode"
 
 	"tend/internal/control"
 	"tend/internal/exit"
@@ -29,7 +28,7 @@ func defineRemote(f *Flags) func() (*control.Remote, error) {
 	}
 }
 
-// defineRequest serves each command that only passes its words on.
+// defineRequest defines a command that only passes its arguments to the running tend.
 func defineRequest(f *Flags) action {
 	find := defineRemote(f)
 	return func(args []string) error {
@@ -63,28 +62,6 @@ func noteOf(answer control.Response) (text string) {
 		text += "tend: " + printable(strings.TrimSuffix(line, "\n")) + "\n"
 	}
 	return text
-}
-
-// quoteOutput sets a run's lines off from the message that they follow.
-func quoteOutput(lines []string) (text string) {
-	for _, line := range lines {
-		text += "\n  | " + printable(line)
-	}
-	return text
-}
-
-// printable spells out each control character but the tab, so that another
-// program's text cannot drive the terminal or forge a line.
-func printable(text string) string {
-	var out strings.Builder
-	for _, c := range text {
-		if unicode.IsControl(c) && c != '\t' {
-			fmt.Fprintf(&out, `\x%02x`, c)
-		} else {
-			out.WriteRune(c)
-		}
-	}
-	return out.String()
 }
 
 func defineList(*Flags) action {

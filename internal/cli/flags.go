@@ -18,23 +18,23 @@ var errHelp = errors.New("help was asked for")
 // Flags reads a command line as getopt_long does. Package flag would not take
 // the -sg and -r15:3 of tini and dumb-init, nor a flag after an argument.
 type Flags struct {
-	Command string // for the hint to see tend help COMMAND
+	Command string // An error refers to the help of this command.
 	options []option
 
-	StopAtProgram bool      // the flags end at the first other argument
-	AfterDashes   *[]string // if set, it takes what follows --
+	StopAtProgram bool      // The first argument that is not a flag ends the flags.
+	AfterDashes   *[]string // If AfterDashes is not nil, it gets the arguments after --.
 }
 
 type option struct {
-	names string // "-f, --procfile"
-	arg   string // empty for a switch
-	help  string // empty to leave it out of the help
+	names string // The names are written as the help shows them: "-f, --procfile".
+	arg   string // A switch has no arg.
+	help  string // A flag with no help is not listed.
 	set   func(string) error
 }
 
 // Add declares a flag. With no arg it is a switch, and set gets true or false.
 func (f *Flags) Add(names, arg, help string, set func(string) error) {
-	f.options = append(f.options, option{names, arg, help, set})
+	f.options = append(f.options, option{names: names, arg: arg, help: help, set: set})
 }
 
 // Text declares a flag whose last value counts.
@@ -87,17 +87,20 @@ func (f *Flags) Parse(args []string) (others []string, err error) {
 		case f.StopAtProgram:
 			return args, nil
 		default:
-			others, args = append(others, arg), args[1:]
+			others = append(others, arg)
+			args = args[1:]
 		}
 	}
 	return others, nil
 }
 
+// parseOne reads the flag arg, whose value may be the first of rest. It returns the arguments that are left.
 func (f *Flags) parseOne(arg string, rest []string) (left []string, err error) {
 	name, value, hasValue := strings.Cut(arg, "=")
-	glued := arg[1] != '-' && len(name) > 2
+	glued := arg[1] != '-' && len(name) > 2 // A short flag has a value or more flags attached, as in -r15:3 or -sg.
 	if glued {
-		name, value, hasValue = arg[:2], arg[2:], true
+		name, value = arg[:2], arg[2:]
+		hasValue = true
 	}
 	o := f.find(name)
 	switch {
@@ -106,7 +109,8 @@ func (f *Flags) parseOne(arg string, rest []string) (left []string, err error) {
 	case o == nil:
 		return nil, f.unknown(name)
 	case o.arg == "" && glued:
-		value, rest = "true", slices.Concat([]string{"-" + value}, rest)
+		rest = slices.Concat([]string{"-" + value}, rest)
+		value = "true"
 	case o.arg == "" && hasValue:
 		on, ok := procfile.ParseBool(value)
 		if !ok {

@@ -52,7 +52,7 @@ Example:
 `, tendOptions().Help())
 }
 
-func (c *command) explain(f *Flags) error {
+func (c *subcommand) explain(f *Flags) error {
 	var tables string
 	if f.Help() != "" {
 		tables = "\nFlags:\n" + f.Help()

@@ -13,7 +13,8 @@ import (
 )
 
 func defineNext(f *Flags) action {
-	countText, fromText := "5", time.Now().Format(time.RFC3339)
+	countText := "5"
+	fromText := time.Now().Format(time.RFC3339)
 	zoneName := cmp.Or(os.Getenv("TEND_TIMEZONE"), os.Getenv("TZ"))
 	f.Text(&countText, "-n", "N", "how many times (5)")
 	f.Text(&fromText, "--from", "TIME", "print times later than this, such as 2030-01-31T12:00:00Z (now)")
@@ -38,7 +39,9 @@ func defineNext(f *Flags) action {
 		case schedule.Reboot:
 			return exit.Usagef("@reboot has no times: it fires once, when tend starts")
 		}
-		for at, ok := from.In(zone), true; count > 0; count-- {
+		at := from.In(zone)
+		for range count {
+			var ok bool
 			if at, ok = schedule.Next(at); !ok {
 				return exit.Usagef("%q never fires in %s, where daylight saving skips that hour", expr, zone)
 			}

@@ -46,6 +46,7 @@ func (c *CLI) serverOfEntry(tube string) (string, error) {
 	if err == nil {
 		defer t.Close()
 		answer, err := t.Ask(control.Request{Command: "server", Args: []string{tube}})
+		// The tend's answer is final if it names a server or faults the request.
 		if err == nil || answer.Status == exit.Usage {
 			return answer.Server, err
 		}
@@ -61,7 +62,7 @@ func (c *CLI) serverOfEntry(tube string) (string, error) {
 	return "", nil
 }
 
-// dialQueue connects for the rest of this process's life.
+// dialQueue connects to beanstalkd. The connection stays open until this process exits.
 func dialQueue(server procfile.Address) (*beanstalk.Conn, error) {
 	socket, err := sock.Dial(context.Background(), server)
 	if err != nil {
@@ -73,7 +74,8 @@ func dialQueue(server procfile.Address) (*beanstalk.Conn, error) {
 func (c *CLI) defineKick(f *Flags) action {
 	serverOf := c.defineServer(f)
 	return func(args []string) error {
-		most, err := uint64(math.MaxUint64), error(nil)
+		most := uint64(math.MaxUint64)
+		var err error
 		if len(args) > 1 {
 			most, err = strconv.ParseUint(args[1], 10, 64)
 		}

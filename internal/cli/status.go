@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -13,8 +12,8 @@ import (
 	"tend/internal/proctree"
 )
 
-// status adds to a report what each run's processes use. That is read here, as
-// a walk over /proc is no work for PID 1.
+// status asks for a report, and adds each instance's use of memory and CPU. The client
+// reads those, so that PID 1 need not walk /proc.
 func status(t *control.Remote, names []string) (*control.Report, error) {
 	r, err := t.Report(names)
 	if err != nil {
@@ -22,11 +21,12 @@ func status(t *control.Remote, names []string) (*control.Report, error) {
 	}
 	var leaders []int
 	for _, in := range r.Instances {
-		leaders = append(leaders, in.PID) // 0 leads nothing
+		leaders = append(leaders, in.PID) // An instance that is not running has PID 0, which matches no process.
 	}
-	usages := proctree.Usages(proctree.List(), leaders) // with no /proc, the figures stay 0
+	usages := proctree.Usages(proctree.List(), leaders) // With no /proc, the figures stay 0.
 	for i, in := range r.Instances {
-		r.Instances[i].Memory, r.Instances[i].CPU = usages[in.PID].Memory, usages[in.PID].CPU.Seconds()
+		r.Instances[i].Memory = usages[in.PID].Memory
+		r.Instances[i].CPU = usages[in.PID].CPU.Seconds()
 	}
 	return r, nil
 }
@@ -73,21 +73,7 @@ func defineStatus(f *Flags) action {
 
 const readableTime = time.DateTime + " -07:00"
 
-// align returns the lines of a table.
-func align(rows [][]string) (lines []string) {
-	var text bytes.Buffer
-	table := newTable(&text)
-	for _, row := range rows {
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	table.Flush()
-	for line := range strings.Lines(text.String()) {
-		lines = append(lines, strings.TrimRight(line, " \n"))
-	}
-	return lines
-}
-
-// uptime keeps the two largest units.
+// uptime formats an instance's uptime in its two largest units.
 func uptime(in control.InstanceReport) string {
 	switch s := int(in.Uptime); {
 	case in.PID == 0:

@@ -20,18 +20,18 @@ import (
 const (
 	topInterval    = time.Second
 	maxSamples     = 120
-	narrowTerminal = 72 // has room only for the figures that move
+	narrowTerminal = 72 // With fewer columns, top leaves out PID, UPTIME and RESTARTS.
 
-	enterScreen = "\x1b[?1049h\x1b[?25l" // the alternate screen, with no cursor
+	enterScreen = "\x1b[?1049h\x1b[?25l" // This switches to the alternate screen, and hides the cursor.
 	leaveScreen = "\x1b[?25h\x1b[?1049l"
 )
 
 // A history is what top has seen of one instance.
 type history struct {
-	pid     int
-	cpu     float64 // seconds, at the last sample
-	percent string
-	memory  []int64
+	pid        int
+	cpuSeconds float64
+	percent    string
+	memory     []int64
 }
 
 type topView struct {
@@ -68,14 +68,17 @@ func watchTop(t *control.Remote, caught <-chan syscall.Signal) error {
 	quit := make(chan struct{})
 	go func() {
 		defer close(quit)
-		for key := []byte{0}; key[0]|0x20 != 'q' && key[0] != 'D'&0x1f; {
+		const ctrlD = 4
+		key := make([]byte, 1)
+		for key[0] != 'q' && key[0] != 'Q' && key[0] != ctrlD {
 			if _, err := os.Stdin.Read(key); err != nil {
 				return
 			}
 		}
 	}()
 	var view topView
-	for tick := time.After(0); ; {
+	tick := time.After(0)
+	for {
 		select {
 		case <-quit:
 			return nil
@@ -101,28 +104,38 @@ func watchTop(t *control.Remote, caught <-chan syscall.Signal) error {
 func (v *topView) sample(r *control.Report, now time.Time) {
 	histories := map[string]*history{}
 	for _, in := range r.Instances {
-		if histories[in.Proc] != nil { // an overlapping cron run
+		if histories[in.Proc] != nil { // Overlapping runs of a cron job share a name, and the first is used.
 			continue
 		}
 		h := cmp.Or(v.histories[in.Proc], new(history))
 		h.percent = "-"
 		if in.PID != 0 && in.PID == h.pid {
-			h.percent = fmt.Sprintf("%.0f%%", 100*max(in.CPU-h.cpu, 0)/now.Sub(v.sampledAt).Seconds())
+			h.percent = fmt.Sprintf("%.0f%%", 100*max(in.CPU-h.cpuSeconds, 0)/now.Sub(v.sampledAt).Seconds())
 		}
-		h.pid, h.cpu, h.memory = in.PID, in.CPU, append(h.memory[max(len(h.memory)+1-maxSamples, 0):], in.Memory)
+		h.pid = in.PID
+		h.cpuSeconds = in.CPU
+		h.memory = append(h.memory, in.Memory)
+		if len(h.memory) > maxSamples {
+			h.memory = h.memory[1:]
+		}
 		histories[in.Proc] = h
 	}
-	v.report, v.sampledAt, v.histories = r, now, histories
+	v.report = r
+	v.sampledAt = now
+	v.histories = histories
 }
 
 // draw returns at most height lines, each narrower than width.
 func (v *topView) draw(width, height int) []string {
+	// The last column is a dot, which makes align pad the one before it. The graph replaces the dot.
 	rows := [][]string{{"PROC", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEMORY", "."}}
 	for _, in := range v.report.Instances {
 		rows = append(rows, []string{in.Proc, in.State, orDash(in.PID), uptime(in), strconv.Itoa(in.Restarts), v.histories[in.Proc].percent, memory(in), "."})
 	}
-	for i := 0; i < len(rows) && width < narrowTerminal; i++ {
-		rows[i] = slices.Delete(rows[i], 2, 5)
+	if width < narrowTerminal {
+		for i := range rows {
+			rows[i] = slices.Delete(rows[i], 2, 5)
+		}
 	}
 	lines := []string{fmt.Sprintf("tend %s, pid %d, at %s. Press q to leave.", v.report.Name, v.report.PID, v.sampledAt.Format(time.TimeOnly)), ""}
 	for i, line := range align(rows) {
@@ -146,9 +159,10 @@ func (v *topView) draw(width, height int) []string {
 
 // graph draws the latest samples that fit, from zero up to their peak.
 func graph(samples []int64, width int) string {
-	bars := []rune(" ▁▂▃▄▅▆▇") // the full block would run into the row above
+	bars := []rune(" ▁▂▃▄▅▆▇") // The full block is left out, as it would run into the row above.
 	samples = samples[len(samples)-min(max(width, 1), len(samples)):]
-	peak, top := max(slices.Max(samples), 1), int64(len(bars)-1)
+	peak := max(slices.Max(samples), 1)
+	top := int64(len(bars) - 1)
 	var line []rune
 	for _, sample := range samples {
 		line = append(line, bars[(sample*top+peak-1)/peak])

@@ -17,28 +17,28 @@ import (
 	"tend/internal/wrap"
 )
 
-// options are wrap mode's, with the flags that change them.
-type options struct {
+// wrapOptions are the options of wrap mode, with the flags that change them.
+type wrapOptions struct {
 	wrap.Options
 	Flags
 }
 
-// newOptions returns the defaults, with the one flag that every init has.
-func newOptions(target procfile.SignalTarget) *options {
-	o := &options{
-		wrap.Options{Target: target, Rewrites: map[syscall.Signal]syscall.Signal{}, Successes: map[int]bool{}},
-		Flags{StopAtProgram: true},
+// newWrapOptions returns the defaults, with the one flag that every init has.
+func newWrapOptions(target procfile.SignalTarget) *wrapOptions {
+	o := &wrapOptions{
+		Options: wrap.Options{Target: target, Rewrites: map[syscall.Signal]syscall.Signal{}, Successes: map[int]bool{}},
+		Flags:   Flags{StopAtProgram: true},
 	}
 	o.Toggle(&o.Verbose, "-v, --verbose", "log the start, each signal and the end")
 	return o
 }
 
-func (o *options) setTarget(target procfile.SignalTarget) func(string) error {
+func (o *wrapOptions) setTarget(target procfile.SignalTarget) func(string) error {
 	return func(string) error { o.Target = target; return nil }
 }
 
-// addDumbInitFlags also honours dumb-init's variable for -c.
-func (o *options) addDumbInitFlags() {
+// addDumbInitFlags declares dumb-init's flags. As there, DUMB_INIT_SETSID=0 means -c.
+func (o *wrapOptions) addDumbInitFlags() {
 	if os.Getenv("DUMB_INIT_SETSID") == "0" {
 		o.Target = procfile.Leader
 	}
@@ -54,7 +54,7 @@ func (o *options) addDumbInitFlags() {
 	})
 }
 
-func (o *options) addTiniFlags() {
+func (o *wrapOptions) addTiniFlags() {
 	o.Add("-g", "", "signal the whole process group at once", o.setTarget(procfile.Group))
 	o.Add("-e", "CODE", "exit 0 in place of this status; repeats", func(text string) error {
 		code, err := strconv.ParseUint(text, 10, 8)
@@ -74,8 +74,8 @@ func (o *options) addTiniFlags() {
 	o.Toggle(new(bool), "-s", "be a subreaper (tend always is)")
 }
 
-func tendOptions() *options {
-	o := newOptions(procfile.Auto)
+func tendOptions() *wrapOptions {
+	o := newWrapOptions(procfile.Auto)
 	o.addDumbInitFlags()
 	o.addTiniFlags()
 	return o
@@ -85,7 +85,8 @@ func tendOptions() *options {
 // hints at an entry or a command that may have been meant.
 func (c *CLI) Wrap(args []string) (err error) {
 	o := tendOptions()
-	if o.Program, err = o.Parse(args); err == errHelp {
+	o.Program, err = o.Parse(args)
+	if err == errHelp {
 		return c.explainAll()
 	} else if err != nil {
 		return err

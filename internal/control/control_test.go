@@ -56,8 +56,10 @@ func TestALongErrorKeepsWholeLines(t *testing.T) {
 
 func TestChoose(t *testing.T) {
 	const stranger = 1<<31 - 2
-	own, first := &Remote{Name: "own", PID: 7}, &Remote{Name: "first", PID: 1, uid: stranger}
-	other, refused := &Remote{Name: "own", PID: 8, uid: stranger}, &Remote{Name: "refused", PID: 1, refusal: errUntrusted}
+	own := &Remote{Name: "own", PID: 7}
+	first := &Remote{Name: "first", PID: 1, uid: stranger}
+	other := &Remote{Name: "own", PID: 8, uid: stranger}
+	refused := &Remote{Name: "refused", PID: 1, connectErr: errUntrusted}
 	for name, c := range map[string]struct {
 		tends []*Remote
 		name  string

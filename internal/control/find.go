@@ -28,15 +28,16 @@ func Find() []*Remote {
 // connectToAll returns the tends of this container, even those that this user may not use.
 func connectToAll() (tends []*Remote) {
 	prefix := socketPrefix()
-	sockets, _ := os.ReadFile("/proc/net/unix") // with no /proc, only a socket file can be reached
+	sockets, _ := os.ReadFile("/proc/net/unix") // With no /proc, only a socket file can be reached.
 	for line := range strings.Lines(string(sockets)) {
-		const listening = " 00010000 " // in the flags column
+		const listening = " 00010000 " // The flags column has this value for a listening socket.
 		if i := strings.Index(line, " "+prefix); i >= 0 && strings.Contains(line[:i], listening) {
 			t := &Remote{Address: strings.TrimSpace(line[i:])}
 			t.Name = t.Address[strings.LastIndexByte(t.Address, '/')+1:]
-			if t.refusal = t.connect(); t.foreign {
+			t.connectErr = t.connect()
+			if t.foreign {
 				t.Close()
-			} else if t.conn != nil || t.refusal == errUntrusted {
+			} else if t.conn != nil || t.connectErr == errUntrusted {
 				tends = append(tends, t)
 			}
 		}
@@ -46,7 +47,7 @@ func connectToAll() (tends []*Remote) {
 
 // Choose returns the tend of that name. With no name it returns PID 1, or else
 // the only one, or else the one that TEND_NAME or the current folder names.
-// Any user can start a tend, so those of this user and root hide the others.
+// Any user can start a tend, so those of this user and root are preferred.
 func Choose(name string) (chosen *Remote, err error) {
 	all := connectToAll()
 	chosen, err = choose(all, name)
@@ -66,12 +67,13 @@ func choose(all []*Remote, name string) (*Remote, error) {
 	if name != "" && tends[0].Name != name {
 		return nil, fmt.Errorf("no tend is named %q%s", name, phrase.Hint(name, namesOf(all)))
 	}
-	tends = prefer(tends, func(t *Remote) bool { return t.refusal == nil })
+	tends = prefer(tends, func(t *Remote) bool { return t.connectErr == nil })
 	tends = prefer(tends, func(t *Remote) bool { return t.PID == 1 && name == "" })
 	tends = prefer(tends, func(t *Remote) bool { return isTrusted(t.uid) })
-	folder, _ := os.Getwd() // a folder that is gone names nothing
+	folder, _ := os.Getwd() // A folder that is gone names no tend.
 	wanted := cmp.Or(name, os.Getenv("TEND_NAME"), filepath.Base(folder))
-	switch tends = prefer(tends, func(t *Remote) bool { return t.Name == wanted }); {
+	tends = prefer(tends, func(t *Remote) bool { return t.Name == wanted })
+	switch {
 	case len(tends) == 1:
 		return tends[0], nil
 	case tends[0].Name == wanted:

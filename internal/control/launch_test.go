@@ -16,7 +16,14 @@ func TestAnyBytesSurviveTheTrip(t *testing.T) {
 	}
 	sent := trip{
 		Request{Command: "run", Args: []string{Pack(odd)}},
-		Response{Launch: &Launch{[]byte("/bin/\xe9"), []byte("/\xfe"), Pack(odd), Pack(odd), &syscall.Credential{Uid: 1, Gid: 2, Groups: []uint32{3}}, new(0)}},
+		Response{Launch: &Launch{
+			Path:       []byte("/bin/\xe9"),
+			Dir:        []byte("/\xfe"),
+			Argv:       Pack(odd),
+			Env:        Pack(odd),
+			Credential: &syscall.Credential{Uid: 1, Gid: 2, Groups: []uint32{3}},
+			Umask:      new(0),
+		}},
 	}
 	data, err := json.Marshal(sent)
 	if err != nil {

@@ -24,7 +24,7 @@ var (
 // but each has a root folder of its own.
 func socketPrefix() string {
 	var root unix.Stat_t
-	unix.Stat("/", &root) // after an error, the check of the peer still keeps containers apart
+	unix.Stat("/", &root) // After an error, the check of the peer still keeps containers apart.
 	return fmt.Sprintf("@tend/%x-%x/", uint32(root.Dev), uint32(root.Ino))
 }
 
@@ -35,8 +35,8 @@ func isUnknown(peer unix.Ucred, err error) bool { return err != nil || int(peer.
 // isTrusted reports whether uid is root or this process's own user.
 func isTrusted(uid uint32) bool { return uid == 0 || int(uid) == os.Geteuid() }
 
-// inOwnNamespace reports whether a peer is in this PID namespace. A pid can also be seen
-// from above: a container's, by a tend on its host. It fails only for want of a descriptor.
+// inOwnNamespace reports whether a peer is in this PID namespace. Seeing its pid is not
+// enough, as a tend on a host sees those of containers. It fails only for want of a descriptor.
 func inOwnNamespace(pid int32) (bool, error) {
 	if pid <= 0 {
 		return false, nil
@@ -45,14 +45,14 @@ func inOwnNamespace(pid int32) (bool, error) {
 	if err == unix.EMFILE || err == unix.ENFILE {
 		return false, errNoDescriptor
 	}
-	if err == unix.ENOENT { // /proc is missing or hides the peer, or else the peer has gone
+	if err == unix.ENOENT { // Either /proc is missing or hides the peer, or the peer has gone.
 		_, err = unix.Getpgid(int(pid))
 	}
 	return err == nil && depth <= ownDepth(), nil
 }
 
 var ownDepth = sync.OnceValue(func() int {
-	depth, _ := namespaceDepth("self") // with no /proc, every depth is 0
+	depth, _ := namespaceDepth("self") // With no /proc, every depth is 0.
 	return depth
 })
 
