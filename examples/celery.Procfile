@@ -1,5 +1,5 @@
 # Django and Celery, with Redis as the broker.
-# Tried with Debian 12's Django, gunicorn, Celery and Redis.
+# It is written for Debian 12's Django, gunicorn, Celery and Redis.
 #
 # Tasks get a minute to finish, so give the container more: docker run --stop-timeout 65
 

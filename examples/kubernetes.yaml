@@ -4,8 +4,7 @@
 #   kubectl apply -f kubernetes.yaml
 #   kubectl exec deploy/visits -- /tend status
 #
-# Not tried on a cluster. The container was run in Docker with this user, these
-# mounts, variables and limits, and the probes' commands.
+# This manifest is not tested on a cluster.
 
 apiVersion: apps/v1
 kind: Deployment

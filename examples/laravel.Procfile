@@ -1,9 +1,9 @@
 # nginx and php-fpm, with a queue and a scheduler.
-# Tried with Debian 12's nginx, PHP, beanstalkd and Laravel 8. Debian has no
-# application skeleton, so plain PHP stood in for the web pages.
+# It is written for Debian 12's nginx, PHP, beanstalkd and Laravel 8, and is not
+# tested with the web pages of a whole Laravel application.
 #
-# Laravel reads its own .env, which www-data can often write. The masters below run as
-# root, and tend refuses to give them such a file. So start it with:
+# Laravel reads its own .env, which www-data can often write. nginx and php-fpm start as
+# root, and tend refuses to give root the variables of such a file. So start tend with:
 #
 #   ENTRYPOINT ["/tend", "start", "-e", "none"]
 #

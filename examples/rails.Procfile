@@ -1,14 +1,13 @@
 # Rails and Sidekiq, with lines as JSON for a log collector.
-# Tried with Debian 12's Rails 6.1, Puma, Sidekiq and Redis, on SQLite. Rails has /up
-# from 7.1 on, and the session store's gem has db:sessions:trim, so both were added.
+# It needs Rails 7.1 or later for /up, and the gem activerecord-session_store for db:sessions:trim.
 #
 # Sidekiq gives its jobs 25 s at a stop, so give the container more: docker run --stop-timeout 30
 
 log-format = json
 user = www-data
 secret = SECRET_KEY_BASE
-env = RAILS_LOG_TO_STDOUT=1
-env = REDIS_URL=redis://${REDIS_HOST:-redis}:6379
+env = RAILS_LOG_TO_STDOUT=${RAILS_LOG_TO_STDOUT:-1}
+env = REDIS_URL=${REDIS_URL:-redis://${REDIS_HOST:-redis}:6379}
 mkdir = tmp/pids tmp/cache
 
 release: bin/rails db:prepare
@@ -19,7 +18,7 @@ web: bundle exec puma --port $PORT
     critical = true
 
 worker[x${SIDEKIQ_PROCESSES:-1}]: bundle exec sidekiq
-    after = tcp://${REDIS_HOST:-redis}:6379
+    after = $REDIS_URL
 
 sessions[@30 4 * * *]: bin/rails db:sessions:trim
     timeout = 10m

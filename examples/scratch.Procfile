@@ -6,8 +6,8 @@
 #   HEALTHCHECK CMD ["/tend", "health"]
 #   ENTRYPOINT ["/tend"]
 #
-# server.conf.in has the password in a form that takes any, such as "${DB_PASSWORD|json}".
-# /server stands for your own program. Tried with a small one written in Go.
+# /server stands for your own program. In server.conf.in, write the password with a filter
+# that fits the format, such as "${DB_PASSWORD|json}", so that any password works.
 
 user = ${PUID:-1000}:${PGID:-1000}
 secret = DB_PASSWORD

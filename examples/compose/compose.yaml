@@ -7,7 +7,7 @@
 #   docker compose exec app /tend status
 #   docker compose run --rm app run psql     # with the application's user and variables
 #
-# Tried with docker-compose 1.29, and with Debian 12's PostgreSQL in place of the official image.
+# It works with docker-compose 1.29. It is not tested with the official postgres image, only with Debian 12's PostgreSQL.
 
 services:
   app:
