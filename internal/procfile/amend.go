@@ -9,14 +9,14 @@ import (
 )
 
 // A later file amends an entry of an earlier one, so that an image can change one thing in its base.
-// What it writes replaces or adds to what was there, as an entry's own settings do to the defaults.
-
+// Its settings replace or add to the entry's, as an entry's own settings do to the defaults.
+// maxAmendedSettings bounds a file's defaults times the entries that it amends, as each of those gets its own copy.
 const maxAmendedSettings = 100_000
 
-// amend applies a declaration in doc to an entry of an earlier file. The command's source is empty if it has none.
+// amend applies a declaration in doc to an entry of an earlier file. If the declaration has no command, command.Source is empty.
 func (b *builder) amend(d *draft, doc *document, decl *declaration, h header, command shellwords.Command) {
 	doc.amended++
-	if doc.amended*len(doc.settings) > maxAmendedSettings { // Unlike other entries, each has its own copy of the defaults.
+	if doc.amended*len(doc.settings) > maxAmendedSettings {
 		b.problem(doc.settings[0].place, "this file's defaults, times the entries that it amends, are over the limit of %d", maxAmendedSettings)
 		return
 	}
@@ -42,7 +42,7 @@ func (b *builder) amend(d *draft, doc *document, decl *declaration, h header, co
 	}
 	var defaults []assignment
 	for _, a := range doc.settings {
-		if a.ForEntries() && a.Key != "port" { // A file's port is the base, and no entry's own.
+		if a.ForEntries() && !isBasePort(a) {
 			a.isDefault = true
 			defaults = append(defaults, a)
 		}
@@ -58,7 +58,7 @@ func (b *builder) addSettings(d *draft, assignments []assignment) {
 		switch {
 		case a.Key == "after":
 			d.addedAfter = append(d.addedAfter, a)
-		case a.has(repeats):
+		case a.repeats:
 			d.own = append(d.own, a)
 		default: // The earlier value is dropped, as it may need a variable that is unset.
 			others := slices.DeleteFunc(d.own, func(earlier assignment) bool { return earlier.Key == a.Key })
@@ -67,12 +67,12 @@ func (b *builder) addSettings(d *draft, assignments []assignment) {
 	}
 }
 
-// addAfter adds the after of an amendment to all that the entry waits for, or with none clears that.
+// addAfter adds an amendment's after setting to what the entry waits for. The value none clears the list.
 func (b *builder) addAfter(d *draft, a assignment, lookup shellwords.Lookup) {
 	var added Entry
 	b.apply(a, &added, lookup)
 	switch {
-	case a.isNone(lookup):
+	case a.value(lookup).isNone():
 		d.After, d.AfterProbes = nil, nil
 		d.defaultAfters = nil
 	case a.isDefault:
@@ -83,23 +83,23 @@ func (b *builder) addAfter(d *draft, a assignment, lookup shellwords.Lookup) {
 	}
 }
 
-// noteLosingDefaults logs each default for all entries that another file overrides.
+// noteLosingDefaults adds a note for each default in a file with no entries that another file overrides.
 func (b *builder) noteLosingDefaults(documents []*document) {
 	for i, doc := range documents {
 		for _, a := range doc.settings {
-			if len(doc.entries) > 0 || !a.ForEntries() || a.has(repeats) {
+			if len(doc.entries) > 0 || !a.ForEntries() || a.repeats {
 				continue
 			}
 			for j, other := range documents {
-				rival, isSet := lastOf(other.settings, a.Key)
-				isForItsEntries := len(other.entries) > 0 && a.Key != "port"
+				winner, isSet := lastOf(other.settings, a.Key)
+				isForItsEntries := len(other.entries) > 0 && !isBasePort(a)
 				switch {
-				case !isSet, strings.TrimSpace(rival.text) == strings.TrimSpace(a.text):
-				case isForItsEntries && !other.addsEntries && a.Key == "after": // An amendment adds to it.
+				case !isSet, strings.TrimSpace(winner.text) == strings.TrimSpace(a.text):
+				case isForItsEntries && !other.addsEntries && a.Key == "after": // An amendment's after adds to the default, and does not replace it.
 				case isForItsEntries:
-					b.note(fmt.Sprintf("%s: for the entries of %s, this %s loses to the default at %s", a.where, other.name, a.Key, rival.where))
+					b.note(fmt.Sprintf("%s: for the entries of %s, this %s loses to the default at %s", a.where, other.name, a.Key, winner.where))
 				case j > i:
-					b.note(fmt.Sprintf("%s: this %s loses to the default at %s", a.where, a.Key, rival.where))
+					b.note(fmt.Sprintf("%s: this %s loses to the default at %s", a.where, a.Key, winner.where))
 				}
 			}
 		}

@@ -77,7 +77,7 @@ func TestAnAmendmentAddsToLists(t *testing.T) {
 		e := plan.Entries[0]
 		env := evaluate(plan, e, 1)
 		expect(t, fmt.Sprint(env.Get("A"), " ", env.Get("D"), " ", len(e.Folders)), want)
-		expect(t, e.Files, "[d/1 d/2]")
+		expectList(t, e.Files, "d/1", "d/2")
 	}
 }
 
@@ -122,7 +122,7 @@ func TestTheDefaultsOfAOneOffCommandBesideAnAmendment(t *testing.T) {
 		if err != nil {
 			expectError(t, err, want)
 		} else {
-			expect(t, plan.Entries[0].User, want)
+			expect(t, plan.Entries[0].User.String(), want)
 		}
 	}
 }
@@ -160,7 +160,7 @@ func TestCountsFromVariables(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(t, each(plan, func(e *Entry) any { return e.Count }), "0; 3; 4; 0; 0")
-	expect(t, plan.Notes, "[d/1:4: $WORKERS is not set, so d has a count of 0; set it, or write ${WORKERS:-0}]")
+	expectList(t, plan.Notes, "d/1:4: $WORKERS is not set, so d has a count of 0; set it, or write ${WORKERS:-0}")
 	_, err = loadFiles(t, Loader{Environ: []string{"TEND_CONCURRENCY=wbe=0"}}, "web: a")
 	expectError(t, err, `$TEND_CONCURRENCY: no entry is named "wbe"`)
 }

@@ -10,7 +10,8 @@ import (
 
 const concurrencyVariable = "TEND_CONCURRENCY"
 
-// setCounts takes each count from the header, then from TEND_CONCURRENCY, and then from -c.
+// setCounts takes each count from -c, or else from TEND_CONCURRENCY, or else from the header.
+// An entry that the command line names runs at least once.
 func (b *builder) setCounts() {
 	given := map[*draft]int{}
 	if text := b.plan.Env.Get(concurrencyVariable); text != "" && b.Argv == nil { // The variable does not apply to a command after --.
@@ -48,7 +49,8 @@ func (b *builder) setCountFromHeader(d *draft, isReplaced bool) {
 
 func (b *builder) readConcurrencyVariable(text string, counts map[*draft]int) {
 	at := b.newPlace("$" + concurrencyVariable)
-	switch err := b.plan.CheckTrustOf(concurrencyVariable); {
+	err := b.plan.CheckTrustOf(concurrencyVariable)
+	switch {
 	case err != nil:
 		b.problem(b.newPlace(""), "%v", err)
 	case shellwords.IsQuoted(text):
@@ -63,7 +65,8 @@ func (b *builder) readCounts(at place, pairs []string, counts map[*draft]int) {
 	for _, pair := range pairs {
 		name, count, _ := strings.Cut(pair, "=")
 		n, err := ParseCount(count)
-		switch d := b.byName[strings.TrimSpace(name)]; {
+		d := b.byName[strings.TrimSpace(name)]
+		switch {
 		case count == "":
 			b.problem(at, "%q is not NAME=COUNT", pair)
 		case err != nil:

@@ -23,8 +23,8 @@ type draft struct {
 	declaredIn          *document    // This is the last file that declares or amends the entry.
 	addedAfter          []assignment // These are the after settings of amendments.
 
-	defaultAfters []*defaultAfter
-	awaited       bool // A default after waits for this entry.
+	defaultAfters      []*defaultAfter
+	isAwaitedByDefault bool // An after among the defaults waits for this entry, directly or through others.
 }
 
 // declare drafts the entries of one file, and applies its amendments.
@@ -38,20 +38,22 @@ func (b *builder) declare(doc *document) {
 		command, commandErr := shellwords.Parse(decl.command)
 		h, err := parseHeader(decl.header)
 		if err == nil && !isEarlier(h.name) {
-			h, err = h.withGluedCount(command.Source)
+			h, err = h.cutCountFromName(command.Source)
 		}
 		if commandErr == shellwords.ErrNoCommand {
 			commandErr = b.checkAmends(h.name, isEarlier(h.name))
 		}
-		if err = cmp.Or(err, commandErr); err != nil {
+		err = cmp.Or(err, commandErr)
+		if err != nil {
 			b.problem(decl.place, "%v", err)
 		} else if startsWithSchedule(command.Source) {
 			b.problem(decl.place, crontabAdvice)
 		}
-		if h.glued {
+		if h.countWasInName {
 			b.note(fmt.Sprintf("%s: read %sx%s as %[2]s[x%[3]s]; if it is one name, write %[2]sx%[3]s[x1]", decl.where, h.name, h.count))
 		}
-		switch d := b.byName[h.name]; {
+		d := b.byName[h.name]
+		switch {
 		case h.name == "":
 		case isEarlier(h.name):
 			b.amend(d, doc, decl, h, command)
@@ -61,7 +63,7 @@ func (b *builder) declare(doc *document) {
 			b.problem(decl.place, "over the limit of %d entries", MaxInstances)
 			return
 		default:
-			d = b.draft(decl.place, h, command, doc.defaults, decl.settings)
+			d = b.addDraft(decl.place, h, command, doc.defaults, decl.settings)
 			d.Files = []string{doc.name}
 			d.declaredIn = doc
 			doc.addsEntries = true
@@ -80,8 +82,17 @@ func (b *builder) checkAmends(name string, isEarlier bool) error {
 	return fmt.Errorf("%w, and no earlier file has an entry %s to amend%s", shellwords.ErrNoCommand, name, phrase.Hint(name, namesOf(b.plan.Declared)))
 }
 
-func (b *builder) draft(at place, h header, command shellwords.Command, defaults *defaults, own []assignment) *draft {
-	d := &draft{Entry: new(defaults.early), header: h, defaults: defaults, own: own, countAt: at, scheduleAt: at, declaredAt: at}
+// addDraft declares a new entry, and applies its early settings.
+func (b *builder) addDraft(at place, h header, command shellwords.Command, defaults *defaults, own []assignment) *draft {
+	d := &draft{
+		Entry:      new(defaults.early),
+		header:     h,
+		defaults:   defaults,
+		own:        own,
+		countAt:    at,
+		scheduleAt: at,
+		declaredAt: at,
+	}
 	d.Name = h.name
 	d.setCommand(at, command)
 	b.applyEarly(d.Entry, own)
@@ -122,13 +133,13 @@ func (b *builder) complete(d *draft) {
 	}
 	for _, a := range d.own {
 		switch {
-		case a.fits(d.Kind) && !a.has(early):
+		case a.fits(d.Kind) && !a.early:
 			b.apply(a, d.Entry, lookup)
-		case a.fits(d.Kind): // It has been applied early.
-		case a.isDefault, a.isAmended: // It was not written for this kind.
-		case a.isNone(lookup): // tube = none is what has made it another kind.
+		case a.fits(d.Kind): // applyEarly has applied it.
+		case a.isDefault, a.isAmended: // The setting was not written for an entry of this kind, so it is ignored.
+		case a.value(lookup).isNone(): // The value none is no mistake: tube = none is how an entry opts out of being a tube entry.
 		default:
-			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.Key, d.Name, d.Kind, kinds[slices.IndexFunc(kinds, a.fits)])
+			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.Key, d.Name, d.Kind, a.kinds[0])
 		}
 	}
 	b.checkNames(d.After, ownAfter.place)
@@ -139,7 +150,7 @@ func (b *builder) complete(d *draft) {
 		d.Restart = Never
 	}
 	d.Restart = cmp.Or(d.Restart, Always)
-	if d.TTY && d.LogFormat == Inherit { // tend must copy from the terminal, and adds nothing
+	if d.TTY && d.LogFormat == Inherit { // tend must copy a terminal's output itself, and raw is the format that adds nothing.
 		d.LogFormat = Raw
 	}
 	if d.Health != nil && d.Health.Notify {
@@ -176,22 +187,24 @@ func lastOf(assignments []assignment, key string) (assignment, bool) {
 	return assignment{}, false
 }
 
-// kindOf lets what an entry says of itself decide, before the file's defaults.
+// kindOf returns an entry's kind. Its schedule, its own settings and the name release all win over the file's defaults.
 func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 	if d.schedule != "" {
 		return Cron
 	}
 	tube, _ := lastOf(d.own, "tube")
 	once, _ := lastOf(d.own, "once")
-	if saysNothing := tube.Setting == nil && once.Setting == nil; saysNothing && d.Name == "release" {
-		return Once
-	} else if saysNothing {
+	if tube.Setting == nil && once.Setting == nil {
+		if d.Name == "release" {
+			return Once
+		}
 		tube, once = d.defaults.last["tube"], d.defaults.last["once"]
 	}
-	switch v := (value{source: once.text, literal: once.literal, lookup: lookup}); {
-	case tube.Setting != nil && (!tube.isNone(lookup) || strings.Contains(tube.text, "$")): // tubes refuses a none that comes from a variable.
+	// A none that comes from a variable leaves it a tube entry, so that value.tubes can refuse it.
+	if tube.Setting != nil && (!tube.value(lookup).isNone() || strings.Contains(tube.text, "$")) {
 		return Tube
-	case v.boolean(): // whose error is left for apply
+	}
+	if once.value(lookup).boolean() { // A bad value is reported when the setting is applied.
 		return Once
 	}
 	return Daemon

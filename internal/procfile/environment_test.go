@@ -54,7 +54,9 @@ func TestTheLoadSeesWhatAStartWill(t *testing.T) {
 func TestNoneMayComeFromAVariable(t *testing.T) {
 	t.Chdir(t.TempDir())
 	e := mustLoad(t, "mkdir = a\nsecret = S\nweb: w\n mkdir = ${D:-none}\n secret = ${D:-none}\n template = ${D:-none}\n after = $N", Loader{Environ: []string{"N=None"}}).Entries[0]
-	expect(t, []any{e.Folders, e.Secrets, e.Templates, e.After, e.AfterProbes}, "[[] [] [] [] []]")
+	if len(e.Folders)+len(e.Secrets)+len(e.Templates)+len(e.After)+len(e.AfterProbes) > 0 {
+		t.Errorf("got %+v, want no folder, secret, template or after", e)
+	}
 	_, err := load(t, "mail: m\n tube = ${T:-none}", Loader{})
 	expectError(t, err, "[x$VAR]")
 }
@@ -80,25 +82,25 @@ func TestSecrets(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, c := range map[string]struct{ settings, environ, want, wantError string }{
-		"from the environment":              {"secret = PW", "PW_FILE=pw", content, ""},
-		"from an env-file":                  {"secret = PW\n env-file = x.env", "", content, ""},
-		"from an env line":                  {"secret = A, PW\n env = D=.\n env = PW_FILE=$D/pw", "", content, ""},
-		"named file":                        {"secret = PW\n secret = PW=${D:-.}/pw", "PW=other PW_FILE=nul", content, ""},
-		"set directly":                      {"secret = PW", "PW=direct", "direct", ""},
-		"empty is unset":                    {"secret = PW", "PW= PW_FILE=crlf", "SECRET", ""},
-		"byte order mark":                   {"secret = PW=bom", "", "SECRET", ""},
-		"with a default":                    {"secret = PW\n env = PW=${PW:-dev}", "PW_FILE=pw", content, ""},
-		"both":                              {"secret = PW", "PW=SECRET PW_FILE=pw", "", "secret PW: both $PW and $PW_FILE are set"},
-		"both by an env line":               {"secret = PW\n env = PW=x", "PW_FILE=pw", "", "both $PW and $PW_FILE"},
-		"used by an env-file":               {"secret = PW\n env-file = url.env", "PW_FILE=pw", "", "secret PW: url.env:2 uses it, and is read before any secret"},
-		"direct, used by an env-file":       {"secret = PW\n env-file = url.env", "PW=direct", "direct", ""},
-		"used by a line that is overridden": {"secret = PW\n env-file = url.env\n env = DB=pg://u:$PW@db", "PW_FILE=pw", content, ""},
-		"missing":                           {"secret = PW", "PW_FILE=SECRET", "", "secret PW: $PW_FILE: no such file"},
-		"unset path":                        {"secret = PW=$WHERE", "", "", "$WHERE is not set"},
-		"NUL":                               {"secret = PW=nul", "", "", "NUL"},
-		"too long":                          {"secret = PW=big", "", "", "128 KiB"},
-		"pipe":                              {"secret = PW=fifo", "", "", "not a regular file"},
-		"device":                            {"secret = PW=/dev/zero", "", "", "not a regular file"},
+		"from the environment":              {settings: "secret = PW", environ: "PW_FILE=pw", want: content},
+		"from an env-file":                  {settings: "secret = PW\n env-file = x.env", want: content},
+		"from an env line":                  {settings: "secret = A, PW\n env = D=.\n env = PW_FILE=$D/pw", want: content},
+		"named file":                        {settings: "secret = PW\n secret = PW=${D:-.}/pw", environ: "PW=other PW_FILE=nul", want: content},
+		"set directly":                      {settings: "secret = PW", environ: "PW=direct", want: "direct"},
+		"empty is unset":                    {settings: "secret = PW", environ: "PW= PW_FILE=crlf", want: "SECRET"},
+		"byte order mark":                   {settings: "secret = PW=bom", want: "SECRET"},
+		"with a default":                    {settings: "secret = PW\n env = PW=${PW:-dev}", environ: "PW_FILE=pw", want: content},
+		"both":                              {settings: "secret = PW", environ: "PW=SECRET PW_FILE=pw", wantError: "secret PW: both $PW and $PW_FILE are set"},
+		"both by an env line":               {settings: "secret = PW\n env = PW=x", environ: "PW_FILE=pw", wantError: "both $PW and $PW_FILE"},
+		"used by an env-file":               {settings: "secret = PW\n env-file = url.env", environ: "PW_FILE=pw", wantError: "secret PW: url.env:2 uses it, and is read before any secret"},
+		"direct, used by an env-file":       {settings: "secret = PW\n env-file = url.env", environ: "PW=direct", want: "direct"},
+		"used by a line that is overridden": {settings: "secret = PW\n env-file = url.env\n env = DB=pg://u:$PW@db", environ: "PW_FILE=pw", want: content},
+		"missing":                           {settings: "secret = PW", environ: "PW_FILE=SECRET", wantError: "secret PW: $PW_FILE: no such file"},
+		"unset path":                        {settings: "secret = PW=$WHERE", wantError: "$WHERE is not set"},
+		"NUL":                               {settings: "secret = PW=nul", wantError: "NUL"},
+		"too long":                          {settings: "secret = PW=big", wantError: "128 KiB"},
+		"pipe":                              {settings: "secret = PW=fifo", wantError: "not a regular file"},
+		"device":                            {settings: "secret = PW=/dev/zero", wantError: "not a regular file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			plan := mustLoad(t, "web: w\n "+c.settings+"\n env = URL=<$PW>", Loader{Environ: strings.Fields(c.environ)})
@@ -108,7 +110,11 @@ func TestSecrets(t *testing.T) {
 				return
 			}
 			_, hasFile := env.Lookup("PW_FILE")
-			expect(t, []any{env.Get("PW"), env.Get("URL"), secrets, hasFile, err}, fmt.Sprintf("[%s <%[1]s> [%[1]s] false <nil>]", c.want))
+			expect(t, err, nil)
+			expect(t, env.Get("PW"), c.want)
+			expect(t, env.Get("URL"), "<"+c.want+">")
+			expect(t, hasFile, false)
+			expectList(t, secrets, c.want)
 		})
 	}
 }
@@ -118,7 +124,7 @@ func TestASecretThatIsMissingHidesNoOther(t *testing.T) {
 	write(t, "d", "read\n")
 	plan := mustLoad(t, "web: w\n secret = A=absent\n secret = B C\n secret = D=d", Loader{Environ: []string{"C=direct"}})
 	_, secrets, err := environmentOf(plan, plan.Entries[0], 1)
-	expect(t, secrets, "[direct read]")
+	expectList(t, secrets, "direct", "read")
 	if !errors.Is(err, environ.ErrSecret) {
 		t.Errorf("got %v, want ErrSecret", err)
 	}
@@ -133,7 +139,7 @@ func TestLoadTouchesOnlyWhatItNeeds(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	write(t, "d.EnvLines", "TZ=Asia/Tokyo\n")
+	write(t, "d.env", "TZ=Asia/Tokyo\n")
 	plan := mustLoad(t, `
 a: a $X
  env-file = a.env
@@ -146,12 +152,12 @@ c[@daily]: c
  env-file = c.env
  timezone = UTC
 d[@daily]: d
- env-file = d.EnvLines
+ env-file = d.env
  secret = S=d.pw
 e[x$N]: e
  secret = N=n`, Loader{})
 	expect(t, plan.Entries[3].Zone.String(), "Asia/Tokyo")
-	expect(t, plan.Entries[4].Count, "3")
+	expect(t, plan.Entries[4].Count, 3)
 }
 
 func TestReleaseMayWriteTheFilesEnvFile(t *testing.T) {
@@ -171,22 +177,22 @@ func TestReleaseMayWriteTheFilesEnvFile(t *testing.T) {
 	}
 }
 
-func TestLayeredEnvFiles(t *testing.T) {
+func TestAFileThatOverridesDotenv(t *testing.T) {
 	for name, c := range map[string]struct {
 		file, text      string
 		loader          Loader
 		want, wantError string
 	}{
-		"local differs":      {".env.local", "\nDB=SECRET", Loader{}, "", ".env.local:2: DB differs from .env"},
-		"production differs": {".env.production", "DB=SECRET", Loader{}, "", "-e none"},
-		"the stage differs":  {".env.test.local", "DB=SECRET", Loader{Environ: []string{"NODE_ENV=test"}}, "", "-e .env"},
-		"beyond tend":        {".env.local", "DB=$(SECRET)", Loader{}, "", "DB differs"},
-		"another stage":      {".env.production", "DB=real", Loader{Environ: []string{"RAILS_ENV=test"}}, "dev [.env]", ""},
-		"the same":           {".env.local", "DB='dev'\nOTHER=1\nstray", Loader{}, "dev [.env]", ""},
-		"set already":        {".env.local", "DB=real", Loader{Environ: []string{"DB=own"}}, "own [.env]", ""},
-		"named":              {".env.local", "DB=real", Loader{EnvFiles: []string{".env", ".env.local"}}, "real [.env .env.local]", ""},
-		"none":               {".env.local", "DB=real", Loader{EnvFiles: []string{"none"}}, " []", ""},
-		"none by variable":   {".env.local", "DB=real", Loader{Environ: []string{"TEND_ENV_FILE=none"}}, " []", ""},
+		"local differs":           {file: ".env.local", text: "\nDB=SECRET", wantError: ".env.local:2: DB differs from .env"},
+		"production differs":      {file: ".env.production", text: "DB=SECRET", wantError: "-e none"},
+		"the mode's file differs": {file: ".env.test.local", text: "DB=SECRET", loader: Loader{Environ: []string{"NODE_ENV=test"}}, wantError: "-e .env"},
+		"beyond tend":             {file: ".env.local", text: "DB=$(SECRET)", wantError: "DB differs"},
+		"another mode":            {file: ".env.production", text: "DB=real", loader: Loader{Environ: []string{"RAILS_ENV=test"}}, want: "dev [.env]"},
+		"the same":                {file: ".env.local", text: "DB='dev'\nOTHER=1\nstray", want: "dev [.env]"},
+		"set already":             {file: ".env.local", text: "DB=real", loader: Loader{Environ: []string{"DB=own"}}, want: "own [.env]"},
+		"named":                   {file: ".env.local", text: "DB=real", loader: Loader{EnvFiles: []string{".env", ".env.local"}}, want: "real [.env .env.local]"},
+		"none":                    {file: ".env.local", text: "DB=real", loader: Loader{EnvFiles: []string{"none"}}, want: " []"},
+		"none by variable":        {file: ".env.local", text: "DB=real", loader: Loader{Environ: []string{"TEND_ENV_FILE=none"}}, want: " []"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(t.TempDir())
@@ -206,20 +212,21 @@ func TestLayeredEnvFiles(t *testing.T) {
 func TestUnsetVariableInAnEnvFileIsNoted(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, ".env", "A=${X:-}$X\nB=pg://${X}/")
-	expect(t, mustLoad(t, "web: w", Loader{}).Notes, "[.env:2: $X is not set, so B has nothing in its place; set it, or write ${X:-}]")
+	expectList(t, mustLoad(t, "web: w", Loader{}).Notes, ".env:2: $X is not set, so B has nothing in its place; set it, or write ${X:-}")
 }
 
 func TestLinkVariablesAreNoSettings(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, environ := range []string{"TEND_PORT=udp://10.0.0.1:53", "TEND_PORT=sctp://[fd00::1]:9", "TEND_NAME=/web/tend TEND_ENV_FILE=/of/theirs TEND_PORT=tcp://172.17.0.2:80"} {
-		t.Run(environ, func(t *testing.T) {
-			plan := mustLoad(t, "name = app\nweb: w $PORT", Loader{Environ: strings.Fields(environ)})
-			expect(t, []any{plan.Name, plan.Entries[0].Port}, "[app 5000]")
+	for _, variables := range []string{"TEND_PORT=udp://10.0.0.1:53", "TEND_PORT=sctp://[fd00::1]:9", "TEND_NAME=/web/tend TEND_ENV_FILE=/of/theirs TEND_PORT=tcp://172.17.0.2:80"} {
+		t.Run(variables, func(t *testing.T) {
+			plan := mustLoad(t, "name = app\nweb: w $PORT", Loader{Environ: strings.Fields(variables)})
+			expect(t, plan.Name, "app")
+			expect(t, plan.Entries[0].Port, 5000)
 		})
 	}
 }
 
-func TestAStageThatTheProcfileSetsCounts(t *testing.T) {
+func TestAModeThatTheProcfileSetsCounts(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, ".env", "DB=dev\nRAILS_ENV=development")
 	write(t, ".env.staging", "DB=SECRET")
@@ -248,12 +255,14 @@ func TestAnEmptyFileIsUnsetAndLogged(t *testing.T) {
 	plan := mustLoad(t, "web: w\n secret = PW", Loader{Environ: []string{"PW_FILE=empty", "PW="}})
 	env := evaluate(plan, plan.Entries[0], 1)
 	_, isSet := env.Lookup("PW")
-	expect(t, []any{isSet, env.Errors, env.Warnings}, "[false [] [secret PW: its file is empty, so it counts as not set]]")
+	expect(t, isSet, false)
+	expect(t, errors.Join(env.Errors...), nil)
+	expectList(t, env.Warnings, "secret PW: its file is empty, so it counts as not set")
 }
 
 func TestACrontabsEscapeIsNoted(t *testing.T) {
 	t.Chdir(t.TempDir())
-	expect(t, mustLoad(t, `a[@daily]: date "+\%F"`+"\n"+`b: date "+\%F"`, Loader{}).Notes, `[Procfile:1: only a crontab needs \%, and in quotes the backslash stays; write %]`)
+	expectList(t, mustLoad(t, `a[@daily]: date "+\%F"`+"\n"+`b: date "+\%F"`, Loader{}).Notes, `Procfile:1: only a crontab needs \%, and in quotes the backslash stays; write %`)
 }
 
 func TestACommandTakesNoFilter(t *testing.T) {
@@ -262,7 +271,7 @@ func TestACommandTakesNoFilter(t *testing.T) {
 	expectError(t, err, "env = NAME=${PW|url}")
 }
 
-func TestAPortSettingIsNoDifferenceBetweenLayers(t *testing.T) {
+func TestAPortSettingIsNoDifferenceBetweenEnvFiles(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, ".env", "PORT=3000")
 	write(t, ".env.local", "PORT=3000")
@@ -273,13 +282,13 @@ func TestPasswordOfAURL(t *testing.T) {
 	t.Chdir(t.TempDir())
 	plan := mustLoad(t, "web: w\n secret = S\n env = A=pg://u:$S@db\n env = B=pg://u:$V@db\n env = C=pg://u:${S|raw}@db", Loader{Environ: []string{"S=p%40/", "V=p%40"}})
 	env := evaluate(plan, plan.Entries[0], 1)
-	expect(t, env.Env[:3], "[A=pg://u:p%2540%2F@db B=pg://u:p%40@db C=pg://u:p%40/@db]")
+	expectList(t, env.Env[:3], "A=pg://u:p%2540%2F@db", "B=pg://u:p%40@db", "C=pg://u:p%40/@db")
 }
 
 func TestATerminalHasNoPager(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for environ, want := range map[string]string{"A=1": "cat; ", "PAGER=less": "less; less"} {
-		plan := mustLoad(t, "a: a\n tty = true\nb: b", Loader{Environ: []string{environ}})
+	for variable, want := range map[string]string{"A=1": "cat; ", "PAGER=less": "less; less"} {
+		plan := mustLoad(t, "a: a\n tty = true\nb: b", Loader{Environ: []string{variable}})
 		expect(t, each(plan, func(e *Entry) any { return evaluate(plan, e, 1).Get("PAGER") }), want)
 	}
 }

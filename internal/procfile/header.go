@@ -15,13 +15,13 @@ const maxNameLength = 64
 
 // A header is what stands before an entry's colon, with variables unexpanded.
 type header struct {
-	name     string
-	count    string // without its x
-	schedule string // with its @
-	glued    bool   // the count was cut from the end of the name
+	name           string
+	count          string // The count lacks its x.
+	schedule       string // The schedule keeps its @.
+	countWasInName bool   // The count was cut from the end of the name, as in jobx2.
 }
 
-// parseHeader reads name[xN][@cron] in any of its spellings, but for a count with no brackets.
+// parseHeader reads name[xN][@cron] in any of its spellings. It leaves a count that is joined to the name for cutCountFromName.
 func parseHeader(text string) (h header, err error) {
 	if strings.Count(text, "[") != strings.Count(text, "]") {
 		return h, errors.New("a bracket is never closed; write name[x2][@0 3 * * *]: command")
@@ -33,9 +33,10 @@ func parseHeader(text string) (h header, err error) {
 	}
 	for piece := range strings.FieldsFuncSeq(text[end:], func(c rune) bool { return c == '[' || c == ']' }) {
 		at := strings.IndexByte(piece+"@", '@')
-		count, schedule := strings.TrimSpace(piece[:at]), strings.TrimSpace(piece[at:])
+		count := strings.TrimSpace(piece[:at])
+		schedule := strings.TrimSpace(piece[at:])
 		switch {
-		case count != "" && (len(count) < 2 || count[0]|0x20 != 'x'):
+		case count != "" && (len(count) < 2 || count[0] != 'x' && count[0] != 'X'):
 			return h, fmt.Errorf(`%.40q is neither a count nor a schedule; write %s[x2] or %[2]s[@0 3 * * *], or end the line above with \ if this one goes on from it`, count, h.name)
 		case count != "" && h.count != "", schedule != "" && h.schedule != "":
 			return h, errors.New("an entry takes one count and one schedule; write a second entry for the other")
@@ -47,26 +48,27 @@ func parseHeader(text string) (h header, err error) {
 	return h, nil
 }
 
-// withGluedCount cuts a count from the end of the name, as in jobx2. It fails if that may well be a part of the name.
-func (h header) withGluedCount(command string) (header, error) {
+// cutCountFromName cuts a count from the end of the name, as in jobx2. It fails if the ending may well be part of the name, as in nginx2.
+func (h header) cutCountFromName(command string) (header, error) {
 	stem := strings.TrimRight(h.name, "0123456789")
 	if h.count != "" || stem == h.name || len(stem) < 2 || stem[len(stem)-1] != 'x' {
 		return h, nil
 	}
-	whole, name, count := h.name, stem[:len(stem)-1], h.name[len(stem):]
+	name, count := stem[:len(stem)-1], h.name[len(stem):]
 	n, _ := strconv.Atoi(count)
 	isUnlikely := n <= 1 || len(count) >= 3
 	isOwnWord := strings.ContainsAny(name[len(name)-1:], "-_.") // In build-x86, x86 is a word of its own.
 	isInCommand := strings.Contains(strings.ToLower(command), strings.ToLower(stem))
 	if isUnlikely || isOwnWord || isInCommand {
-		return h, fmt.Errorf("x%s may be a count or part of the name; write %s[x%[1]s] or %[3]s[x1]", count, name, whole)
+		return h, fmt.Errorf("x%s may be a count or part of the name; write %s[x%[1]s] or %[3]s[x1]", count, name, h.name)
 	}
-	h.name, h.count, h.glued = name, count, true
+	h.name, h.count = name, count
+	h.countWasInName = true
 	return h, nil
 }
 
-// scheduleExpression turns a header's schedule into a cron expression. The @
-// of a macro may be the header's own.
+// scheduleExpression turns a header's schedule into a cron expression. The header's @
+// may also serve as that of a macro, so job@daily is the same as job@@daily.
 func scheduleExpression(text string) string {
 	expr := strings.TrimSpace(strings.TrimPrefix(text, "@"))
 	if expr != "" && unicode.IsLetter(rune(expr[0])) && !strings.Contains(expr, "=") {
@@ -81,9 +83,11 @@ func ParseCount(text string) (int, error) {
 	if strings.EqualFold(text, "cpu") {
 		return min(linux.CPUs(), MaxInstances), nil
 	}
-	if on, ok := ParseBool(text); on {
+	on, isBool := ParseBool(text)
+	if on {
 		return 1, nil
-	} else if ok || text == "" {
+	}
+	if isBool || text == "" {
 		return 0, nil
 	}
 	n, err := strconv.ParseUint(text, 10, 64)

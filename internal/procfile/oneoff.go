@@ -13,15 +13,15 @@ import (
 
 // A Run is what tend run asks for.
 type Run struct {
-	As      string      // the entry to set the command up as; if empty, the file's defaults
-	Argv    []string    // one word that names an entry stands for that entry's command
-	After   []string    // the entries to start first; or "none", to wait for nothing at all
-	Changes environ.Env // the variables that the caller has set differently from the running container
+	As      string      // The command gets this entry's settings, or the file's defaults if As is empty.
+	Argv    []string    // A single word that names an entry stands for that entry's command.
+	After   []string    // These entries are started first. "none" means to wait for nothing at all.
+	Changes environ.Env // The caller has set these variables differently from the running container.
 }
 
 // OneOff returns the plan of tend run. Its last entry is the command, and the
-// others are those of run.After. leftOut are the entries that any of them is
-// after, and that will not be started.
+// others are those of run.After. leftOut names the entries that one of them
+// would wait for, but that will not be started.
 func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 	if len(run.Argv) == 0 || run.Argv[0] == "" {
 		return nil, nil, errors.New("the command is missing")
@@ -41,31 +41,43 @@ func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 	}
 
 	e := newEntry(model.Name, model.StopTimeout)
-	e.Where, e.setup, e.Surroundings, e.needsPort = model.Where, model.setup, model.Surroundings, model.PortOf(1) != 0
-	e.Kind, e.Critical, e.Restart, e.LogFormat, e.Foreground = Once, true, Never, Inherit, true
-	e.Creates = model.Creates // The command runs in any case, but leaves what the first boot has written.
+	e.Where = model.Where
+	e.earlySettings = model.earlySettings
+	e.oneOffSettings = model.oneOffSettings
+	e.needsPort = model.PortOf(1) != 0
+	e.Kind = Once
+	e.Critical = true
+	e.Restart = Never
+	e.LogFormat = Inherit
+	e.Foreground = true
+	e.Creates = model.Creates // The command runs even if this path exists, but leaves what the first boot has written.
 	e.Command = Command{Command: shellwords.Exact(run.Argv)}
 	if named != nil {
 		e.Command, e.Timeout = named.Command, named.Timeout
-		e.StopSignal, e.StopSignalSet, e.SignalTarget = named.StopSignal, named.StopSignalSet, named.SignalTarget
+		e.StopSignal, e.StopSignalSet = named.StopSignal, named.StopSignalSet
+		e.SignalTarget = named.SignalTarget
 	}
-	if named != model { // this command is not the one that writes them
+	if named != model { // Only the entry's own command may be there to write a missing env file.
 		e.OptionalEnvFiles = nil
 	}
 	if slices.Equal(run.After, []string{"none"}) {
-		run.After, e.After, e.AfterProbes, e.afterRelease = nil, nil, nil, false
+		run.After = nil
+		e.After, e.AfterProbes = nil, nil
+		e.afterRelease = false
 	}
 	for _, name := range run.After {
 		if _, err := p.find(name); err != nil {
 			return nil, nil, err
-		} else if name == e.Name {
+		}
+		if name == e.Name {
 			return nil, nil, fmt.Errorf("the command takes the place of %s, and so cannot be after it", name)
 		}
 	}
 	plan := *p
 	plan.MadeFrom, plan.Logger = p, nil
 	plan.Override(run.Changes)
-	return &plan, plan.startOnly(run.After, e), nil
+	leftOut = plan.startOnly(run.After, e)
+	return &plan, leftOut, nil
 }
 
 func (p *Plan) find(name string) (*Entry, error) {
@@ -76,8 +88,8 @@ func (p *Plan) find(name string) (*Entry, error) {
 	return nil, fmt.Errorf("no entry is named %q%s", name, phrase.Hint(name, names))
 }
 
-// startOnly leaves in the plan copies of the named entries, each after the one
-// before, and then last. It returns the others that any of these is after.
+// startOnly replaces the plan's entries with copies of the named ones and then of last, each of which
+// waits for those before it. It returns the other entries that any of them would have waited for.
 func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 	entries := slices.DeleteFunc(p.InOrder(), func(e *Entry) bool { return !slices.Contains(names, e.Name) })
 	p.Entries = nil
@@ -87,43 +99,47 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 			e.After = e.After[:len(e.After)-1]
 		}
 		leftOut = append(leftOut, e.After...)
-		e.Critical = e.Foreground || e.Critical && e.Kind != Once // whose success must not stop tend
-		e.MaxRestarts = min(e.MaxRestarts, 2)                     // or the command would wait for ever on one that cannot run
-		e.After, e.Count = namesOf(p.Entries), max(e.Count, 1)
+		// The success of a once entry must not stop tend before the command has run.
+		e.Critical = e.Foreground || e.Critical && e.Kind != Once
+		// Without a limit, the command would wait for ever for an entry that cannot run.
+		e.MaxRestarts = min(e.MaxRestarts, 2)
+		e.After = namesOf(p.Entries)
+		e.Count = max(e.Count, 1)
 		p.Entries = append(p.Entries, e)
 	}
 	return slices.DeleteFunc(unique(leftOut), func(name string) bool { return slices.Contains(names, name) })
 }
 
 // chooseOneOffDefaults gives a command of tend run the defaults of the files with entries, or none if
-// those disagree. A file that only amends has a say only if it has such defaults itself.
+// those disagree. A file that only amends counts only if it has such defaults itself.
 func (b *builder) chooseOneOffDefaults(documents []*document) {
-	shaping := func(doc *document) (lines []string) {
-		for _, a := range doc.settings {
-			if shapesOneOff(a) {
-				lines = append(lines, a.Key+"="+strings.TrimSpace(a.text))
-			}
-		}
-		return lines
-	}
-	voters := slices.DeleteFunc(slices.Clone(documents), func(doc *document) bool {
-		return len(doc.entries) == 0 || !doc.addsEntries && shaping(doc) == nil
+	candidates := slices.DeleteFunc(slices.Clone(documents), func(doc *document) bool {
+		return len(doc.entries) == 0 || !doc.addsEntries && doc.oneOffDefaults() == nil
 	})
-	if len(voters) == 0 {
+	if len(candidates) == 0 {
 		return
 	}
-	first := shaping(voters[0])
+	first := candidates[0].oneOffDefaults()
+	disagrees := func(doc *document) bool { return !slices.Equal(doc.oneOffDefaults(), first) }
 	switch {
-	case slices.ContainsFunc(voters, func(doc *document) bool { return !slices.Equal(shaping(doc), first) }):
+	case slices.ContainsFunc(candidates, disagrees):
 		b.plan.defaults = nil
-	case len(voters) == 1, first != nil:
-		b.plan.defaults = voters[0].defaults
+	case len(candidates) == 1, first != nil:
+		b.plan.defaults = candidates[0].defaults
 	}
 }
 
-// shapesOneOff reports whether a default matters to a command of tend run.
-func shapesOneOff(a assignment) bool {
-	return slices.Contains([]string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}, a.Key)
+// oneOffKeys are the settings whose defaults matter to a command of tend run.
+var oneOffKeys = []string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}
+
+// oneOffDefaults returns the file's defaults for oneOffKeys, each as key=value.
+func (doc *document) oneOffDefaults() (lines []string) {
+	for _, a := range doc.settings {
+		if slices.Contains(oneOffKeys, a.Key) {
+			lines = append(lines, a.Key+"="+strings.TrimSpace(a.text))
+		}
+	}
+	return lines
 }
 
 // defaultEntry returns what the file's defaults make of a once entry with no
@@ -134,7 +150,9 @@ func (p *Plan) defaultEntry() (*Entry, error) {
 	}
 	b := (&Loader{}).newBuilder(p)
 	d := &draft{Entry: new(p.defaults.early), defaults: b.newDefaults(p.defaults, nil)}
-	d.Name, d.Where, d.Kind = "run", "the command line", Once
+	d.Name = "run"
+	d.Where = "the command line"
+	d.Kind = Once
 	for slices.Contains(namesOf(p.Entries), d.Name) {
 		d.Name += "_"
 	}

@@ -29,13 +29,13 @@ run: x
 	plan := mustLoad(t, text, Loader{})
 	before := each(plan, func(e *Entry) any { return *e })
 	for name, c := range map[string]struct{ as, argv, after, entries, command string }{
-		"the file's defaults": {"", "rake db:migrate", "", "run_[] less [db]", "rake db:migrate as app with file , limited false"},
-		"as an entry":         {"web", "sh", "", "web[] less [cache]", "sh as www with web 5000, limited false"},
-		"only what is named":  {"web", "sh", "cache", "cache[]; web[cache] less [db]", "sh as www with web 5000, limited false"},
-		"none":                {"web", "sh", "none", "web[] less []", "sh as www with web 5000, limited false"},
-		"an entry's command":  {"", "seed", "cache release db", "db[]; release[db]; cache[db release]; seed[db release cache] less []", "s && t as app with file , limited true"},
-		"release":             {"", "release", "", "release[] less [db]", "r as app with file , limited true"},
-		"a name and more":     {"", "web -v", "db", "db[]; run_[db] less []", "web -v as app with file , limited false"},
+		"the file's defaults": {argv: "rake db:migrate", entries: "run_[] less [db]", command: "rake db:migrate as app with file , limited false"},
+		"as an entry":         {as: "web", argv: "sh", entries: "web[] less [cache]", command: "sh as www with web 5000, limited false"},
+		"only what is named":  {as: "web", argv: "sh", after: "cache", entries: "cache[]; web[cache] less [db]", command: "sh as www with web 5000, limited false"},
+		"none":                {as: "web", argv: "sh", after: "none", entries: "web[] less []", command: "sh as www with web 5000, limited false"},
+		"an entry's command":  {argv: "seed", after: "cache release db", entries: "db[]; release[db]; cache[db release]; seed[db release cache] less []", command: "s && t as app with file , limited true"},
+		"release":             {argv: "release", entries: "release[] less [db]", command: "r as app with file , limited true"},
+		"a name and more":     {argv: "web -v", after: "db", entries: "db[]; run_[db] less []", command: "web -v as app with file , limited false"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			oneOff, leftOut, err := plan.OneOff(Run{As: c.as, Argv: strings.Fields(c.argv), After: strings.Fields(c.after)})
@@ -46,7 +46,9 @@ run: x
 			e := oneOff.Entries[len(oneOff.Entries)-1]
 			env := evaluate(oneOff, e, 1)
 			expect(t, fmt.Sprintf("%s as %s with %s %s, limited %v", e.Command.Source, e.User, env.Get("WHO"), env.Get("PORT"), e.Timeout != Forever), c.command)
-			expect(t, []any{e.Kind, e.Count, e.Critical, e.Foreground, e.LogFormat, e.TTY, e.Listen}, "[once 1 true true inherit false <nil>]")
+			if e.Kind != Once || e.Count != 1 || !e.Critical || !e.Foreground || e.LogFormat != Inherit || e.TTY || e.Listen != nil {
+				t.Errorf("got %+v, want one critical once instance in the foreground, with tend's output and no socket", e)
+			}
 		})
 	}
 	expect(t, each(plan, func(e *Entry) any { return *e }), before)
@@ -68,7 +70,7 @@ func TestOneOffAmongSeveralFiles(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expect(t, oneOff.Entries[0].User, "all")
+	expect(t, oneOff.Entries[0].User.String(), "all")
 	write(t, "d/2", "user = other\nb: b")
 	_, _, err = mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff(Run{Argv: []string{"sh"}})
 	expectError(t, err, "--as ENTRY")

@@ -12,19 +12,20 @@ func namesOf(entries []*Entry) (names []string) {
 	return names
 }
 
-// A defaultAfter is an after among a file's defaults. It holds for each entry that it does not itself wait for.
+// A defaultAfter is an after setting among a file's defaults. It applies to every entry
+// except those that it waits for, directly or through others, as that would be a cycle.
 type defaultAfter struct {
 	place
 	names  []string
 	probes []*Probe
-	key    string // The key is the names, joined by spaces.
+	key    string // key joins the names with spaces, so that equal lists are checked only once.
 }
 
 func newDefaultAfter(e *Entry, at place) *defaultAfter {
 	return &defaultAfter{place: at, names: e.After, probes: e.AfterProbes, key: strings.Join(e.After, " ")}
 }
 
-// waitFor adds to what the entry waits for. Where that is nothing so far, it shares the lists.
+// waitFor adds to what the entry waits for. If the entry has no list yet, it shares the given one to save a copy.
 func (d *draft) waitFor(names []string, probes []*Probe) {
 	if len(d.After) > 0 {
 		names = unique(slices.Concat(d.After, names))
@@ -52,37 +53,37 @@ func (b *builder) checkAfter() {
 		for _, after := range d.defaultAfters {
 			if awaited[after.key] == nil {
 				b.checkNames(after.names, after.place)
-				_, awaited[after.key] = closure(entries, after.names, nil)
+				_, awaited[after.key] = withPrerequisites(entries, after.names, nil)
 			}
 		}
 	}
 	for _, d := range b.drafts {
 		for _, after := range d.defaultAfters {
 			if awaited[after.key][d.Name] {
-				d.awaited = true
+				d.isAwaitedByDefault = true
 			} else {
 				d.waitFor(after.names, after.probes)
 			}
 		}
 	}
-	closure(entries, namesOf(entries), func(cycle []string) {
+	withPrerequisites(entries, namesOf(entries), func(cycle []string) {
 		if len(b.problems) <= maxProblems {
 			b.problem(b.byName[cycle[0]].placeOf("after"), "%.200s after %s is a cycle, so none could start; remove one after", strings.Join(cycle, " after "), cycle[0])
 		}
 	})
 }
 
-// excuseEnvFiles lets a file-wide env-file be missing for a once entry that the
-// whole file waits for, which may be there to write it, and for what that is after.
-func (b *builder) excuseEnvFiles() {
+// markOptionalEnvFiles lets a default env-file be missing for a once entry that the whole file waits
+// for, as that entry may be the one that writes it. The same holds for the entries that it waits for.
+func (b *builder) markOptionalEnvFiles() {
 	var writers []string
 	for _, d := range b.drafts {
-		if d.Kind == Once && (d.Name == "release" || d.awaited) {
+		if d.Kind == Once && (d.Name == "release" || d.isAwaitedByDefault) {
 			writers = append(writers, d.Name)
 		}
 	}
-	excused, _ := closure(b.plan.Declared, writers, nil)
-	for _, e := range excused {
+	entries, _ := withPrerequisites(b.plan.Declared, writers, nil)
+	for _, e := range entries {
 		e.OptionalEnvFiles = b.byName[e.Name].defaults.early.EnvFiles
 	}
 }
@@ -95,7 +96,7 @@ func (b *builder) selectEntries() {
 			b.unknownEntry(b.newPlace(""), name)
 		}
 	}
-	_, selected := closure(b.plan.Declared, b.Names, nil)
+	_, selected := withPrerequisites(b.plan.Declared, b.Names, nil)
 	instances := 0
 	for _, d := range b.drafts {
 		if len(b.Names) > 0 && !selected[d.Name] {
@@ -112,12 +113,12 @@ func (b *builder) selectEntries() {
 		}
 	}
 	b.putReleaseFirst()
-	b.exemptStepsFromCritical()
+	b.dropDefaultCritical()
 }
 
-// exemptStepsFromCritical takes a default critical from each once entry that
-// another is after, whose success would stop tend before that had started.
-func (b *builder) exemptStepsFromCritical() {
+// dropDefaultCritical clears an inherited critical on each once entry that another waits for.
+// Otherwise its success would stop tend before the other had started.
+func (b *builder) dropDefaultCritical() {
 	for _, e := range b.plan.Entries {
 		for _, name := range e.After {
 			if d := b.byName[name]; d != nil && d.Kind == Once && d.Critical {
@@ -128,13 +129,13 @@ func (b *builder) exemptStepsFromCritical() {
 	}
 }
 
-// putReleaseFirst makes all wait for release that it does not itself wait for.
+// putReleaseFirst makes every entry wait for release, except those that release waits for.
 func (b *builder) putReleaseFirst() {
-	_, earlier := closure(b.plan.Entries, []string{"release"}, nil)
+	_, earlier := withPrerequisites(b.plan.Entries, []string{"release"}, nil)
 	if !earlier["release"] || b.byName["release"].Kind != Once {
 		return
 	}
-	var was, now []string // so that neighbours that share a list go on sharing one
+	var was, now []string // Neighbours with the same After share the extended list too, which saves memory.
 	for _, e := range b.plan.Entries {
 		if earlier[e.Name] || slices.Contains(e.After, "release") {
 			continue
@@ -142,21 +143,22 @@ func (b *builder) putReleaseFirst() {
 		if now == nil || !slices.Equal(e.After, was) {
 			was, now = e.After, append(slices.Clip(e.After), "release")
 		}
-		e.After, e.afterRelease = now, true
+		e.After = now
+		e.afterRelease = true
 	}
 }
 
-// InOrder returns the entries so that each follows all that it is after, and
+// InOrder returns the entries so that each follows all that it waits for, and
 // otherwise in file order.
 func (p *Plan) InOrder() []*Entry {
-	order, _ := closure(p.Entries, namesOf(p.Entries), nil)
+	order, _ := withPrerequisites(p.Entries, namesOf(p.Entries), nil)
 	return order
 }
 
-// closure returns the entries that roots name and all that they are after,
-// prerequisites first, and the set of their names. It lends each cycle that it
-// meets to onCycle, which may be nil.
-func closure(entries []*Entry, roots []string, onCycle func(path []string)) (order []*Entry, met map[string]bool) {
+// withPrerequisites returns the entries that roots name and all that they wait for, prerequisites
+// first, and the set of their names. It passes each cycle that it meets to onCycle, which
+// may be nil and must not keep the slice.
+func withPrerequisites(entries []*Entry, roots []string, onCycle func(path []string)) (order []*Entry, met map[string]bool) {
 	byName := make(map[string]*Entry, len(entries))
 	for _, e := range entries {
 		byName[e.Name] = e
@@ -169,9 +171,11 @@ func closure(entries []*Entry, roots []string, onCycle func(path []string)) (ord
 		for _, name := range names {
 			if e := byName[name]; e != nil && !met[name] {
 				met[name] = true
-				path, onPath[name] = append(path, name), true
+				onPath[name] = true
+				path = append(path, name)
 				visit(e.After)
-				path, onPath[name] = path[:len(path)-1], false
+				path = path[:len(path)-1]
+				onPath[name] = false
 				order = append(order, e)
 			} else if onPath[name] && onCycle != nil {
 				onCycle(path[slices.Index(path, name):])
@@ -180,4 +184,14 @@ func closure(entries []*Entry, roots []string, onCycle func(path []string)) (ord
 	}
 	visit(roots)
 	return order, met
+}
+
+// unique drops the repeats from names, and keeps their order.
+func unique(names []string) []string {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(names, func(name string) bool {
+		repeated := seen[name]
+		seen[name] = true
+		return repeated
+	})
 }

@@ -13,13 +13,14 @@ import (
 	"tend/internal/phrase"
 )
 
-// pairs reads a list of key:value. each returns what the key stands for, which
-// must not repeat.
-func (v *value) pairs(example string, each func(key, value string) string) {
-	items, seen := splitList(v.text()), map[string]bool{}
+// pairs reads a list of key:value, and calls add for each. add returns the key's
+// canonical form, so that two spellings of one key are refused as a repeat.
+func (v *value) pairs(example string, add func(key, value string) string) {
+	items := splitList(v.text())
+	seen := map[string]bool{}
 	for i := 0; i < len(items); i++ {
 		key, value, ok := strings.Cut(items[i], ":")
-		if ok && value == "" && i+1 < len(items) { // a blank after the colon
+		if ok && value == "" && i+1 < len(items) { // A blank follows the colon, so the value is the next item.
 			i++
 			value = items[i]
 		}
@@ -27,11 +28,11 @@ func (v *value) pairs(example string, each func(key, value string) string) {
 			v.fail("%s is not a pair such as %s", v.shown(items[i]), example)
 			return
 		}
-		meaning := each(key, value)
-		if seen[meaning] {
+		canonical := add(key, value)
+		if seen[canonical] {
 			v.fail("%s is given twice; keep one", v.shown(key))
 		}
-		seen[meaning] = true
+		seen[canonical] = true
 	}
 }
 
@@ -46,7 +47,8 @@ func (v *value) addSignalActions() {
 	})
 }
 
-var otherEnds = []string{"timeout", "signal", "default"}
+// outcomeWords are the keys of on-exit that stand for no single exit code.
+var outcomeWords = []string{"timeout", "signal", "default"}
 
 func (v *value) exitCode(word string) int {
 	code, err := strconv.ParseUint(word, 10, 8)
@@ -59,7 +61,7 @@ func (v *value) exitCode(word string) int {
 func (v *value) addExitCodes() {
 	v.pairs("database_error:1", func(name, code string) string {
 		name = strings.ToLower(name)
-		if !environ.IsName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(otherEnds, name) {
+		if !environ.IsName(name) || unicode.IsDigit(rune(name[0])) || slices.Contains(outcomeWords, name) {
 			v.fail("%s cannot name an exit code; write a name of your own first, as in database_error:1", v.shown(name))
 		}
 		v.plan.exitCodes[name] = v.exitCode(code)
@@ -67,7 +69,7 @@ func (v *value) addExitCodes() {
 	})
 }
 
-// addJobActions puts pairs on top of a copy of the entry's, which others may share.
+// addJobActions reads on-exit. It adds to a copy of the entry's map, as other entries may share that.
 func (v *value) addJobActions() {
 	if v.isNone() {
 		v.entry.OnExit = map[string]beanstalk.Action{}
@@ -75,18 +77,22 @@ func (v *value) addJobActions() {
 	}
 	v.entry.OnExit = maps.Clone(v.entry.OnExit)
 	v.pairs("2:release", func(word, action string) string {
-		end := strings.ToLower(word)
-		if code, ok := v.plan.exitCodes[end]; ok {
-			end = strconv.Itoa(code)
-		} else if end == "0" && !strings.EqualFold(action, "delete") {
-			v.fail("exit 0 always deletes the job; write 0:delete to have it do so after a stop signal too")
-		} else if end != "0" && unicode.IsDigit(rune(end[0])) {
-			end = strconv.Itoa(v.exitCode(word))
-		} else if end != "0" && !slices.Contains(otherEnds, end) {
-			known := slices.AppendSeq(slices.Clone(otherEnds), maps.Keys(v.plan.exitCodes))
-			v.fail("%s is not named in exit-codes%s", v.shown(word), phrase.Hint(end, known))
+		outcome := strings.ToLower(word)
+		code, isNamed := v.plan.exitCodes[outcome]
+		switch {
+		case isNamed:
+			outcome = strconv.Itoa(code)
+		case outcome == "0":
+			if !strings.EqualFold(action, "delete") {
+				v.fail("exit 0 always deletes the job; write 0:delete to have it do so after a stop signal too")
+			}
+		case unicode.IsDigit(rune(outcome[0])):
+			outcome = strconv.Itoa(v.exitCode(word))
+		case !slices.Contains(outcomeWords, outcome):
+			known := slices.AppendSeq(slices.Clone(outcomeWords), maps.Keys(v.plan.exitCodes))
+			v.fail("%s is not named in exit-codes%s", v.shown(word), phrase.Hint(outcome, known))
 		}
-		v.entry.OnExit[end] = oneOf(v, action, beanstalk.Delete, beanstalk.Release, beanstalk.Bury)
-		return end
+		v.entry.OnExit[outcome] = oneOf(v, action, beanstalk.Delete, beanstalk.Release, beanstalk.Bury)
+		return outcome
 	})
 }

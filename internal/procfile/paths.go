@@ -11,7 +11,8 @@ import (
 
 // addFolders reads the paths of mkdir or chown.
 func (v *value) addFolders(action FolderAction) {
-	e, words := v.entry, v.words(",")
+	e := v.entry
+	words := v.words(",")
 	if v.isNone() {
 		e.Folders = slices.DeleteFunc(slices.Clone(e.Folders), func(f Folder) bool { return f.Action == action })
 		return
@@ -24,11 +25,13 @@ func (v *value) addFolders(action FolderAction) {
 			v.fail("name only folders; they are given to the entry's user")
 		}
 		path, mode := v.pathAndMode(word)
-		if text := path.String(); text == "" {
+		text := path.String()
+		switch {
+		case text == "":
 			v.fail("a path is missing; write PATH or PATH:0700")
-		} else if text[0] == '-' || text[0] == '~' || strings.ContainsAny(text, "*{") {
+		case text[0] == '-' || text[0] == '~' || strings.ContainsAny(text, "*{"):
 			v.fail("write each path in full, with no option, ~, * or {a,b}; parents are made without -p")
-		} else if len(text) >= 3 && strings.Trim(text, "01234567") == "" {
+		case len(text) >= 3 && strings.Trim(text, "01234567") == "":
 			v.fail("write a mode as PATH:%s, or ./%[1]s for a folder of that name", text)
 		}
 		e.Folders = extend(v, e.Folders, Folder{Action: action, Path: path, Mode: mode})
@@ -62,7 +65,8 @@ func (v *value) template() (t Template) {
 		t.Source = words[0]
 		t.Dest, t.Mode = v.pathAndMode(words[1])
 	}
-	switch source, dest := t.Source.String(), t.Dest.String(); {
+	source, dest := t.Source.String(), t.Dest.String()
+	switch {
 	case v.isNone():
 	case source == "" || dest == "":
 		v.fail("write SOURCE DEST or SOURCE DEST:0640, with quotes around a path that holds a blank or a comma")

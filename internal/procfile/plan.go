@@ -1,5 +1,5 @@
-// Package procfile turns Procfiles, .env files and flags into a checked plan,
-// and holds the one table of settings. It starts nothing and writes no file.
+// Package procfile turns Procfiles, .env files and flags into a checked plan, and holds the one table
+// of settings. It starts nothing and writes no file. Package environ evaluates an entry's variables.
 package procfile
 
 import (
@@ -16,46 +16,47 @@ import (
 const (
 	MaxInstances = 4096
 
-	// Forever is the duration of "none": never reached, yet safe to add to a time.
+	// Forever is the duration that "none" stands for. It is never reached, yet is safe to add to a time.
 	Forever = 100 * 365 * 24 * time.Hour
-	// NoLimit is the count of "none".
+	// NoLimit is the count that "none" stands for.
 	NoLimit = 1<<31 - 1
 )
 
 // A Plan is all that a tend is to run. It does not change once loaded.
 type Plan struct {
-	Entries    []*Entry // in file order
-	Files      []string // the Procfiles, as absolute paths
-	EnvFiles   []string // the .env or -e files that were read
-	Notes      []string // what was read in a way that its author may not expect
+	Entries    []*Entry // These entries are to run. They are in file order.
+	Files      []string // These are the absolute paths of the Procfiles.
+	EnvFiles   []string // These .env or -e files were read.
+	Notes      []string // Each warns of input that was read in a way that its author may not expect.
 	Amendments []string // Each of these sentences says which file amends an entry.
 
 	environ.Base
 
-	Declared []*Entry // all in the files, also those that are not to run
-	MadeFrom *Plan    // The plan of tend run was made from this one. Any other has nil.
+	Declared []*Entry // Declared also has the entries that are not to run.
+	MadeFrom *Plan    // The plan of tend run was made from this one. In any other plan it is nil.
 
 	Name          string
-	Socket        string // a path, "none", or empty for the abstract socket alone
+	Socket        string // Socket is a path, "none", or empty for the abstract socket alone.
 	Logger        *Entry
 	OnSignal      map[syscall.Signal]SignalAction
 	SpawnInterval time.Duration
-	StopTimeout   StopTimeout    // for what belongs to no entry
-	LogFormat     LogFormat      // of notices
-	LogTime       string         // clock, rfc3339 or none
-	Zone          *time.Location // of the times in the log
-	Color         string         // auto, always or never
+	StopTimeout   StopTimeout    // This applies to processes that belong to no entry.
+	LogFormat     LogFormat      // This is the format of tend's own notices.
+	LogTime       string         // LogTime is "clock", "rfc3339" or "none".
+	Zone          *time.Location // The log shows its times in this zone.
+	Color         string         // Color is "auto", "always" or "never".
 	Notices       bool
-	Syslog        bool // serve /dev/log
+	Syslog        bool // tend serves /dev/log.
 
 	exitCodes map[string]int
-	defaults  *defaults // of a one-off command; nil if the files disagree
+	defaults  *defaults // A command of tend run gets these. They are nil if the files disagree.
 }
 
 // IsOneOff reports whether the plan is that of tend run.
 func (p *Plan) IsOneOff() bool { return p.MadeFrom != nil }
 
-// An Entry is one line of a Procfile, with its settings.
+// An Entry is one line of a Procfile, with its settings. Entries may share their slices and maps,
+// so copy one before changing it.
 type Entry struct {
 	Name       string
 	Where      string   // This is the file and line of the entry's command.
@@ -63,20 +64,21 @@ type Entry struct {
 	Kind       Kind
 	Count      int
 	Command    Command
-	Foreground bool // the command of tend run, which has tend's terminal
+	Foreground bool // The entry is the command of tend run, and gets tend's terminal.
 
-	Surroundings
+	earlySettings
+	oneOffSettings
 
-	Creates *shellwords.Value // while this path exists, a once entry counts as done
+	Creates *shellwords.Value // While this path exists, a once entry counts as done.
 	Listen  *Address
-	// Expanded has the settings whose variables the load has filled in, as they are written, by key.
+	// Expanded has the written form of each setting whose variables the load has filled in, by key.
 	Expanded  map[string]shellwords.Value
 	LogFormat LogFormat
-	TTY       bool     // never together with Inherit
-	Rivals    []*Entry // earlier entries that write one of its templates' destinations
+	TTY       bool     // If TTY is set, LogFormat is never Inherit.
+	Rivals    []*Entry // These earlier entries have a template with the same destination as one of this entry's.
 
 	Restart         Restart
-	RestartDelay    *time.Duration // nil for the growing default
+	RestartDelay    *time.Duration // If it is nil, the delay grows up to RestartDelayMax.
 	RestartDelayMax time.Duration
 	MaxRestarts     int
 	Critical        bool
@@ -86,7 +88,7 @@ type Entry struct {
 	HealthRetries  int
 
 	StopSignal    syscall.Signal
-	StopSignalSet bool // by a setting, so that no daemon's known signal replaces it
+	StopSignalSet bool // A setting gave StopSignal, so tend does not replace it with the one that a known program prefers.
 	StopTimeout   StopTimeout
 	SignalTarget  SignalTarget
 	Timeout       time.Duration
@@ -95,27 +97,33 @@ type Entry struct {
 	Schedule       cronexpr.Schedule
 	Zone           *time.Location
 	Overlap        Overlap
-	UnhealthyAfter int // failed or skipped runs in a row; 0 for never
+	UnhealthyAfter int // The entry is unhealthy after so many failed or skipped runs in a row, or never if it is 0.
 
 	Tubes        []string
 	Beanstalkd   Address
-	OnExit       map[string]beanstalk.Action // by exit code, "timeout", "signal" or "default"
+	OnExit       map[string]beanstalk.Action // A key is an exit code, "timeout", "signal" or "default".
 	ReleaseDelay time.Duration
 	MaxTries     int
-
-	setup
 }
 
-// Surroundings are the late settings that an entry also lends to a command of tend run.
-type Surroundings struct {
-	After        []string // entries; may be shared with other entries, as may every slice and map of one
-	AfterProbes  []*Probe // what is outside the container
-	ReadyTimeout time.Duration
-	afterRelease bool // release is last in After, though it was not named there
+// earlySettings holds what the settings that are marked early decide, except for Port.
+// A command of tend run copies it from the entry that it runs as.
+type earlySettings struct {
+	environ.Settings
+	shell     string // shell is empty if it is not set.
+	needsPort bool   // The entry sets port or mentions $PORT. A single web that does neither keeps its program's own default.
+}
 
-	Dir       *shellwords.Value // nil when not set
-	Umask     *int              // nil for tend's own
-	Port      int               // of the first instance; 0 if tend has no say in it
+// oneOffSettings holds the other settings that a command of tend run copies from the entry that it runs as.
+type oneOffSettings struct {
+	After        []string // The entry waits for the entries with these names.
+	AfterProbes  []*Probe // It also waits for these probes, which usually check services outside the container.
+	ReadyTimeout time.Duration
+	afterRelease bool // putReleaseFirst has appended release to After.
+
+	Dir       *shellwords.Value // Dir is nil if it is not set.
+	Umask     *int              // If Umask is nil, the entry inherits tend's.
+	Port      int               // Port is that of the first instance, or 0 if tend assigns none.
 	Folders   []Folder
 	Templates []Template
 }
@@ -123,7 +131,7 @@ type Surroundings struct {
 // ReadsFiles reports whether each start reads an env file, a secret or a template.
 func (e *Entry) ReadsFiles() bool { return len(e.EnvFiles)+len(e.Secrets)+len(e.Templates) > 0 }
 
-// Differences names the settings in which two entries differ, of those that need a restart and show in no launch.
+// Differences names the settings in which two entries differ. It covers those that need a restart, but that a prepare.Fingerprint does not show.
 func (e *Entry) Differences(other *Entry) (keys []string) {
 	add := func(key string, isSame bool) {
 		if !isSame {
@@ -140,20 +148,27 @@ func (e *Entry) Differences(other *Entry) (keys []string) {
 	return keys
 }
 
-// setup is the part of an entry that its early settings decide.
-type setup struct {
-	environ.Settings
-	shell     string // empty if not set
-	needsPort bool   // asked for a port; a lone web did not, and keeps its own default
-}
-
+// newEntry returns an entry with the built-in default of every setting.
 func newEntry(name string, stopTimeout StopTimeout) *Entry {
 	return &Entry{
-		Name: name, Kind: Daemon, Count: 1, LogFormat: Text,
-		RestartDelayMax: 30 * time.Second, MaxRestarts: NoLimit,
-		Surroundings: Surroundings{ReadyTimeout: Forever}, HealthInterval: 10 * time.Second, HealthRetries: 3,
-		StopSignal: syscall.SIGTERM, StopTimeout: stopTimeout, SignalTarget: Auto, Timeout: Forever, Overlap: Skip,
-		Beanstalkd: DefaultBeanstalkd, OnExit: map[string]beanstalk.Action{}, ReleaseDelay: time.Minute, MaxTries: NoLimit,
+		Name:            name,
+		Kind:            Daemon,
+		Count:           1,
+		oneOffSettings:  oneOffSettings{ReadyTimeout: Forever},
+		LogFormat:       Text,
+		RestartDelayMax: 30 * time.Second,
+		MaxRestarts:     NoLimit,
+		HealthInterval:  10 * time.Second,
+		HealthRetries:   3,
+		StopSignal:      syscall.SIGTERM,
+		StopTimeout:     stopTimeout,
+		SignalTarget:    Auto,
+		Timeout:         Forever,
+		Overlap:         Skip,
+		Beanstalkd:      DefaultBeanstalkd,
+		OnExit:          map[string]beanstalk.Action{},
+		ReleaseDelay:    time.Minute,
+		MaxTries:        NoLimit,
 	}
 }
 
@@ -176,7 +191,7 @@ type Folder struct {
 	Action FolderAction
 	Path   shellwords.Value
 	Mode   Mode
-	// Borrowed says that the entry is root's, and leaves the folder to another's user.
+	// Borrowed says that this entry runs as root, and so leaves the folder to the user of another entry that names it.
 	Borrowed bool
 }
 
@@ -190,8 +205,8 @@ const (
 
 // A Mode is what may follow a path and a colon.
 type Mode struct {
-	Bits    uint32 // as chmod takes them
-	Written bool
+	Bits    uint32 // Bits is in the form that chmod takes.
+	Written bool   // Written is false if the path has no mode after it.
 }
 
 // A Template is a file to fill in at each start, and where the result goes.

@@ -17,14 +17,14 @@ func (e *Entry) PortOf(n int) int {
 	switch {
 	case e.Port == 0 || !e.needsPort && max(e.Count, n) == 1:
 		return 0
-	case e.Listen != nil: // the instances share one
+	case e.Listen != nil: // The instances share one socket.
 		return e.Port
 	}
 	return e.Port + n - 1
 }
 
-// assignPorts gives web the base, and each other entry that asks the next
-// hundred in which no instance has its port.
+// assignPorts gives the base port to web. Each other entry that needs a port gets
+// the next block of 100 in which no instance has its port.
 func (b *builder) assignPorts(base int) {
 	baseIsBad := false
 	if text := strings.TrimSpace(b.plan.Env.Get("PORT")); base == 0 && text != "" {
@@ -34,7 +34,8 @@ func (b *builder) assignPorts(base int) {
 	base = cmp.Or(base, 5000)
 	var holders []*draft
 	hold := func(d *draft, port int) {
-		d.Port, holders = port, append(holders, d)
+		d.Port = port
+		holders = append(holders, d)
 		if d.PortOf(max(d.Count, 1)) > 65535 {
 			b.problem(d.place, "its ports would pass 65535; set a lower port")
 		}
@@ -54,11 +55,12 @@ func (b *builder) assignPorts(base int) {
 			asking = append(asking, d)
 		}
 	}
+	isTaken := func(first, count int) bool {
+		return slices.ContainsFunc(holders, func(h *draft) bool { return h.Port < first+count && first < h.Port+max(h.Count, 1) })
+	}
 	port := base
 	for _, d := range asking {
-		for port <= 65535 && slices.ContainsFunc(holders, func(h *draft) bool {
-			return h.Port < port+max(d.Count, 100) && port < h.Port+max(h.Count, 1)
-		}) {
+		for port <= 65535 && isTaken(port, max(d.Count, 100)) {
 			port += 100
 		}
 		hold(d, port)

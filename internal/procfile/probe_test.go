@@ -2,6 +2,7 @@ package procfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -103,7 +104,7 @@ func TestADefaultThatCannotBeProbedIsSkipped(t *testing.T) {
 func TestAListMayHaveAQuery(t *testing.T) {
 	t.Chdir(t.TempDir())
 	e := mustLoad(t, "a: a\n after = $D\nm: m", Loader{Environ: []string{"D=http://h/up?x=1,tcp://db:5432,m"}}).Entries[0]
-	if len(e.AfterProbes) != 2 || fmt.Sprint(e.After) != "[m]" {
+	if len(e.AfterProbes) != 2 || !slices.Equal(e.After, []string{"m"}) {
 		t.Errorf("got %v and %v, want two probes and m", e.AfterProbes, e.After)
 	}
 }
@@ -111,9 +112,7 @@ func TestAListMayHaveAQuery(t *testing.T) {
 func TestASecretIsNotCutInAProbe(t *testing.T) {
 	t.Chdir(t.TempDir())
 	_, err := mustLoad(t, "a: a\n secret = PW\n health = http://h/up?token=$PW", Loader{}).Entries[0].Health.Target(environ.Env{"PW=a+b#c"}, "a+b#c")
-	if !strings.Contains(fmt.Sprint(err), "write ${PW|url}") {
-		t.Errorf("got %v, want it refused, with the filter to write", err)
-	}
+	expectError(t, err, "write ${PW|url}")
 }
 
 func TestAHeaderNeverGoesOutEmpty(t *testing.T) {

@@ -7,14 +7,14 @@ import (
 	"tend/internal/phrase"
 )
 
-// maxProblems is as many as anyone reads. A file with more is no Procfile.
+// maxProblems bounds the problems and the notes of a load. A file with more is probably not a Procfile.
 const maxProblems = 50
 
 // A Problem is one thing wrong with the input.
 type Problem struct {
-	Where   string // file:line, a flag or a variable
-	Message string // the cause, then the fix
-	Line    string // the text that is wrong, unless it may hold a secret
+	Where   string // Where is file:line, a flag or a variable.
+	Message string // Message gives the cause, and then the fix.
+	Line    string // Line is the text that is wrong, without any part that may hold a secret.
 
 	order int
 }
@@ -47,6 +47,6 @@ func (ps Problems) Error() string {
 // A place is where something was written.
 type place struct {
 	where string
-	text  string // safe to show
-	order int    // in which problems are listed
+	text  string // The text is safe to show in an error.
+	order int    // Problems are listed in this order.
 }

@@ -45,10 +45,17 @@ func mustLoad(t *testing.T, text string, l Loader) *Plan {
 	return plan
 }
 
-func expect(t *testing.T, got any, want string) {
+func expect[T comparable](t *testing.T, got, want T) {
 	t.Helper()
-	if fmt.Sprint(got) != want {
-		t.Errorf("got  %v\nwant %s", got, want)
+	if got != want {
+		t.Errorf("got  %v\nwant %v", got, want)
+	}
+}
+
+func expectList(t *testing.T, got []string, want ...string) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("got  %q\nwant %q", got, want)
 	}
 }
 
@@ -59,6 +66,7 @@ func expectError(t *testing.T, err error, want string) {
 	}
 }
 
+// each describes every entry of the plan, with "; " between them.
 func each(plan *Plan, describe func(*Entry) any) string {
 	var parts []string
 	for _, e := range plan.Entries {

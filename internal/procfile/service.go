@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// usualPorts are those of the services whose URLs may leave the port out.
+// usualPorts has the default port of each service whose URLs may leave the port out, by scheme.
 var usualPorts = map[string]string{
 	"postgres": "5432", "postgresql": "5432", "postgis": "5432",
 	"mysql": "3306", "mysql2": "3306", "mariadb": "3306", "trilogy": "3306",
@@ -22,7 +22,7 @@ var tcpSchemes = []string{
 	"sftp", "smtp", "smtps", "sqlserver", "ssh", "stomp", "tls", "ws", "wss",
 }
 
-// portVariables are those that some drivers take in place of a usual port.
+// portVariables maps a usual port to the variable with which some drivers override it.
 var portVariables = map[string]string{"5432": "PGPORT", "3306": "MYSQL_TCP_PORT"}
 
 // indirectSchemes are the schemes and drivers that make no TCP connection to the URL's host and port.
@@ -34,20 +34,20 @@ var addressKeys = []string{
 	"socket", "socketpath", "socketfactory", "localsocket", "unix_socket", "unix_sock",
 }
 
-// No error quotes a URL, as one that is malformed may have its password anywhere.
+// These errors do not quote the URL, as one that is malformed may have its password anywhere.
 var (
 	errNoAddress    = errors.New("the URL gives no host and port, or its password is not percent-encoded; mend it, or write tcp://HOST:PORT")
 	errOtherAddress = errors.New("the URL has several hosts, or names its address in its query; write tcp://HOST:PORT or unix:PATH")
 )
 
 // isServiceURL reports whether text is a URL in a protocol that no probe speaks,
-// such as a database's. https is none: whoever writes that wants the page checked.
+// such as a database's. An https URL does not count, as whoever writes one wants the page checked.
 func isServiceURL(text string) bool {
 	scheme, _, ok := strings.Cut(strings.TrimPrefix(strings.ToLower(text), "jdbc:"), "://")
-	return ok && !strings.ContainsAny(scheme, ":, ") && !slices.Contains([]string{"tcp", "http", "https", "unix", "file"}, scheme)
+	return ok && !strings.ContainsAny(scheme, ":, ") && scheme != "https" && !slices.Contains(probeSchemes, scheme)
 }
 
-// A serviceURL is the parts of such a URL.
+// A serviceURL holds the parts of a URL that isServiceURL accepts.
 type serviceURL struct {
 	scheme, driver         string // A + sets them apart, as in postgresql+psycopg.
 	authority, path, query string // The path has its first slash.
@@ -77,7 +77,7 @@ func (u serviceURL) address(usualPort string) (Address, error) {
 	if passwordIsCut || !hostIsPlain || !isDirect {
 		return Address{}, errNoAddress
 	}
-	query, _ := url.ParseQuery(strings.ReplaceAll(strings.ToLower(u.query), ";", "&")) // It keeps all the parameters that are well formed.
+	query, _ := url.ParseQuery(strings.ReplaceAll(strings.ToLower(u.query), ";", "&")) // Despite an error, ParseQuery returns the parameters that are well formed.
 	if hasSeveral || slices.ContainsFunc(addressKeys, query.Has) {
 		return Address{}, errOtherAddress
 	}

@@ -9,155 +9,451 @@ import (
 // A Setting is one key, whether in a file, as --key or as TEND_KEY.
 type Setting struct {
 	Key  string
-	Arg  string // the form of its value; empty for a boolean
+	Arg  string // Arg shows the form of the value in the help. It is empty for a boolean.
 	Help string
 
-	traits traits
-	set    func(*value)
+	kinds    []Kind // The setting applies to entries of these kinds.
+	repeats  bool   // Several lines add up, where otherwise a second is refused.
+	early    bool   // It is applied before the other settings, as their variables or commands may depend on it.
+	onReload reloadEffect
+	set      func(*value) // set reads the value, and stores it in the entry or the plan.
 }
 
-// traits are the kinds of entry that a setting is for, and how it is applied.
-type traits uint
-
-const (
-	forDaemon traits = 1 << iota
-	forOnce
-	forCron
-	forTube
-	wholeFile // it is for no entry
-	repeats   // several lines add up
-	early     // others may depend on it
-
-	// Each setting has one of these, which say what a reload does when it has changed.
-	live     // It applies with no new start.
-	restarts // Only a new start applies it. It shows in a prepare.Fingerprint, or in Entry.Differences.
-	fixed    // It stays until tend itself is restarted.
-
-	forAnyKind = forDaemon | forOnce | forCron | forTube
+var (
+	anyKind   = []Kind{Daemon, Once, Cron, Tube}
+	wholeFile []Kind // A setting with no kinds belongs to the plan, and to no entry.
 )
 
-// kinds are in the order of their traits.
-var kinds = []Kind{Daemon, Once, Cron, Tube}
+// A reloadEffect says what a reload does when a setting has changed.
+type reloadEffect string
+
+const (
+	live     reloadEffect = "live"    // The change applies with no new start.
+	restarts reloadEffect = "restart" // The entry is restarted. The change must show in a prepare.Fingerprint, or in Entry.Differences.
+	fixed    reloadEffect = "fixed"   // The old value stays until tend itself is restarted.
+)
 
 // Settings declares every setting, once. The defaults are in newEntry and Load.
 var Settings = []Setting{
-	{"env", "NAME=value", "set a variable; repeats", forAnyKind | repeats | early | restarts,
-		(*value).addVariable},
-	{"env-file", "PATH", "read variables at each start; repeats", forAnyKind | repeats | early | restarts,
-		func(v *value) { v.entry.EnvFiles = extend(v, v.entry.EnvFiles, v.deferred()) }},
-	{"secret", "NAME[=PATH]", "read a variable from PATH or $NAME_FILE, and mask it; repeats", forAnyKind | repeats | early | restarts,
-		(*value).addSecrets},
-	{"port", "N", "PORT of the first instance", forAnyKind | early | restarts,
-		func(v *value) { v.entry.Port, v.entry.needsPort = v.number(1, 65535), true }},
-	{"shell", "PATH", "runs commands that are not simple (/bin/sh)", forAnyKind | early | restarts,
-		func(v *value) { v.entry.shell = v.required() }},
-	{"dir", "PATH", "working directory", forAnyKind | restarts,
-		func(v *value) { v.entry.Dir = v.deferred() }},
-	{"user", "USER[:GROUP]", "run as this user, by name or number", forAnyKind | early | restarts,
-		func(v *value) { v.entry.User = v.deferred() }},
-	{"umask", "MASK", "permissions that its new files do not get, such as 027", forAnyKind | restarts,
-		func(v *value) { v.entry.Umask = v.umask() }},
-	{"mkdir", "PATH[:MODE]…", "make folders for its user at each start; repeats", forAnyKind | repeats | restarts,
-		func(v *value) { v.addFolders(Mkdir) }},
-	{"chown", "PATH…", "give folders and all in them to its user, before its first start; repeats", forAnyKind | repeats | restarts,
-		func(v *value) { v.addFolders(Chown) }},
-	{"template", "SOURCE DEST[:MODE]", "fill in a file's ${VARIABLES} at each start; repeats", forAnyKind | repeats | restarts,
-		func(v *value) { v.entry.Templates = extend(v, v.entry.Templates, v.template()) }},
-	{"once", "", "run to the end; a failure stops everything", forDaemon | forOnce | restarts,
-		func(v *value) { v.boolean() }}, // see kindOf
-	{"creates", "PATH", "skip it while PATH exists, which it does after a success", forOnce | live,
-		func(v *value) { v.entry.Creates = v.deferred() }},
-	{"after", "NAME|PROBE…", "entries and outside services that must be ready first", forAnyKind | live,
-		func(v *value) {
-			v.entry.After, v.entry.AfterProbes = nil, nil
-			if !v.isNone() {
-				v.entry.After, v.entry.AfterProbes = v.prerequisites()
-			}
-		}},
-	{"critical", "", "when it ends for good, stop everything", forDaemon | forOnce | live,
-		func(v *value) { v.entry.Critical = v.boolean() }},
-	{"restart", "always|on-failure|never", "when to start it again (always)", forDaemon | live,
-		func(v *value) { v.entry.Restart = oneOf(v, v.text(), Always, OnFailure, Never) }},
-	{"restart-delay", "DURATION", "fixed wait after a failure", forDaemon | live,
-		func(v *value) { v.entry.RestartDelay = new(v.duration(0)) }},
-	{"restart-delay-max", "DURATION", "most that the spacing of restarts grows to (30s)", forDaemon | live,
-		func(v *value) { v.entry.RestartDelayMax = v.duration(0) }},
-	{"max-restarts", "N", "give up after N restarts in a row, so N+1 runs", forDaemon | live,
-		func(v *value) { v.entry.MaxRestarts = v.limit(0) }},
-	{"listen", "ADDRESS", "hold a socket and pass it to every instance", forDaemon | restarts,
-		func(v *value) { v.entry.Listen = v.listenAddress() }},
-	{"ready", "PROBE", "when it counts as started", forDaemon | restarts,
-		func(v *value) { v.entry.Ready = v.probe() }},
-	{"ready-timeout", "DURATION", "longest wait to be ready, or for a probe in after", forAnyKind | live,
-		func(v *value) { v.entry.ReadyTimeout = v.timeout() }},
-	{"health", "PROBE", "checked from when it is ready", forDaemon | restarts,
-		func(v *value) { v.entry.Health = v.probe() }},
-	{"health-interval", "DURATION", "time between checks (10s)", forDaemon | live,
-		func(v *value) { v.entry.HealthInterval = v.duration(10 * time.Millisecond) }},
-	{"health-retries", "N", "restart after N misses in a row; 0 only reports (3)", forDaemon | live,
-		func(v *value) { v.entry.HealthRetries = v.number(0, NoLimit) }},
-	{"stop-signal", "SIGNAL", "asks it to stop (TERM)", forAnyKind | live,
-		func(v *value) { v.entry.StopSignal, v.entry.StopSignalSet = v.signal(v.text()), true }},
-	{"stop-timeout", "DURATION|none", "time from a stop to KILL (28s)", forAnyKind | live,
-		func(v *value) { v.entry.StopTimeout = v.stopTimeout() }},
-	{"signal-target", "auto|group|leader", "who gets its signals (auto)", forAnyKind | live,
-		func(v *value) { v.entry.SignalTarget = oneOf(v, v.text(), Auto, Group, Leader) }},
-	{"timeout", "DURATION", "longest run of a job", forOnce | forCron | forTube | live,
-		func(v *value) { v.entry.Timeout = v.timeout() }},
-	{"overlap", "skip|wait|allow", "when the last run is still going (skip)", forCron | live,
-		func(v *value) { v.entry.Overlap = oneOf(v, v.text(), Skip, Wait, Allow) }},
-	{"timezone", "ZONE", "zone of the schedule ($TZ)", forCron | live,
-		func(v *value) { v.entry.Zone = v.zone() }},
-	{"unhealthy-after", "N", "tend health fails after N failed or skipped runs in a row", forCron | forTube | live,
-		func(v *value) { v.entry.UnhealthyAfter = v.limit(0) % NoLimit }},
-	{"tube", "NAME…", "run once for each beanstalkd job in these tubes", forTube | restarts,
-		func(v *value) { v.entry.Tubes = v.tubes() }},
-	{"beanstalkd", "ADDRESS", "the server (127.0.0.1:11300)", forTube | restarts,
-		func(v *value) { v.entry.Beanstalkd = v.address("11300") }},
-	{"on-exit", "CODE:ACTION…", "delete, release or bury a job that failed (bury)", forTube | repeats | live,
-		(*value).addJobActions},
-	{"release-delay", "DURATION", "wait before a released job is ready (60s)", forTube | live,
-		func(v *value) { v.entry.ReleaseDelay = v.duration(0) }},
-	{"max-tries", "N", "from the Nth try on, bury rather than release", forTube | live,
-		func(v *value) { v.entry.MaxTries = v.limit(1) }},
-	{"log-format", "text|json|raw|inherit", "how output is passed on (text)", forAnyKind | restarts,
-		func(v *value) { v.entry.LogFormat = oneOf(v, v.text(), Text, JSON, Raw, Inherit) }},
-	{"tty", "", "give it a terminal of its own", forAnyKind | restarts,
-		func(v *value) { v.entry.TTY = v.boolean() }},
+	{
+		Key:      "env",
+		Arg:      "NAME=value",
+		Help:     "set a variable; repeats",
+		kinds:    anyKind,
+		repeats:  true,
+		early:    true,
+		onReload: restarts,
+		set:      (*value).addVariable,
+	},
+	{
+		Key:      "env-file",
+		Arg:      "PATH",
+		Help:     "read variables at each start; repeats",
+		kinds:    anyKind,
+		repeats:  true,
+		early:    true,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.EnvFiles = extend(v, v.entry.EnvFiles, v.deferred()) },
+	},
+	{
+		Key:      "secret",
+		Arg:      "NAME[=PATH]",
+		Help:     "read a variable from PATH or $NAME_FILE, and mask it; repeats",
+		kinds:    anyKind,
+		repeats:  true,
+		early:    true,
+		onReload: restarts,
+		set:      (*value).addSecrets,
+	},
+	{
+		Key:      "port",
+		Arg:      "N",
+		Help:     "PORT of the first instance",
+		kinds:    anyKind,
+		early:    true,
+		onReload: restarts,
+		set: func(v *value) {
+			v.entry.Port = v.number(1, 65535)
+			v.entry.needsPort = true
+		},
+	},
+	{
+		Key:      "shell",
+		Arg:      "PATH",
+		Help:     "runs commands that are not simple (/bin/sh)",
+		kinds:    anyKind,
+		early:    true,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.shell = v.required() },
+	},
+	{
+		Key:      "dir",
+		Arg:      "PATH",
+		Help:     "working directory",
+		kinds:    anyKind,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Dir = v.deferred() },
+	},
+	{
+		Key:      "user",
+		Arg:      "USER[:GROUP]",
+		Help:     "run as this user, by name or number",
+		kinds:    anyKind,
+		early:    true,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.User = v.deferred() },
+	},
+	{
+		Key:      "umask",
+		Arg:      "MASK",
+		Help:     "permissions that its new files do not get, such as 027",
+		kinds:    anyKind,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Umask = v.umask() },
+	},
+	{
+		Key:      "mkdir",
+		Arg:      "PATH[:MODE]…",
+		Help:     "make folders for its user at each start; repeats",
+		kinds:    anyKind,
+		repeats:  true,
+		onReload: restarts,
+		set:      func(v *value) { v.addFolders(Mkdir) },
+	},
+	{
+		Key:      "chown",
+		Arg:      "PATH…",
+		Help:     "give folders and all in them to its user, before its first start; repeats",
+		kinds:    anyKind,
+		repeats:  true,
+		onReload: restarts,
+		set:      func(v *value) { v.addFolders(Chown) },
+	},
+	{
+		Key:      "template",
+		Arg:      "SOURCE DEST[:MODE]",
+		Help:     "fill in a file's ${VARIABLES} at each start; repeats",
+		kinds:    anyKind,
+		repeats:  true,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Templates = extend(v, v.entry.Templates, v.template()) },
+	},
+	{
+		Key:      "once",
+		Help:     "run to the end; a failure stops everything",
+		kinds:    []Kind{Daemon, Once},
+		onReload: restarts,
+		set:      func(v *value) { v.boolean() }, // This only checks the value, which kindOf has used already.
+	},
+	{
+		Key:      "creates",
+		Arg:      "PATH",
+		Help:     "skip it while PATH exists, which it does after a success",
+		kinds:    []Kind{Once},
+		onReload: live,
+		set:      func(v *value) { v.entry.Creates = v.deferred() },
+	},
+	{
+		Key:      "after",
+		Arg:      "NAME|PROBE…",
+		Help:     "entries and outside services that must be ready first",
+		kinds:    anyKind,
+		onReload: live,
+		set:      (*value).setAfter,
+	},
+	{
+		Key:      "critical",
+		Help:     "when it ends for good, stop everything",
+		kinds:    []Kind{Daemon, Once},
+		onReload: live,
+		set:      func(v *value) { v.entry.Critical = v.boolean() },
+	},
+	{
+		Key:      "restart",
+		Arg:      "always|on-failure|never",
+		Help:     "when to start it again (always)",
+		kinds:    []Kind{Daemon},
+		onReload: live,
+		set:      func(v *value) { v.entry.Restart = oneOf(v, v.text(), Always, OnFailure, Never) },
+	},
+	{
+		Key:      "restart-delay",
+		Arg:      "DURATION",
+		Help:     "fixed wait after a failure",
+		kinds:    []Kind{Daemon},
+		onReload: live,
+		set:      func(v *value) { v.entry.RestartDelay = new(v.duration(0)) },
+	},
+	{
+		Key:      "restart-delay-max",
+		Arg:      "DURATION",
+		Help:     "most that the spacing of restarts grows to (30s)",
+		kinds:    []Kind{Daemon},
+		onReload: live,
+		set:      func(v *value) { v.entry.RestartDelayMax = v.duration(0) },
+	},
+	{
+		Key:      "max-restarts",
+		Arg:      "N",
+		Help:     "give up after N restarts in a row, so N+1 runs",
+		kinds:    []Kind{Daemon},
+		onReload: live,
+		set:      func(v *value) { v.entry.MaxRestarts = v.limit(0) },
+	},
+	{
+		Key:      "listen",
+		Arg:      "ADDRESS",
+		Help:     "hold a socket and pass it to every instance",
+		kinds:    []Kind{Daemon},
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Listen = v.listenAddress() },
+	},
+	{
+		Key:      "ready",
+		Arg:      "PROBE",
+		Help:     "when it counts as started",
+		kinds:    []Kind{Daemon},
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Ready = v.probe() },
+	},
+	{
+		Key:      "ready-timeout",
+		Arg:      "DURATION",
+		Help:     "longest wait to be ready, or for a probe in after",
+		kinds:    anyKind,
+		onReload: live,
+		set:      func(v *value) { v.entry.ReadyTimeout = v.timeout() },
+	},
+	{
+		Key:      "health",
+		Arg:      "PROBE",
+		Help:     "checked from when it is ready",
+		kinds:    []Kind{Daemon},
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Health = v.probe() },
+	},
+	{
+		Key:      "health-interval",
+		Arg:      "DURATION",
+		Help:     "time between checks (10s)",
+		kinds:    []Kind{Daemon},
+		onReload: live,
+		set:      func(v *value) { v.entry.HealthInterval = v.duration(10 * time.Millisecond) },
+	},
+	{
+		Key:      "health-retries",
+		Arg:      "N",
+		Help:     "restart after N misses in a row; 0 only reports (3)",
+		kinds:    []Kind{Daemon},
+		onReload: live,
+		set:      func(v *value) { v.entry.HealthRetries = v.number(0, NoLimit) },
+	},
+	{
+		Key:      "stop-signal",
+		Arg:      "SIGNAL",
+		Help:     "asks it to stop (TERM)",
+		kinds:    anyKind,
+		onReload: live,
+		set: func(v *value) {
+			v.entry.StopSignal = v.signal(v.text())
+			v.entry.StopSignalSet = true
+		},
+	},
+	{
+		Key:      "stop-timeout",
+		Arg:      "DURATION|none",
+		Help:     "time from a stop to KILL (28s)",
+		kinds:    anyKind,
+		onReload: live,
+		set:      func(v *value) { v.entry.StopTimeout = v.stopTimeout() },
+	},
+	{
+		Key:      "signal-target",
+		Arg:      "auto|group|leader",
+		Help:     "who gets its signals (auto)",
+		kinds:    anyKind,
+		onReload: live,
+		set:      func(v *value) { v.entry.SignalTarget = oneOf(v, v.text(), Auto, Group, Leader) },
+	},
+	{
+		Key:      "timeout",
+		Arg:      "DURATION",
+		Help:     "longest run of a job",
+		kinds:    []Kind{Once, Cron, Tube},
+		onReload: live,
+		set:      func(v *value) { v.entry.Timeout = v.timeout() },
+	},
+	{
+		Key:      "overlap",
+		Arg:      "skip|wait|allow",
+		Help:     "when the last run is still going (skip)",
+		kinds:    []Kind{Cron},
+		onReload: live,
+		set:      func(v *value) { v.entry.Overlap = oneOf(v, v.text(), Skip, Wait, Allow) },
+	},
+	{
+		Key:      "timezone",
+		Arg:      "ZONE",
+		Help:     "zone of the schedule ($TZ)",
+		kinds:    []Kind{Cron},
+		onReload: live,
+		set:      func(v *value) { v.entry.Zone = v.zone() },
+	},
+	{
+		Key:      "unhealthy-after",
+		Arg:      "N",
+		Help:     "tend health fails after N failed or skipped runs in a row",
+		kinds:    []Kind{Cron, Tube},
+		onReload: live,
+		set:      func(v *value) { v.entry.UnhealthyAfter = v.limitOrZero() },
+	},
+	{
+		Key:      "tube",
+		Arg:      "NAME…",
+		Help:     "run once for each beanstalkd job in these tubes",
+		kinds:    []Kind{Tube},
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Tubes = v.tubes() },
+	},
+	{
+		Key:      "beanstalkd",
+		Arg:      "ADDRESS",
+		Help:     "the server (127.0.0.1:11300)",
+		kinds:    []Kind{Tube},
+		onReload: restarts,
+		set:      func(v *value) { v.entry.Beanstalkd = v.address("11300") },
+	},
+	{
+		Key:      "on-exit",
+		Arg:      "CODE:ACTION…",
+		Help:     "delete, release or bury a job that failed (bury)",
+		kinds:    []Kind{Tube},
+		repeats:  true,
+		onReload: live,
+		set:      (*value).addJobActions,
+	},
+	{
+		Key:      "release-delay",
+		Arg:      "DURATION",
+		Help:     "wait before a released job is ready (60s)",
+		kinds:    []Kind{Tube},
+		onReload: live,
+		set:      func(v *value) { v.entry.ReleaseDelay = v.duration(0) },
+	},
+	{
+		Key:      "max-tries",
+		Arg:      "N",
+		Help:     "from the Nth try on, bury rather than release",
+		kinds:    []Kind{Tube},
+		onReload: live,
+		set:      func(v *value) { v.entry.MaxTries = v.limit(1) },
+	},
+	{
+		Key:      "log-format",
+		Arg:      "text|json|raw|inherit",
+		Help:     "how output is passed on (text)",
+		kinds:    anyKind,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.LogFormat = oneOf(v, v.text(), Text, JSON, Raw, Inherit) },
+	},
+	{
+		Key:      "tty",
+		Help:     "give it a terminal of its own",
+		kinds:    anyKind,
+		onReload: restarts,
+		set:      func(v *value) { v.entry.TTY = v.boolean() },
+	},
 
-	{"log-time", "clock|rfc3339|none", "time in the prefix (clock)", wholeFile | live,
-		func(v *value) { v.plan.LogTime = oneOf(v, v.text(), "clock", "rfc3339", "none") }},
-	{"color", "auto|always|never", "colour the prefix (auto)", wholeFile | live,
-		func(v *value) { v.plan.Color = oneOf(v, v.text(), "auto", "always", "never") }},
-	{"notices", "", "log starts and clean exits (true)", wholeFile | live,
-		func(v *value) { v.plan.Notices = v.boolean() }},
-	{"logger", "COMMAND", "gets all output on its stdin", wholeFile | fixed,
-		func(v *value) { v.plan.Logger = v.logger() }},
-	{"syslog", "", "serve /dev/log, and pass its messages on as output", wholeFile | live,
-		func(v *value) { v.plan.Syslog = v.boolean() }},
-	{"spawn-interval", "DURATION", "pause between first starts", wholeFile | live,
-		func(v *value) { v.plan.SpawnInterval = v.duration(0) }},
-	{"on-signal", "SIGNAL:ACTION…", "stop, kill, reload, forward or ignore", wholeFile | repeats | live,
-		(*value).addSignalActions},
-	{"exit-codes", "NAME:CODE…", "names for on-exit to use", wholeFile | repeats | live,
-		(*value).addExitCodes},
-	{"name", "NAME", "what control commands call this tend (the Procfile's folder)", wholeFile | fixed,
-		func(v *value) { v.plan.Name = v.name() }},
-	{"socket", "PATH|none", "a file for the control socket; none turns control off", wholeFile | fixed,
-		func(v *value) { v.plan.Socket = v.socket() }},
+	{
+		Key:      "log-time",
+		Arg:      "clock|rfc3339|none",
+		Help:     "time in the prefix (clock)",
+		kinds:    wholeFile,
+		onReload: live,
+		set:      func(v *value) { v.plan.LogTime = oneOf(v, v.text(), "clock", "rfc3339", "none") },
+	},
+	{
+		Key:      "color",
+		Arg:      "auto|always|never",
+		Help:     "colour the prefix (auto)",
+		kinds:    wholeFile,
+		onReload: live,
+		set:      func(v *value) { v.plan.Color = oneOf(v, v.text(), "auto", "always", "never") },
+	},
+	{
+		Key:      "notices",
+		Help:     "log starts and clean exits (true)",
+		kinds:    wholeFile,
+		onReload: live,
+		set:      func(v *value) { v.plan.Notices = v.boolean() },
+	},
+	{
+		Key:      "logger",
+		Arg:      "COMMAND",
+		Help:     "gets all output on its stdin",
+		kinds:    wholeFile,
+		onReload: fixed,
+		set:      func(v *value) { v.plan.Logger = v.logger() },
+	},
+	{
+		Key:      "syslog",
+		Help:     "serve /dev/log, and pass its messages on as output",
+		kinds:    wholeFile,
+		onReload: live,
+		set:      func(v *value) { v.plan.Syslog = v.boolean() },
+	},
+	{
+		Key:      "spawn-interval",
+		Arg:      "DURATION",
+		Help:     "pause between first starts",
+		kinds:    wholeFile,
+		onReload: live,
+		set:      func(v *value) { v.plan.SpawnInterval = v.duration(0) },
+	},
+	{
+		Key:      "on-signal",
+		Arg:      "SIGNAL:ACTION…",
+		Help:     "stop, kill, reload, forward or ignore",
+		kinds:    wholeFile,
+		repeats:  true,
+		onReload: live,
+		set:      (*value).addSignalActions,
+	},
+	{
+		Key:      "exit-codes",
+		Arg:      "NAME:CODE…",
+		Help:     "names for on-exit to use",
+		kinds:    wholeFile,
+		repeats:  true,
+		onReload: live,
+		set:      (*value).addExitCodes,
+	},
+	{
+		Key:      "name",
+		Arg:      "NAME",
+		Help:     "what control commands call this tend (the Procfile's folder)",
+		kinds:    wholeFile,
+		onReload: fixed,
+		set:      func(v *value) { v.plan.Name = v.name() },
+	},
+	{
+		Key:      "socket",
+		Arg:      "PATH|none",
+		Help:     "a file for the control socket; none turns control off",
+		kinds:    wholeFile,
+		onReload: fixed,
+		set:      func(v *value) { v.plan.Socket = v.socket() },
+	},
 }
 
-func (s *Setting) has(t traits) bool { return s.traits&t != 0 }
-
-func (s *Setting) fits(kind Kind) bool { return s.has(1 << slices.Index(kinds, kind)) }
+// fits reports whether the setting applies to entries of a kind.
+func (s *Setting) fits(kind Kind) bool { return slices.Contains(s.kinds, kind) }
 
 // OnReload says in a word what a reload does when the setting has changed.
-func (s *Setting) OnReload() string {
-	return map[traits]string{live: "live", restarts: "restart", fixed: "fixed"}[s.traits&(live|restarts|fixed)]
-}
+func (s *Setting) OnReload() string { return string(s.onReload) }
 
 // ForEntries reports whether the setting may stand under an entry.
-func (s *Setting) ForEntries() bool { return s.has(forAnyKind) }
+func (s *Setting) ForEntries() bool { return len(s.kinds) > 0 }
 
 // Variable returns the name of the variable that gives the setting.
 func (s *Setting) Variable() string {

@@ -75,13 +75,18 @@ func TestSettingsOfAnEntry(t *testing.T) {
 
 func TestStopTimeoutIsThePlatforms(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for environ, want := range map[string]string{
-		"DYNO=": "{10s 28s}", "DYNO=web.1": "{28s 28s}", "KUBERNETES_SERVICE_HOST=10.0.0.1": "{28s 28s}", "ECS_CONTAINER_METADATA_URI_V4=x": "{28s 28s}",
-		"DYNO=web.1 TEND_STOP_TIMEOUT=5": "{5s 5s}",
+	for variables, want := range map[string]StopTimeout{
+		"DYNO=":                            {10 * time.Second, 28 * time.Second},
+		"DYNO=web.1":                       {28 * time.Second, 28 * time.Second},
+		"KUBERNETES_SERVICE_HOST=10.0.0.1": {28 * time.Second, 28 * time.Second},
+		"ECS_CONTAINER_METADATA_URI_V4=x":  {28 * time.Second, 28 * time.Second},
+		"DYNO=web.1 TEND_STOP_TIMEOUT=5":   {5 * time.Second, 5 * time.Second},
 	} {
-		t.Run(environ, func(t *testing.T) {
-			plan := mustLoad(t, "logger = cat\na: a", Loader{Environ: strings.Fields(environ)})
-			expect(t, []any{plan.StopTimeout, plan.Logger.StopTimeout, plan.Entries[0].StopTimeout}, fmt.Sprintf("[%s %[1]s %[1]s]", want))
+		t.Run(variables, func(t *testing.T) {
+			plan := mustLoad(t, "logger = cat\na: a", Loader{Environ: strings.Fields(variables)})
+			expect(t, plan.StopTimeout, want)
+			expect(t, plan.Logger.StopTimeout, want)
+			expect(t, plan.Entries[0].StopTimeout, want)
 		})
 	}
 }
@@ -92,10 +97,18 @@ func TestZoneOfTheLog(t *testing.T) {
 		t.Fatal(err)
 	}
 	fifo, _ := filepath.Abs("fifo")
-	for name, c := range map[string][2]string{"POSIX": {"CST-8", "+0800 0"}, "unknown": {"Mars/Olympus", "+0000 1"}, "pipe": {fifo, "+0000 1"}} {
+	for name, c := range map[string]struct {
+		zone, offset string
+		notes        int
+	}{
+		"POSIX":   {"CST-8", "+0800", 0},
+		"unknown": {"Mars/Olympus", "+0000", 1},
+		"pipe":    {fifo, "+0000", 1},
+	} {
 		t.Run(name, func(t *testing.T) {
-			plan := mustLoad(t, "a: a", Loader{Environ: []string{"TZ=" + c[0]}})
-			expect(t, fmt.Sprint(time.Unix(0, 0).In(plan.Zone).Format("-0700 "), len(plan.Notes)), c[1])
+			plan := mustLoad(t, "a: a", Loader{Environ: []string{"TZ=" + c.zone}})
+			expect(t, time.Unix(0, 0).In(plan.Zone).Format("-0700"), c.offset)
+			expect(t, len(plan.Notes), c.notes)
 		})
 	}
 	_, err := load(t, "a[@daily]: a\n timezone = "+fifo, Loader{})
@@ -110,7 +123,7 @@ func TestBashSyntaxGoesToBash(t *testing.T) {
 	expectError(t, err, `"|&" needs bash`)
 }
 
-// Memory, unlike time, does not depend on the machine's load.
+// This test measures memory, which unlike time does not depend on the machine's load.
 func TestLoadGrowsWithTheFile(t *testing.T) {
 	t.Chdir(t.TempDir())
 	repeat := func(n int, format string) string {
@@ -153,10 +166,10 @@ func TestAnImagesStopSignalStops(t *testing.T) {
 		terminal       bool
 		usr1, winch    SignalAction
 	}{
-		{"any image", "A=1", false, Forward, ""},
-		{"haproxy", "HAPROXY_VERSION=3.2.4", true, Stop, ""},
-		{"httpd", "HTTPD_VERSION=2.4.41", false, Forward, Stop},
-		{"httpd on a terminal", "HTTPD_VERSION=2.4.41", true, Forward, ""},
+		{name: "any image", variable: "A=1", usr1: Forward},
+		{name: "haproxy", variable: "HAPROXY_VERSION=3.2.4", terminal: true, usr1: Stop},
+		{name: "httpd", variable: "HTTPD_VERSION=2.4.41", usr1: Forward, winch: Stop},
+		{name: "httpd on a terminal", variable: "HTTPD_VERSION=2.4.41", terminal: true, usr1: Forward},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			got := defaultSignalActions(environ.Env{c.variable}, c.terminal)

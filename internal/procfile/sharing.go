@@ -10,19 +10,21 @@ import (
 	"tend/internal/shellwords"
 )
 
-// sharePaths settles what follows when several entries name one path. To fill in
-// a path may take an env file, so that is done only if something depends on it.
+// sharePaths handles the paths that several entries name. Expanding a path may read an env file,
+// so it looks at folders and at creates only if they could clash.
 func (b *builder) sharePaths() {
-	users, creates := map[string]bool{}, false
-	writers := map[string]*Entry{} // the first of each file, by the destination as written
+	hasCreates := false
+	users := map[string]bool{}
+	writers := map[string]*Entry{} // This maps each template's destination, as written, to the first entry that writes it.
 	for _, e := range b.plan.Entries {
 		if e.User != nil && len(e.Folders) > 0 {
 			users[e.User.Written()] = true
 		}
-		creates = creates || e.Creates != nil
+		hasCreates = hasCreates || e.Creates != nil
 		for _, t := range e.Templates {
-			switch dest := t.Dest.String(); {
-			case e.Kind == Once: // which has usually ended before the others start
+			dest := t.Dest.String()
+			switch {
+			case e.Kind == Once: // A once entry has usually ended before the others start.
 			case writers[dest] != nil:
 				e.Rivals = append(e.Rivals, writers[dest])
 			case e.Count > 0:
@@ -34,14 +36,13 @@ func (b *builder) sharePaths() {
 	if len(users) > 1 {
 		b.shareFolders()
 	}
-	if creates {
+	if hasCreates {
 		b.checkCreates()
 	}
 }
 
-// shareFolders settles whose a folder is that entries of different users name,
-// as each start would take it from the other. Root can do without it, and two
-// other users are refused.
+// shareFolders decides who owns a folder that entries of different users name, as each start would
+// otherwise take it from the other. Root needs no ownership, and so yields. Two other users are refused.
 func (b *builder) shareFolders() {
 	type claim struct{ entry, user string }
 	claims := map[string]claim{}
@@ -50,8 +51,9 @@ func (b *builder) shareFolders() {
 		if d.User == nil || len(d.Folders) == 0 {
 			continue
 		}
-		user, _ := d.User.Expand(b.lookupFor(d)) // a start reports an error
-		if user, _, _ = strings.Cut(user, ":"); user == "root" || user == "0" {
+		user, _ := d.User.Expand(b.lookupFor(d)) // A start reports the error.
+		user, _, _ = strings.Cut(user, ":")
+		if user == "root" || user == "0" {
 			roots = append(roots, d)
 		} else if user != "" && d.Count > 0 {
 			for _, f := range d.Folders {
@@ -65,14 +67,14 @@ func (b *builder) shareFolders() {
 		}
 	}
 	for _, d := range roots {
-		d.Folders = slices.Clone(d.Folders) // which other entries may share
+		d.Folders = slices.Clone(d.Folders) // Other entries may share the slice.
 		for i, f := range d.Folders {
 			_, d.Folders[i].Borrowed = claims[b.pathOf(d, f.Path)]
 		}
 	}
 }
 
-// usersDiffer is false for a name and a number, which may be the same user.
+// usersDiffer reports whether two users certainly differ. A name and a number may be the same user.
 func usersDiffer(a, b string) bool {
 	const digits = "0123456789"
 	return a != b && (strings.Trim(a, digits) == "") == (strings.Trim(b, digits) == "")
@@ -81,7 +83,8 @@ func usersDiffer(a, b string) bool {
 // ErrSharedMarker is the error of a creates whose path is the same for several instances.
 var ErrSharedMarker = errors.New("its instances share it, so only some would run; give each its own, as with ${PS} in the name")
 
-// checkCreates refuses a creates whose path tend makes for another entry or instance, or as a folder, as that would never run.
+// checkCreates refuses a creates setting whose path a mkdir, another entry's template or another
+// instance makes. The entry would count as done, and so never run.
 func (b *builder) checkCreates() {
 	folders, writers := map[string]bool{}, map[string][]*draft{}
 	for _, d := range b.drafts {
@@ -90,8 +93,10 @@ func (b *builder) checkCreates() {
 			writers[path] = append(writers[path], d)
 		}
 		for _, f := range d.Folders {
-			for path := b.pathOf(d, f.Path); f.Action == Mkdir && path != "" && !folders[path]; path = filepath.Dir(path) {
+			path := b.pathOf(d, f.Path)
+			for f.Action == Mkdir && path != "" && !folders[path] { // mkdir makes the parents too.
 				folders[path] = true
+				path = filepath.Dir(path)
 			}
 		}
 	}
@@ -100,7 +105,8 @@ func (b *builder) checkCreates() {
 			continue
 		}
 		isOther := func(writer *draft) bool { return writer != d }
-		switch path := b.pathOf(d, *d.Creates); {
+		path := b.pathOf(d, *d.Creates)
+		switch {
 		case path == "":
 		case folders[path], slices.ContainsFunc(writers[path], isOther):
 			b.problem(d.placeOf("creates"), "creates %s: a mkdir or template makes it, so %s would never run; name what the command makes last, or a result that only this entry writes", d.Creates, d.Name)
@@ -110,7 +116,7 @@ func (b *builder) checkCreates() {
 	}
 }
 
-// pathOf fills in a path of an entry's. It returns "" for one that is not known until a start.
+// pathOf expands a path for an entry's first instance, and makes it absolute. It returns "" for one that is not known until a start.
 func (b *builder) pathOf(d *draft, written shellwords.Value) string {
 	return b.pathForInstance(d, written, 1)
 }

@@ -20,8 +20,8 @@ const (
 	Ignore  SignalAction = "ignore"
 )
 
-// defaultSignalActions makes a stop of the STOPSIGNAL that comes with a base
-// image, which shows in its variables. A terminal's WINCH is a change of size.
+// defaultSignalActions returns what tend does with each signal that on-signal does not name. Some base
+// images set a STOPSIGNAL of their own, so where their variables show one, that signal stops tend too.
 func defaultSignalActions(env environ.Env, terminal bool) map[syscall.Signal]SignalAction {
 	actions := map[syscall.Signal]SignalAction{
 		unix.SIGTERM: Stop, unix.SIGINT: Stop, unix.SIGQUIT: Stop, unix.SIGUSR2: Reload,
@@ -33,7 +33,9 @@ func defaultSignalActions(env environ.Env, terminal bool) map[syscall.Signal]Sig
 	if env.Get("HAPROXY_VERSION") != "" {
 		actions[unix.SIGUSR1] = Stop
 	}
-	if env.Get("HTTPD_VERSION")+env.Get("APACHE_CONFDIR") != "" && !terminal { // httpd, and php:*-apache
+	// The httpd and php:*-apache images stop on WINCH, but on a terminal that means a change of size.
+	isApache := env.Get("HTTPD_VERSION") != "" || env.Get("APACHE_CONFDIR") != ""
+	if isApache && !terminal {
 		actions[unix.SIGWINCH] = Stop
 	}
 	return actions

@@ -7,27 +7,27 @@ import (
 // A StopTimeout holds the two lengths that time a stop. They are the same
 // where stop-timeout is set.
 type StopTimeout struct {
-	Grace time.Duration // T: jobs are signalled at half of it, and all else by three quarters
-	Kill  time.Duration
+	Grace time.Duration // Running jobs are signalled at half of Grace, and all else by three quarters of it.
+	Kill  time.Duration // Whatever still runs after this long is killed.
 }
 
-// Jobs is when running jobs are signalled, and a worker that keeps a script's trap waiting.
+// Jobs returns how long into a stop tend signals running jobs, and any child that keeps a script's trap waiting.
 func (t StopTimeout) Jobs() time.Duration { return t.Grace / 2 }
 
-// Late is when time is short: each entry that has had no signal gets it then.
+// Late returns how long into a stop tend signals every entry that has had no signal yet, as time is then short.
 func (t StopTimeout) Late() time.Duration { return t.Grace / 4 * 3 }
 
-// Hint is how long a master may keep the signal from its children before tend says so.
+// Hint returns how long a parent may keep the stop signal from its children before tend logs a hint.
 func (t StopTimeout) Hint() time.Duration { return min(t.Jobs(), 5*time.Second) }
 
-// defaultKill is just within the 30 s of the most patient platforms. It is the same
-// on all, so that it takes nothing from one whose limit has been raised.
+// defaultKill is just within the 30 s of the most patient platforms. It is the same on
+// every platform, so that tend does not kill early where a shorter limit has been raised.
 const defaultKill = 28 * time.Second
 
 // defaultStopTimeout signals everything within the 10 s that Docker gives.
-var defaultStopTimeout = StopTimeout{10 * time.Second, defaultKill}
+var defaultStopTimeout = StopTimeout{Grace: 10 * time.Second, Kill: defaultKill}
 
-// platforms are those that give another time than Docker, each with a variable that it sets.
+// platforms lists those that allow a stop another time than Docker does. Each is known by a variable that it sets.
 var platforms = []struct {
 	variable string
 	grace    time.Duration
@@ -35,7 +35,7 @@ var platforms = []struct {
 	{"KUBERNETES_SERVICE_HOST", defaultKill},
 	{"ECS_CONTAINER_METADATA_URI_V4", defaultKill},
 	{"ECS_CONTAINER_METADATA_URI", defaultKill},
-	{"DYNO", defaultKill}, // Heroku
+	{"DYNO", defaultKill}, // Heroku sets DYNO.
 	{"RENDER_INSTANCE_ID", defaultKill},
 	{"FLY_MACHINE_ID", 5 * time.Second},
 	{"NOMAD_ALLOC_ID", 5 * time.Second},
@@ -45,7 +45,7 @@ var platforms = []struct {
 func DefaultStopTimeoutFor(getenv func(string) string) StopTimeout {
 	for _, p := range platforms {
 		if getenv(p.variable) != "" {
-			return StopTimeout{p.grace, defaultKill}
+			return StopTimeout{Grace: p.grace, Kill: defaultKill}
 		}
 	}
 	return defaultStopTimeout

@@ -15,12 +15,12 @@ import (
 // A document is one Procfile, cut into its lines but not yet understood.
 type document struct {
 	name     string
-	settings []assignment // those before the first entry
+	settings []assignment // These stand before the first entry.
 	entries  []*declaration
 
 	defaults    *defaults // This is nil if the file has no entries.
-	addsEntries bool      // It declares some that no earlier file has.
-	amended     int       // It has amended so many entries so far.
+	addsEntries bool      // The file declares an entry that no earlier file has.
+	amended     int       // This counts the entries that the file has amended so far.
 }
 
 // A declaration is an entry as written.
@@ -36,18 +36,18 @@ type assignment struct {
 	place
 	*Setting
 	text    string
-	literal bool // from a flag or a variable, and so expanded already
+	literal bool // The text comes from a flag or a variable, and so is not expanded again.
 
 	// An entry's own assignment with either flag is ignored if it does not fit the entry's kind.
 	isDefault bool // It is a default of a file that amends the entry.
 	isAmended bool // A later file has amended the entry, and may have changed its kind.
 }
 
-// readDocument takes the names of the entries in earlier files, and adds its own.
+// readDocument cuts a Procfile into entries and settings. names has the entries of earlier files, and gains this file's.
 func (b *builder) readDocument(name, text string, names map[string]bool) *document {
 	doc := &document{name: name}
 	var last *declaration
-	var disabled place // an entry that is commented out, and whose settings may not be
+	var disabled place // This is the last entry that is commented out. Its settings may have been left behind.
 	disabledIndent := 0
 	for number, line := range logicalLines(text, names) {
 		if len(b.problems) > maxProblems {
@@ -58,11 +58,12 @@ func (b *builder) readDocument(name, text string, names map[string]bool) *docume
 		at := b.newPlace(fmt.Sprint(name, ":", number))
 		at.text = trimmed
 		i := separator(trimmed)
-		switch words := strings.Fields(trimmed); {
+		words := strings.Fields(trimmed)
+		switch {
 		case trimmed[0] == '#' || strings.HasPrefix(trimmed, "//"):
 			disabled, disabledIndent = at, indent
 			continue
-		case words[0] == "env" && len(words) > 1 && startsUpper(words[1]): // the line may hold a secret
+		case words[0] == "env" && len(words) > 1 && startsUpper(words[1]): // The problem omits the line, which may hold a secret.
 			b.problem(b.newPlace(at.where), "write a variable as env = NAME=value")
 			continue
 		case startsWithSchedule(trimmed):
@@ -100,7 +101,7 @@ func (b *builder) readDocument(name, text string, names map[string]bool) *docume
 			b.problem(a.place, "%s", unknownKey(left))
 		case last == nil:
 			doc.settings = b.addSetting(doc.settings, a)
-		case a.has(wholeFile):
+		case !a.ForEntries():
 			b.problem(a.place, "%s holds for the whole file; move it above the first entry", a.Key)
 		case indent == 0:
 			b.problem(a.place, "indent this setting to give it to the entry above, or move it above the first entry to give it to all")
@@ -113,26 +114,27 @@ func (b *builder) readDocument(name, text string, names map[string]bool) *docume
 		b.problem(user.place, "the entries of this file are commented out, as at %s, so this would hold for those of all files; comment it out too, or remove those", disabled.where)
 	}
 	for _, decl := range doc.entries {
-		h, _ := parseHeader(decl.header) // declare reports an error.
+		h, _ := parseHeader(decl.header) // declare reports the error.
 		names[h.name] = true
 	}
 	return doc
 }
 
 func (b *builder) addSetting(to []assignment, a assignment) []assignment {
-	if earlier, ok := lastOf(to, a.Key); ok && !a.has(repeats) {
+	if earlier, ok := lastOf(to, a.Key); ok && !a.repeats {
 		b.problem(a.place, "%s is set at %s already; keep one line", a.Key, earlier.where)
 		return to
 	}
 	return append(to, a)
 }
 
+// unknownKey returns the message for a key that is no setting, with a hint at what may be meant.
 func unknownKey(key string) string {
 	hint := phrase.Hint(key, SettingKeys())
 	switch {
 	case strings.HasPrefix(key, "-") || !environ.IsName(key):
 		hint = `; an entry is "name: command", and a line goes on to the next when it ends with \`
-	case slices.Contains([]string{"count", "schedule", "cron"}, key):
+	case key == "count" || key == "schedule" || key == "cron":
 		hint = "; a count and a schedule go before the colon, as in name[x2][@0 3 * * *]: command"
 	case key == "nice" || key == "ionice":
 		hint = fmt.Sprintf("; put %s at the start of the command", key)
@@ -161,7 +163,7 @@ func separator(line string) int {
 			return -1
 		}
 	}
-	return strings.IndexByte(line, ':') // a bracket is left open, which the header's reader will say
+	return strings.IndexByte(line, ':') // If a bracket is left open, parseHeader reports that.
 }
 
 const crontabAdvice = "a schedule goes before the colon; write name[@0 3 * * *]: command"
@@ -176,8 +178,8 @@ func startsWithSchedule(text string) bool {
 	return err == nil
 }
 
-// looksLikeEntry is stricter than the grammar, for text that need not be one:
-// "web[x2]: cmd" does, and "app:wsgi" does not.
+// looksLikeEntry reports whether text that need not be an entry, such as a comment, looks like one.
+// It is stricter than the grammar: "web[x2]: cmd" passes, and "app:wsgi" does not.
 func looksLikeEntry(text string) bool {
 	head, _, ok := strings.Cut(text, ": ")
 	if !ok || strings.HasPrefix(head, "-") {
@@ -189,6 +191,9 @@ func looksLikeEntry(text string) bool {
 
 func startsUpper(word string) bool { return 'A' <= word[0] && word[0] <= 'Z' }
 
+// proseLabels are the words that start a comment such as "# note: text", which would otherwise look like an entry.
+var proseLabels = []string{"note", "todo", "fixme", "see", "why", "warning", "example", "default", "renovate"}
+
 // hidesEntry reports whether a comment is an entry that is switched off, not prose.
 // A comment with no command counts only if it names an entry of an earlier file.
 func hidesEntry(comment string, names map[string]bool) bool {
@@ -197,8 +202,7 @@ func hidesEntry(comment string, names map[string]bool) bool {
 	if h, err := parseHeader(label); err == nil && text == label+":" {
 		return names[h.name]
 	}
-	return looksLikeEntry(text) && !startsUpper(text) &&
-		!slices.Contains([]string{"note", "todo", "fixme", "see", "why", "warning", "example", "default", "renovate"}, label)
+	return looksLikeEntry(text) && !startsUpper(text) && !slices.Contains(proseLabels, label)
 }
 
 // logicalLines yields each line that says something, joined with the lines that
@@ -208,7 +212,8 @@ func logicalLines(text string, names map[string]bool) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		var joined strings.Builder
 		var quote byte
-		first, continues, afterComment := 0, false, false
+		var first int
+		var continues, afterComment bool
 		for i, line := range strings.Split(text+"\n\n", "\n") {
 			trimmed := strings.TrimSpace(line)
 			comment := quote == 0 && strings.HasPrefix(trimmed, "#") ||
@@ -221,9 +226,11 @@ func logicalLines(text string, names map[string]bool) iter.Seq2[int, string] {
 			words := strings.Fields(trimmed)
 			isSetting := len(words) > 1 && words[1][0] == '=' && findSetting(words[0]) != nil
 			isEntry := strings.HasPrefix(line, trimmed) && (afterComment || looksLikeEntry(line))
-			if startsAnew := isSetting || isEntry; !continues || quote == 0 && startsAnew {
-				if strings.TrimSpace(joined.String()) != "" && !yield(first, joined.String()) {
-					return
+			if !continues || quote == 0 && (isSetting || isEntry) {
+				if strings.TrimSpace(joined.String()) != "" {
+					if !yield(first, joined.String()) {
+						return
+					}
 				}
 				joined.Reset()
 				first, quote = i+1, 0
@@ -245,10 +252,11 @@ func logicalLines(text string, names map[string]bool) iter.Seq2[int, string] {
 }
 
 // endsInBackslash reports whether line ends in a backslash that is neither
-// escaped nor in a comment. quote is the quote that is open before, and after.
+// escaped nor in a comment. It takes the quote that is open before the line, and returns the one that is open after it.
 func endsInBackslash(line string, quote byte) (bool, byte) {
 	for i := 0; i < len(line); i++ {
-		switch c := line[i]; {
+		c := line[i]
+		switch {
 		case c == '\\' && i == len(line)-1:
 			return true, quote
 		case c == '\\' && quote != '\'':

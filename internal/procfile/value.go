@@ -24,14 +24,21 @@ type value struct {
 	literal  bool
 	lookup   shellwords.Lookup
 	loadZone func(name string) (*time.Location, error)
-	unset    string           // a variable that was found unset, and had no default
-	expanded shellwords.Value // This is what text has filled in.
+	unset    string           // The text method sets it to a variable that is unset and has no default.
+	expanded shellwords.Value // The text method sets it to the value that it has expanded.
 	err      error
 
-	plan  *Plan // and entry are what a setting changes
+	// A setting stores its value in one of these.
+	plan  *Plan
 	entry *Entry
 }
 
+// value returns a reader of the assignment's text, in an environment.
+func (a assignment) value(lookup shellwords.Lookup) *value {
+	return &value{source: a.text, literal: a.literal, lookup: lookup}
+}
+
+// check keeps err, unless there is an earlier error.
 func (v *value) check(err error) {
 	if v.err == nil {
 		v.err = err
@@ -40,7 +47,7 @@ func (v *value) check(err error) {
 
 func (v *value) fail(format string, args ...any) { v.check(fmt.Errorf(format, args...)) }
 
-// shown returns word, a part of the expanded value, if it was written so.
+// shown quotes a word of the expanded value for a message. It hides a word that came from a variable, which may be secret.
 func (v *value) shown(word string) string {
 	if strings.Contains(v.source, word) {
 		return fmt.Sprintf("%.60q", word)
@@ -66,6 +73,7 @@ func (v *value) deferred() *shellwords.Value {
 	return &parsed
 }
 
+// text returns the value with its variables expanded now.
 func (v *value) text() string {
 	parsed := v.parse(v.source)
 	text, err := parsed.Expand(v.lookup)
@@ -85,19 +93,16 @@ func (v *value) required() string {
 
 // isNone reports whether the value is the word none, as it is written or as all that one variable gives.
 func (v *value) isNone() bool {
-	trial := value{literal: v.literal} // What is no single value, such as a list, is not none, and is no error here.
-	parsed := trial.parse(v.source)
-	if trial.err != nil || parsed.HasVariables() && !parsed.IsOneVariable() {
+	scratch := value{literal: v.literal} // A list may not parse as one value, and that error must not stay in v.
+	parsed := scratch.parse(v.source)
+	if scratch.err != nil || parsed.HasVariables() && !parsed.IsOneVariable() {
 		return false
 	}
 	text, _ := parsed.Expand(v.lookup)
-	return strings.EqualFold(strings.TrimSpace(text), "none")
+	return isNone(strings.TrimSpace(text))
 }
 
-// isNone reports whether an assignment's value is none, in an environment.
-func (a assignment) isNone(lookup shellwords.Lookup) bool {
-	return (&value{source: a.text, literal: a.literal, lookup: lookup}).isNone()
-}
+func isNone(word string) bool { return strings.EqualFold(word, "none") }
 
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
@@ -106,7 +111,8 @@ func splitList(text string) []string {
 // words splits the value before it is expanded, so that a variable stays one word.
 func (v *value) words(separators string) (words []shellwords.Value) {
 	if v.literal {
-		for word := range strings.FieldsFuncSeq(v.source, func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(separators, c) }) {
+		isSeparator := func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(separators, c) }
+		for word := range strings.FieldsFuncSeq(v.source, isSeparator) {
 			words = append(words, shellwords.Literal(word))
 		}
 		return words
@@ -116,10 +122,10 @@ func (v *value) words(separators string) (words []shellwords.Value) {
 	return words
 }
 
-// maxItems bounds each list that an entry adds to its defaults, but for env.
+// maxItems bounds each list of an entry, as extend copies it for every entry. Package environ bounds the env lines.
 const maxItems = 256
 
-// extend returns list, which other entries may share, with more added.
+// extend returns a copy of list with more added, as other entries may share list. If the value is none, it returns nil.
 func extend[T any](v *value, list []T, more ...T) []T {
 	if v.isNone() {
 		return nil
@@ -131,6 +137,7 @@ func extend[T any](v *value, list []T, more ...T) []T {
 	return slices.Concat(list, more)
 }
 
+// oneOf returns the choice that word names, in any case.
 func oneOf[T ~string](v *value, word string, choices ...T) T {
 	var names []string
 	for _, choice := range choices {
@@ -145,9 +152,13 @@ func oneOf[T ~string](v *value, word string, choices ...T) T {
 
 // ParseBool reads true, yes, on or 1, or their opposites, in any case.
 func ParseBool(text string) (value, ok bool) {
-	text = strings.ToLower(text)
-	value = slices.Contains([]string{"true", "yes", "on", "1"}, text)
-	return value, value || slices.Contains([]string{"false", "no", "off", "0"}, text)
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	}
+	return false, false
 }
 
 func (v *value) boolean() bool {
@@ -165,16 +176,27 @@ func (v *value) number(least, most int) int {
 	}
 	if most == NoLimit {
 		v.fail("write a whole number from %d up", least)
+	} else {
+		v.fail("write a whole number from %d to %d", least, most)
 	}
-	v.fail("write a whole number from %d to %d", least, most)
 	return least
 }
 
+// limit reads a number, or none as NoLimit.
 func (v *value) limit(least int) int {
 	if v.isNone() {
 		return NoLimit
 	}
 	return v.number(least, NoLimit)
+}
+
+// limitOrZero is like limit, for a field in which 0 means no limit.
+func (v *value) limitOrZero() int {
+	n := v.limit(0)
+	if n == NoLimit {
+		return 0
+	}
+	return n
 }
 
 func (v *value) duration(least time.Duration) time.Duration {
@@ -199,10 +221,10 @@ func (v *value) timeout() time.Duration {
 
 func (v *value) stopTimeout() StopTimeout {
 	if v.isNone() {
-		return StopTimeout{Forever, Forever}
+		return StopTimeout{Grace: Forever, Kill: Forever}
 	}
 	d := v.duration(0)
-	return StopTimeout{d, d}
+	return StopTimeout{Grace: d, Kill: d}
 }
 
 // ParseStopTimeout reads a stop-timeout that comes with no Procfile.
@@ -230,9 +252,10 @@ func (v *value) socket() string {
 	return address.Addr
 }
 
+// addVariable reads an env setting.
 func (v *value) addVariable() {
 	if v.isNone() {
-		*v.entry.EnvLines = environ.Lines{} // which is the layer of this entry, or of these defaults
+		*v.entry.EnvLines = environ.Lines{} // applyEarly has made this layer, so clearing it changes no other entry.
 		return
 	}
 	name, text, ok := strings.Cut(v.source, "=")
@@ -241,7 +264,9 @@ func (v *value) addVariable() {
 		v.fail("write NAME=value, with any quotes around the value alone")
 	}
 	parsed := v.parse(text)
-	if words := strings.Fields(parsed.String()); !v.literal && len(words) > 1 && strings.IndexAny(strings.TrimSpace(text), `"'`) != 0 {
+	words := strings.Fields(parsed.String())
+	startsQuoted := strings.IndexAny(strings.TrimSpace(text), `"'`) == 0
+	if !v.literal && len(words) > 1 && !startsQuoted {
 		if next, _, ok := strings.Cut(words[1], "="); ok && isUpperName(next) {
 			v.fail("this may be one variable or several; give each its own line, or quote the value")
 		}
@@ -292,7 +317,9 @@ func (v *value) logger() *Entry {
 		return nil
 	}
 	logger := newEntry("logger", defaultStopTimeout)
-	logger.Command, logger.LogFormat, logger.Restart = *v.command(v.source), Inherit, Always
+	logger.Command = *v.command(v.source)
+	logger.LogFormat = Inherit
+	logger.Restart = Always
 	return logger
 }
 

@@ -12,25 +12,25 @@ import (
 	"tend/internal/shellwords"
 )
 
-// A defaultEnvFile is the .env beside the Procfile, with the environment that it makes.
+// A defaultEnvFile is the .env beside the Procfile.
 type defaultEnvFile struct {
 	*environ.File
-	with environ.Env
+	env environ.Env // This is the plan's environment just after the file was added.
 }
 
-// readEnvFiles puts the -e files, or else dotenv, under tend's own environment.
+// readEnvFiles reads the files that -e or TEND_ENV_FILE names, or else the one at dotenv. tend's own variables win over theirs.
 func (b *builder) readEnvFiles(dotenv string) {
 	own := b.plan.Env
 	paths := b.EnvFiles
 	if list := own.Get("TEND_ENV_FILE"); len(paths) == 0 && list != "" {
-		if injected("TEND_NAME", own.Get("TEND_NAME")) {
+		if isLinkVariable("TEND_NAME", own.Get("TEND_NAME")) {
 			b.note("$TEND_ENV_FILE is ignored, as it may be $FILE of the container that is linked as tend; use -e")
 		} else {
 			paths = strings.Split(list, ",")
 		}
 	}
 	for _, path := range paths {
-		if !strings.EqualFold(path, "none") {
+		if !isNone(path) {
 			b.readEnvFile(path, false)
 		}
 	}
@@ -46,7 +46,7 @@ func (b *builder) readEnvFile(path string, optional bool) *environ.File {
 	switch {
 	case err == nil:
 		b.plan.EnvFiles = append(b.plan.EnvFiles, path)
-	case optional && (errors.Is(err, fs.ErrNotExist) || isDir(path)): // a Python virtualenv is often called .env
+	case optional && (errors.Is(err, fs.ErrNotExist) || isDir(path)): // A Python virtualenv is often a folder called .env.
 	default:
 		b.problem(b.newPlace(path), "%v", err)
 	}
@@ -64,18 +64,18 @@ func (b *builder) readEnvFile(path string, optional bool) *environ.File {
 	return file
 }
 
-// checkLayers refuses a .env that is the lowest of an application's own layers.
-// Dotenv libraries let the environment win, so exporting it would turn those
-// layers upside down.
-func (b *builder) checkLayers() {
+// checkDotenvOverrides refuses a .env that a file such as .env.local contradicts. Dotenv libraries
+// let that file override .env, but let the environment override both. So if tend exported .env,
+// the application would get the value that it means to override.
+func (b *builder) checkDotenvOverrides() {
 	if b.dotenv == nil || b.dotenv.IsEmpty() {
 		return
 	}
-	for _, suffix := range b.layerSuffixes() {
+	for _, suffix := range b.overrideSuffixes() {
 		path := b.dotenv.Name + suffix
 		data, _, err := guard.ReadFile(path, path, guard.MaxTextSize)
-		text, _ := guard.AsText(data, err) // A file that cannot be read is no layer.
-		where, name := environ.ParseFile(path, text).Contradiction(b.dotenv.File, b.dotenv.with, b.plan.IsOwn)
+		text, _ := guard.AsText(data, err) // A file that cannot be read overrides nothing.
+		where, name := environ.ParseFile(path, text).Contradiction(b.dotenv.File, b.dotenv.env, b.plan.IsOwn)
 		if name != "" {
 			b.problem(b.newPlace(where), "%s differs from %s, which tend would export and so make win; give tend start -e none to leave these files to the application, or -e %[2]s to export that one (TEND_ENV_FILE does the same)", name, b.dotenv.Name)
 			return
@@ -83,36 +83,40 @@ func (b *builder) checkLayers() {
 	}
 }
 
-// layerSuffixes returns the endings of the files that dotenv libraries put over
-// .env, for the stage of each entry that runs.
-func (b *builder) layerSuffixes() []string {
+// overrideSuffixes returns the endings of the files that dotenv libraries let override
+// .env, for the modes of the entries that run.
+func (b *builder) overrideSuffixes() []string {
 	suffixes := []string{".local"}
 	for _, e := range b.plan.Entries {
 		if e.Count == 0 {
 			continue
 		}
-		for _, stage := range stagesOf(e, b.lookupInLines(e)) {
-			suffixes = append(suffixes, "."+stage, "."+stage+".local")
+		for _, mode := range appModesOf(e, b.lookupInLines(e)) {
+			suffixes = append(suffixes, "."+mode, "."+mode+".local")
 		}
 	}
 	return unique(suffixes)
 }
 
-// stagesOf returns the stages that an entry's variables, or those that lead its command, name.
-func stagesOf(e *Entry, lookup shellwords.Lookup) (stages []string) {
+// appModeVariables tell an application's framework its mode, such as production or test.
+var appModeVariables = []string{"RAILS_ENV", "RACK_ENV", "NODE_ENV", "APP_ENV"}
+
+// appModesOf returns the modes that an entry's environment names, or the assignments at the start of its command.
+func appModesOf(e *Entry, lookup shellwords.Lookup) (modes []string) {
 	var inline environ.Env
 	if strings.Contains(e.Command.Source, "_ENV=") {
-		_, assigned, _ := e.Command.Expand(lookup) // a start reports an error
+		_, assigned, _ := e.Command.Expand(lookup) // A start reports the error.
 		inline.Set(assigned...)
 	}
-	for _, name := range []string{"RAILS_ENV", "RACK_ENV", "NODE_ENV", "APP_ENV"} {
-		stage, _ := lookup(name)
-		if stage = cmp.Or(inline.Get(name), stage); environ.IsName(stage) {
-			stages = append(stages, stage)
+	for _, name := range appModeVariables {
+		mode, _ := lookup(name)
+		mode = cmp.Or(inline.Get(name), mode)
+		if environ.IsName(mode) {
+			modes = append(modes, mode)
 		}
 	}
-	if stages == nil {
+	if modes == nil {
 		return []string{"production"}
 	}
-	return stages
+	return modes
 }
