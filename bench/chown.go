@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// chown compares the CPU of a whole boot that gives a volume away with that of chown -R, and of many entries with chown and with mkdir.
+// chown compares the CPU of a boot that changes a volume's owner with that of chown -R. It also
+// compares many entries that have chown with many that have mkdir.
 func chown() {
 	if os.Geteuid() != 0 {
 		fmt.Println("chown needs root")

@@ -18,7 +18,7 @@ type trial struct {
 	run  func() []float64
 }
 
-// compare is compareEach for one figure.
+// compare calls compareEach for contenders, which give one figure each.
 func compare(unit string, rounds int, contenders ...contender) {
 	var trials []trial
 	for _, c := range contenders {
@@ -49,13 +49,13 @@ func compareEach(units []string, rounds int, trials ...trial) {
 	}
 }
 
-// A row is the samples of one figure, for one contender.
+// A row holds the samples of one figure, for one contender.
 type row struct {
 	name    string
 	samples []float64
 }
 
-// quartile returns the sample that so many quarters of all are below.
+// quartile returns the given quartile of the samples. The second is the median.
 func (r row) quartile(quarters int) float64 {
 	return slices.Sorted(slices.Values(r.samples))[len(r.samples)*quarters/4]
 }

@@ -40,7 +40,7 @@ func (b build) crashTogether(n int) []float64 {
 		check(syscall.Kill(leader, syscall.SIGKILL))
 	}
 	for slowest := 0.0; ; {
-		// It fails meanwhile, and only its time counts.
+		// tend health fails while the daemons are down. Only its time counts here.
 		health := inside(cmd, b.path, "health")
 		health.Stderr = nil
 		slowest = max(slowest, milliseconds(func() { health.Run() }))

@@ -12,7 +12,7 @@ import (
 
 const lineSize = 80
 
-// writeLines is the child: it writes so many lines, so many bytes at a time.
+// writeLines is the child. It takes COUNT BLOCK, and writes COUNT lines, BLOCK bytes at a time.
 func writeLines(args []string) {
 	count, block := must(strconv.Atoi(args[0])), must(strconv.Atoi(args[1]))
 	text := bytes.Repeat([]byte(strings.Repeat("x", lineSize-1)+"\n"), block/lineSize+2)
@@ -21,7 +21,7 @@ func writeLines(args []string) {
 	}
 }
 
-// A flood is children writing lines as fast as they can.
+// A flood is a set of children that write lines as fast as they can.
 type flood struct{ children, lines, block int }
 
 func (f flood) writer(lines int) string {
@@ -76,7 +76,8 @@ func (f flood) through(relay string, lines int) contender {
 	}}
 }
 
-// discarded is the most that any relay could reach: the children's own speed.
+// discarded sends the lines to /dev/null. That shows the children's own speed, which no relay can
+// beat.
 func (f flood) discarded() contender {
 	return contender{"/dev/null", func() float64 {
 		cmd := asInit("sh", "-c", strings.Repeat(f.writer(f.lines)+" & ", f.children)+"wait")

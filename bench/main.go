@@ -80,7 +80,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// have says so if a peer is missing.
+// have reports whether a program is on PATH, and prints a note if it is not.
 func have(program string) bool {
 	_, err := exec.LookPath(program)
 	if err != nil {
@@ -93,7 +93,8 @@ func have(program string) bool {
 // signal nothing else, and takes all its children with it when it is killed.
 func asInit(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/", "HOSTNAME=bench"} // as Docker gives
+	// Docker gives a container these variables.
+	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/", "HOSTNAME=bench"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Pdeathsig: syscall.SIGKILL}
 	if uid := os.Getuid(); uid != 0 {
 		cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER

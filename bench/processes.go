@@ -32,7 +32,7 @@ func wrap() {
 	compare("ms", 100**rounds, contenders...)
 }
 
-// asOnCores returns the variable that has the Go runtime set itself up as on such a host.
+// asOnCores returns the variable that has the Go runtime set itself up as on a host with n cores.
 func asOnCores(n int) string { return fmt.Sprint("GOMAXPROCS=", n) }
 
 // serviceDir makes a folder of the kind that runit and s6 supervise.
@@ -62,7 +62,7 @@ func restart() {
 		check(cmd.Start())
 		defer end(cmd)
 		must(output.ReadByte())
-		time.Sleep(1100 * time.Millisecond) // both space their starts by a second
+		time.Sleep(1100 * time.Millisecond) // The inits leave a second between starts.
 		_, pids := tree(cmd.Process.Pid)
 		return milliseconds(func() {
 			check(syscall.Kill(pids[1], syscall.SIGKILL))

@@ -29,7 +29,8 @@ func tree(pid int) (sleepers, others []int) {
 // bootTime is how long after its last start tend still has work from the boot.
 const bootTime = 2500 * time.Millisecond
 
-// settle returns the supervising processes, once there are so many sleepers and the boot is over.
+// settle waits until all the sleepers run and the boot is over, and returns the supervising
+// processes.
 func settle(cmd *exec.Cmd, children int) []int {
 	for range 300 {
 		if sleepers, _ := tree(cmd.Process.Pid); len(sleepers) == children {
@@ -57,5 +58,5 @@ func anonymousMiB(pids ...int) float64 { return sum(pids, "smaps_rollup", "\nPss
 
 func wakeUps(pids ...int) float64 { return sum(pids, "task/*/status", "\nvoluntary_ctxt_switches:") }
 
-// cpuTime leaves out that of children.
+// cpuTime returns the CPU time of the processes, without that of their children.
 func cpuTime(pids ...int) time.Duration { return time.Duration(sum(pids, "task/*/schedstat", "")) }

@@ -19,7 +19,7 @@ import (
 // steadyTime is how long the children write in one sample.
 const steadyTime = 2 * time.Second
 
-// monotonic is a clock that all processes share.
+// monotonic reads a clock that all processes share.
 func monotonic() time.Duration {
 	var now unix.Timespec
 	check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
@@ -31,7 +31,7 @@ func monotonic() time.Duration {
 func writeSteadily(args []string) {
 	next, interval := must(strconv.ParseInt(args[0], 10, 64)), must(strconv.ParseInt(args[1], 10, 64))
 	runtime.LockOSThread()
-	check(unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)) // or the kernel would bunch the lines
+	check(unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)) // Otherwise the kernel would bunch the lines.
 	for line := []byte{}; ; next += interval {
 		due := unix.NsecToTimespec(next)
 		for unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, &due, nil) == unix.EINTR {
@@ -41,7 +41,8 @@ func writeSteadily(args []string) {
 	}
 }
 
-// A trickle is children that together write rate lines a second, one write each, evenly spaced.
+// A trickle is a set of children that together write rate lines a second, evenly spaced, with one
+// write for each.
 type trickle struct{ children, rate int }
 
 // writers returns the children's commands.
@@ -86,13 +87,15 @@ func (t trickle) sample(cmd *exec.Cmd) []float64 {
 	check(cmd.Start())
 	defer end(cmd)
 	w.Close()
-	r.Fd() // makes reads block in the kernel, which wakes the reader soonest
+	r.Fd() // Fd makes reads block in the kernel, which wakes the reader soonest.
 	lines := bufio.NewReaderSize(r, 1<<20)
 	read := func(span time.Duration) (delays []time.Duration) {
 		for range t.rate * int(span/time.Millisecond) / 1000 {
 			line := bytes.TrimSpace(must(lines.ReadSlice('\n')))
 			written, err := strconv.ParseInt(string(line[bytes.LastIndexByte(line, ' ')+1:]), 10, 64)
-			if slices.Contains(cmd.Args, builds[0].path) { // relays that share a pipe tear a line now and then
+			// Only tend's lines must all parse. The peers' relays share a pipe, and tear a line now
+			// and then.
+			if slices.Contains(cmd.Args, builds[0].path) {
 				check(err)
 			}
 			delays = append(delays, monotonic()-time.Duration(written))

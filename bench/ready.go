@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// startTime is about how long each daemon of the measure ready takes to start.
+// startTime is about how long each daemon takes to start in the "ready" measure.
 const startTime = 4 * time.Second
 
 // ready shows how late an entry starts after a slow daemon, and what a long wait costs.
@@ -39,8 +39,8 @@ func ready() {
 	printRows("%", rows)
 }
 
-// lateness runs its daemons side by side. Their start times differ a little, so
-// that they fall all over the pause between two tries.
+// lateness measures how late tend sees that a daemon is ready. The daemons run side by side, and
+// their start times differ a little, so that they spread over the pause between two tries.
 func (b build) lateness(kind string) (percents []float64) {
 	const daemons = 15
 	self, procfile := must(os.Executable()), "log-format = raw\nnotices = false\n"
@@ -66,7 +66,7 @@ func (b build) lateness(kind string) (percents []float64) {
 	return percents
 }
 
-// newProbe returns one that nothing answers yet.
+// newProbe returns a probe of that kind, which nothing answers yet.
 func newProbe(kind string) string {
 	if kind == "unix" || kind == "file" {
 		return kind + ":" + must(os.MkdirTemp(scratch, "")) + "/ready"

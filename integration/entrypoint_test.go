@@ -25,7 +25,7 @@ func TestDockerNeedsNoEntrypointScript(t *testing.T) {
 	os.Chmod(files.dir+"/password", 0o400)
 	files.write("Dockerfile", "FROM "+image+"\nCOPY Procfile /\nCOPY app.conf.in /etc/\n")
 
-	name := fmt.Sprintf("tend-test-%016x", rand.Uint64()) // of the image, the network and the volume
+	name := fmt.Sprintf("tend-test-%016x", rand.Uint64()) // The image, the network and the volume share it.
 	for kind, create := range map[string][]string{
 		"image":   {"build", "-t", name, files.dir},
 		"network": {"network", "create", "--internal", name},

@@ -78,7 +78,8 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 	addRow(b, "after a kill")
 	b.await("automatic recovery")
 
-	// One-off commands, in the container and in another. Neither that nor a whole second container starts a server.
+	// Run one-off commands, in the container and in another. Neither they nor a whole second
+	// container may start a second server.
 	expectRun(t, inside(b, "/tend", "run", "psql", "-c", "insert into notes (body) values ('docker exec')"), 0, "INSERT 0 1")
 	oneOff := container(newUser, "run", "--as", "web", "psql", "-c", "insert into notes (body) values ('docker run')").start()
 	oneOff.expectExit(0)
@@ -90,7 +91,7 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 	expectRun(t, inside(b, "/tend", "trigger", "backup"), 0, "")
 	expectRun(t, inside(b, "sh", "-c", "pg_restore -f - /data/backups/*.dump"), 0, "docker run")
 
-	// A request whose body is sent only once the stop has reached the web server.
+	// This request sends its body only once the stop has reached the web server.
 	request := exec.Command("docker", "exec", "-i", b.container, "curl", "-sSv", "-X", "POST", "-T", "-", "localhost:8000")
 	body := must(request.StdinPipe())
 	request.Stdout, request.Stderr = b.out, b.out

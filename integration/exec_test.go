@@ -7,7 +7,8 @@ import (
 
 func init() { verbs["exec-it"] = verb{1, (*script).execOnTerminal} }
 
-// execOnTerminal starts docker exec -it on a new terminal, which type then types on.
+// execOnTerminal starts docker exec -it on a new terminal. The script's "type" command then writes
+// to that terminal.
 func (s *script) execOnTerminal(argv []string) {
 	guest := s.sibling()
 	guest.out = s.out

@@ -27,10 +27,10 @@ type box struct {
 	cmd       *exec.Cmd
 	out       *stream
 	exited    chan struct{}
-	drain     func()        // waits for the last of a terminal's output
-	container string        // its name, if the box is one
-	scratch   bool          // the container has no PATH
-	timeout   time.Duration // for each wait and each command
+	drain     func()        // It waits for the last of a terminal's output.
+	container string        // It is the container's name, or empty for a namespace.
+	scratch   bool          // The container has no PATH.
+	timeout   time.Duration // It bounds each wait and each command.
 }
 
 // namespaced returns a command that runs argv as PID 1 of new namespaces.
@@ -101,7 +101,7 @@ func (b *box) start() *box {
 	r, w := pipe(b.T)
 	defer r.Close()
 	if b.container == "" {
-		b.cmd.ExtraFiles = []*os.File{w} // which child closes as it executes the command
+		b.cmd.ExtraFiles = []*os.File{w} // The child program closes it as it executes the command.
 	}
 	if err := b.cmd.Start(); err != nil {
 		b.Fatal(err)
@@ -293,7 +293,7 @@ func (b *box) onTerminal() *os.File {
 	b.cmd.SysProcAttr.Setctty = true
 	copied := make(chan struct{})
 	go func() {
-		io.Copy(b.out, master) // until nobody has the slave open
+		io.Copy(b.out, master) // It returns once nobody has the slave open.
 		close(copied)
 	}()
 	b.drain = func() {

@@ -22,15 +22,15 @@ import (
 // The timeouts only bound a test that has already failed.
 const (
 	defaultTimeout = 90 * time.Second
-	commandTimeout = 5 * time.Minute // a command may be a build
+	commandTimeout = 5 * time.Minute // A command may be a build.
 )
 
 var (
 	full       = flag.Bool("full", false, "run the long versions of the stress tests")
 	otherBuild = flag.String("tend", "", "test the static binary at this absolute `path`, not a new build")
 
-	bin   string // holds tend and child, static and readable by all
-	tend  string // the one for namespaces, which has the race detector if the tests do
+	bin   string // This folder holds tend and child, static and readable by all.
+	tend  string // This binary runs in namespaces. It has the race detector if the tests do.
 	raced bool
 )
 

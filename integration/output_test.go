@@ -17,7 +17,7 @@ import (
 	"tend/internal/linux"
 )
 
-// separateStdout leaves stderr to the box, and returns stdout to read or not.
+// separateStdout starts the box with a pipe of its own for stdout, and returns the read end.
 func (b *box) separateStdout() *os.File {
 	r, w := pipe(b.T)
 	b.cmd.Stdout = w
@@ -102,11 +102,11 @@ func TestStalledReaderDelaysNothing(t *testing.T) {
 	b.awaitNth(3, "crash.1 started")
 	before := b.descriptors()
 	b.awaitNth(45, "crash.1 started")
-	if after := b.descriptors(); after > before+2 { // a fork in progress has two
+	if after := b.descriptors(); after > before+2 { // A fork in progress holds two more.
 		t.Errorf("got %d descriptors, want at most %d", after, before+2)
 	}
 	b.run("tend restart flood", 0, "")
-	b.expectCount(1, "sick.1 started") // its misses did not count
+	b.expectCount(1, "sick.1 started") // Its missed checks did not count.
 	b.stop()
 }
 
@@ -178,7 +178,7 @@ func TestUnfinishedLinesShareOneCap(t *testing.T) {
 	}
 }
 
-// Each kind of file is written in a way of its own.
+// tend writes to each kind of file in a different way.
 func TestEveryKindOfStdoutMayStall(t *testing.T) {
 	t.Parallel()
 	plainPipe := func() (ends [2]int) {

@@ -21,12 +21,12 @@ func TestScript(t *testing.T) {
 
 // A script is the state of one script file as it runs.
 type script struct {
-	*box                       // the one booted last; at first only a folder
-	vars     map[string]string // what ${NAME} stands for
-	env      []string          // added to the environment of what is started
-	memory   int               // the cap in MiB, or 0
-	terminal bool              // whether a boot gets a terminal
-	keys     *os.File          // the other end of that terminal
+	*box                       // It is the box booted last, and at first only a folder.
+	vars     map[string]string // They are the values of ${NAME}.
+	env      []string          // Each command that is started gets these too.
+	memory   int               // It is the cap in MiB, or 0 for none.
+	terminal bool              // Each boot gets a terminal.
+	keys     *os.File          // It is the master of that terminal.
 	server   *server
 }
 

@@ -31,9 +31,9 @@ var (
 type entrypoint struct {
 	name, shell, script string
 	want                []string
-	beyondTini          bool // it does not stop cleanly there
+	beyondTini          bool // The script does not stop cleanly under tini.
 	needsRoot           bool
-	needsJobsStep       bool // A worker in the foreground of a trap gets the signal only at that step.
+	needsJobsStep       bool // The script's foreground worker gets the signal only when half of the grace has passed.
 }
 
 var entrypoints = []entrypoint{
@@ -148,7 +148,7 @@ func (e entrypoint) stop(t *testing.T, procfile, flag string, args ...string) in
 		_, err := os.Stat(b.dir + "/up.app")
 		return err == nil
 	})
-	b.signal(syscall.SIGTERM) // which docker run passes on
+	b.signal(syscall.SIGTERM) // docker run passes it on.
 	b.awaitExit()
 	b.expectOrder(e.want...)
 	return b.cmd.ProcessState.ExitCode()

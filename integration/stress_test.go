@@ -32,7 +32,7 @@ func TestTermAtAnyMomentOfStartUp(t *testing.T) {
 			}
 			return false
 		})
-		time.Sleep(time.Duration(i*i) * 20 * time.Microsecond) // which moment
+		time.Sleep(time.Duration(i*i) * 20 * time.Microsecond) // Each round picks a later moment.
 		b.signal(syscall.SIGTERM)
 		b.awaitExit()
 		if started := b.count("started"); b.cmd.ProcessState.ExitCode() != 0 && b.out.String() != "" || started != b.count("stopped by TERM") {
@@ -46,7 +46,8 @@ func TestTermWhileTheProcfileIsBeingRead(t *testing.T) {
 	b := newBox(t, "", "tend", "-f", "-")
 	stdin := must(b.cmd.StdinPipe())
 	b.start()
-	stdin.Write([]byte(strings.Repeat("\n", 500000))) // more than the pipe holds, so tend is reading
+	// This is more than the pipe holds, so when the write returns, tend is reading.
+	stdin.Write([]byte(strings.Repeat("\n", 500000)))
 	b.stop()
 }
 
@@ -80,12 +81,12 @@ func TestRestartsLeakNothing(t *testing.T) {
 		b.awaitNth(105*holds, "held$")
 		return usage{b.descriptors(), b.procNumber("Threads"), b.procNumber("RssAnon")}
 	}
-	before := measure(3000) // by when the heap has reached its working size
+	before := measure(3000) // By then the heap has reached its working size.
 	b.write("step", "")
 	b.run("tend signal TERM", 0, "")
 	after := measure(scaled(7000, 100000))
 	t.Logf("went from %+v to %+v", before, after)
-	if change := after.descriptors - before.descriptors; change < -1 || change > 1 { // the last client may not have left
+	if change := after.descriptors - before.descriptors; change < -1 || change > 1 { // The last client may not have left yet.
 		t.Errorf("got %d descriptors, want within 1 of %d", after.descriptors, before.descriptors)
 	}
 	if after.threads > fewThreads && !raced {

@@ -112,7 +112,8 @@ func TestReleaseAnsweredWithBuried(t *testing.T) {
 func TestNoJobIsLost(t *testing.T) {
 	jobs := scaled(600, 10000)
 	s := newServer(t, "-b", ".").up()
-	// Jobs are put a backlog ahead of the failures, which the workers so cannot outrun.
+	// Jobs are put in step with the failures, a backlog ahead, so that the workers cannot finish
+	// them all early.
 	const backlog = 100
 	put := 0
 	putUpTo := func(total int) {
@@ -152,7 +153,7 @@ func TestNoJobIsLost(t *testing.T) {
 			tends[i].signal(map[string]syscall.Signal{"kill tend": syscall.SIGKILL, "stop tend": syscall.SIGTERM}[failure])
 			select {
 			case <-tends[i].exited:
-			case <-time.After(3 * time.Second): // it had not yet become tend
+			case <-time.After(3 * time.Second): // The signal came before the process had become tend.
 				tends[i].signal(syscall.SIGKILL)
 			}
 			tends[i] = s.work(procfile)

@@ -24,7 +24,7 @@ type verb struct {
 // verbs are described in testdata/README.md. Another file may add to them in an init function.
 var verbs = map[string]verb{
 	"needs":    {1, (*script).needs},
-	"serial":   {0, func(*script, []string) {}}, // runScript has seen it
+	"serial":   {0, func(*script, []string) {}}, // runScript has handled it already.
 	"limit":    {2, (*script).limit},
 	"env":      {1, func(s *script, args []string) { s.env = append(s.env, args...) }},
 	"terminal": {0, func(s *script, _ []string) { s.terminal = true }},
@@ -74,7 +74,8 @@ func (s *script) limit(args []string) {
 	}
 }
 
-// capped puts argv under the cap on memory, which the race detector could not run in.
+// capped puts argv under the script's cap on memory, unless tend has the race detector, which needs
+// more.
 func (s *script) capped(argv []string) []string {
 	if s.memory == 0 || raced {
 		return argv
