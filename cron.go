@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 	"tend/internal/supervisor"
 )
 
-// A ticker is the ticks of one schedule, by the wall clock.
+// A ticker computes when one cron entry is due, by the wall clock.
 type ticker struct {
 	*procfile.Entry
 	next    time.Time
@@ -35,23 +36,23 @@ func (t *ticker) after(now time.Time) time.Time {
 // Next returns the coming tick.
 func (t *ticker) Next() time.Time { return t.next }
 
-// Fired moves on past now. However many ticks have come, as after a pause or a
-// step of the clock, one run has made up for them all.
+// Fired advances to the first tick after now. If several ticks have passed, as after a pause or a
+// step of the clock, one run makes up for them all.
 func (t *ticker) Fired(now time.Time) {
 	t.firedAt = now
 	if every := t.Schedule.Every; every > 0 {
 		late := now.Sub(t.next)
-		t.next = t.next.Add(late - late%every + every) // in step, with no drift
+		t.next = t.next.Add(late - late%every + every) // Whole intervals are added, so ticks do not drift.
 	} else {
 		t.next = t.after(now)
 	}
 }
 
-// correction is the step back beyond which the old time was simply wrong.
+// correction is the size beyond which a step back means that the clock was simply wrong.
 const correction = 3 * time.Hour
 
-// WentBack follows a step back as Debian's cron does. After a correction, every
-// schedule goes by the new time. One with a wildcard minute or hour does so after
+// WentBack handles a step back of the clock as Debian's cron does. After a step larger than
+// correction, every schedule goes by the new time. One with a wildcard minute or hour does so after
 // a step of a minute or more. Otherwise no tick is repeated.
 func (t *ticker) WentBack(now time.Time, by time.Duration) {
 	if by > correction || t.Schedule.RealTime && by >= time.Minute {
@@ -64,47 +65,53 @@ func (t *ticker) WentBack(now time.Time, by time.Duration) {
 	}
 }
 
-// A calendar wakes the loop at a time of the wall clock, and whenever that clock
-// is set. Go's own timers are monotonic, and would miss steps and suspends.
+// A calendar wakes the supervisor's loop at a time of the wall clock, and whenever that clock is
+// set. Go's own timers are monotonic, and would miss steps and suspends.
 type calendar struct {
-	timer int // a timerfd
-	flags int
-	at    time.Time
-	rang  chan struct{}
+	timerfd int
+	flags   int
+	at      time.Time
+	rang    chan struct{}
 }
 
-// newCalendar finds out at once how the timer can be set, so that no later tick is lost to that.
+// newCalendar makes the timer, and finds out at once which flags the kernel takes, so that no tick
+// is lost to a refused flag later.
 func newCalendar() (*calendar, error) {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_REALTIME, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a timer: %w", err)
 	}
-	c := &calendar{timer: fd, flags: unix.TFD_TIMER_ABSTIME | unix.TFD_TIMER_CANCEL_ON_SET, rang: make(chan struct{}, 1)}
+	c := &calendar{timerfd: fd, flags: unix.TFD_TIMER_ABSTIME | unix.TFD_TIMER_CANCEL_ON_SET, rang: make(chan struct{}, 1)}
 	if err = c.set(time.Time{}); err == unix.EINVAL {
-		c.flags = unix.TFD_TIMER_ABSTIME // gVisor; a step back is then seen only at the next wake-up
+		// gVisor lacks CANCEL_ON_SET, so there a step back is seen only at the next wake-up.
+		c.flags = unix.TFD_TIMER_ABSTIME
 		err = c.set(time.Time{})
 	}
-	file := sock.NewFile(fd)
-	go func() {
-		for expirations := make([]byte, 8); ; c.rang <- struct{}{} {
-			if _, err := file.Read(expirations); err != nil && err != unix.ECANCELED {
-				return
-			}
-		}
-	}()
+	go c.watch(sock.NewFile(fd))
 	return c, os.NewSyscallError("cannot set a timer", err)
+}
+
+// watch sends on c.rang whenever the timer expires or the clock is set.
+func (c *calendar) watch(timer *sock.File) {
+	expirations := make([]byte, 8)
+	for {
+		if _, err := timer.Read(expirations); err != nil && err != unix.ECANCELED {
+			return
+		}
+		c.rang <- struct{}{}
+	}
 }
 
 // Rang yields when the alarm's time has come, or the clock has been set.
 func (c *calendar) Rang() <-chan struct{} { return c.rang }
 
-// SetAlarm takes the zero time for never.
+// SetAlarm sets when Rang yields next. The zero time means never.
 func (c *calendar) SetAlarm(at time.Time) {
 	if at.Equal(c.at) && (at.IsZero() || at.After(time.Now())) {
 		return
 	}
-	// ECANCELED says that the clock has been set. After that or any other
-	// error the loop is to read the clock, and set the alarm again.
+	// set fails with ECANCELED if the clock has been set. After that or any other error, wake the
+	// loop so that it reads the clock and sets the alarm again.
 	if c.set(at) != nil {
 		c.at = time.Time{}
 		time.AfterFunc(time.Second, func() { c.rang <- struct{}{} })
@@ -116,9 +123,10 @@ func (c *calendar) set(at time.Time) error {
 	c.at = at
 	if !at.IsZero() {
 		var err error
-		if timer.Value, err = unix.TimeToTimespec(at); err != nil { // past 2038, on 32 bits
-			timer.Value = unix.Timespec{Sec: 1<<31 - 1}
+		// A 32-bit timespec ends in 2038, so a later time is cut down to that.
+		if timer.Value, err = unix.TimeToTimespec(at); err != nil {
+			timer.Value = unix.Timespec{Sec: math.MaxInt32}
 		}
 	}
-	return unix.TimerfdSettime(c.timer, c.flags, &timer, nil) // a raw call
+	return unix.TimerfdSettime(c.timerfd, c.flags, &timer, nil) // x/sys makes this a raw call.
 }

@@ -20,7 +20,8 @@ func ticksOf(t *testing.T, schedule string, before, step, after time.Duration) s
 	ticker := new(calendar).NewTicker(&procfile.Entry{Schedule: parsed, Zone: time.UTC}, wall)
 	var fired []string
 	run := func(d time.Duration) {
-		for end := elapsed + d; ; wall, elapsed = wall.Add(time.Second), elapsed+time.Second {
+		end := elapsed + d
+		for {
 			if !ticker.Next().After(wall) {
 				fired = append(fired, elapsed.String())
 				ticker.Fired(wall)
@@ -28,10 +29,13 @@ func ticksOf(t *testing.T, schedule string, before, step, after time.Duration) s
 			if elapsed == end {
 				return
 			}
+			wall = wall.Add(time.Second)
+			elapsed += time.Second
 		}
 	}
 	run(before)
-	if wall = wall.Add(step); step < 0 {
+	wall = wall.Add(step)
+	if step < 0 {
 		ticker.WentBack(wall, -step)
 	}
 	run(after)
@@ -65,12 +69,12 @@ func TestACorrectedClockIsFollowed(t *testing.T) {
 		before, step, after time.Duration
 		want                string
 	}{
-		"a wildcard minute, at once":  {"* * * * *", time.Minute, -year, 2 * time.Minute, "30s 1m30s 2m30s"},
-		"a wildcard hour, at once":    {"1 * * * *", time.Minute, -5 * time.Minute, 6 * time.Minute, "30s 5m30s"},
-		"but not twice in one minute": {"* * * * *", 31 * time.Second, -2 * time.Second, 70 * time.Second, "30s 1m32s"},
-		"a fixed time, over 3 hours":  {"1 0 * * *", time.Minute, -3*time.Hour - time.Second, 4 * time.Hour, "30s 3h0m31s"},
-		"but not at 3 hours":          {"1 0 * * *", time.Minute, -3 * time.Hour, 4 * time.Hour, "30s"},
-		"an interval is kept":         {"@every 2m", 3 * time.Minute, -year, 2 * time.Minute, "2m0s 4m0s"},
+		"a wildcard minute, at once":  {schedule: "* * * * *", before: time.Minute, step: -year, after: 2 * time.Minute, want: "30s 1m30s 2m30s"},
+		"a wildcard hour, at once":    {schedule: "1 * * * *", before: time.Minute, step: -5 * time.Minute, after: 6 * time.Minute, want: "30s 5m30s"},
+		"but not twice in one minute": {schedule: "* * * * *", before: 31 * time.Second, step: -2 * time.Second, after: 70 * time.Second, want: "30s 1m32s"},
+		"a fixed time, over 3 hours":  {schedule: "1 0 * * *", before: time.Minute, step: -3*time.Hour - time.Second, after: 4 * time.Hour, want: "30s 3h0m31s"},
+		"but not at 3 hours":          {schedule: "1 0 * * *", before: time.Minute, step: -3 * time.Hour, after: 4 * time.Hour, want: "30s"},
+		"an interval is kept":         {schedule: "@every 2m", before: 3 * time.Minute, step: -year, after: 2 * time.Minute, want: "2m0s 4m0s"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := ticksOf(t, c.schedule, c.before, c.step, c.after); got != c.want {
@@ -81,7 +85,7 @@ func TestACorrectedClockIsFollowed(t *testing.T) {
 }
 
 func TestAnAlarmThatCannotBeSetStillWakesTheLoop(t *testing.T) {
-	c := &calendar{timer: -1, rang: make(chan struct{}, 1)}
+	c := &calendar{timerfd: -1, rang: make(chan struct{}, 1)}
 	c.SetAlarm(time.Now().Add(time.Hour))
 	select {
 	case <-c.Rang():

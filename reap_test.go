@@ -14,10 +14,10 @@ func TestKillIsGuarded(t *testing.T) {
 		self, pid int
 		want      error
 	}{
-		{"its own group", 7, 0, unix.EINVAL},
-		{"its own group as PID 1", 1, 0, unix.EINVAL},
-		{"every process", 7, -1, unix.EINVAL},
-		{"one process", 7, os.Getpid(), nil},
+		{name: "its own group", self: 7, pid: 0, want: unix.EINVAL},
+		{name: "its own group as PID 1", self: 1, pid: 0, want: unix.EINVAL},
+		{name: "every process", self: 7, pid: -1, want: unix.EINVAL},
+		{name: "one process", self: 7, pid: os.Getpid(), want: nil},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if got := (&kernel{self: c.self}).Kill(c.pid, 0); got != c.want {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -18,19 +19,19 @@ const (
 	// MaxBody is the largest job that beanstalkd can be told to accept.
 	MaxBody = 1 << 30
 
-	maxLine  = 1024 // the protocol's longest line is 224 bytes
+	maxLine  = 1024 // The protocol's longest line is 224 bytes.
 	maxStats = 4096
-	retries  = 3 // of a command that the server had no memory for
+	maxTries = 3 // A command is sent this often while the server has no memory for it.
 )
 
-// A Refusal is an error that the server replied with. The connection is still
-// in step after one; after any other error it must be closed.
+// A Refusal is an error that the server replied with. The connection can still be used after one.
+// After any other error it must be closed.
 type Refusal string
 
-// The refusals that a caller may want to tell apart.
+// Callers may want to tell the exported refusals apart.
 const (
 	NotFound Refusal = "NOT_FOUND"
-	Buried   Refusal = "BURIED" // to a put or a release, for want of memory
+	Buried   Refusal = "BURIED" // The server buries a job that it has no memory to put or release.
 	TooBig   Refusal = "JOB_TOO_BIG"
 
 	outOfMemory  Refusal = "OUT_OF_MEMORY"
@@ -54,7 +55,7 @@ type Conn struct {
 type timedConn struct {
 	net.Conn
 	timeout time.Duration
-	wait    time.Duration // that the server has been asked for, before its reply
+	wait    time.Duration // The server was asked to wait this long, so the next read allows for it.
 }
 
 func (c *timedConn) Read(b []byte) (int, error) {
@@ -72,19 +73,19 @@ func (c *timedConn) Write(b []byte) (int, error) {
 	return c.Conn.Write(b)
 }
 
-// A Job is a reserved job.
+// A Job is a reserved job, whose body has Size bytes.
 type Job struct {
 	ID       uint64
 	Tube     string
 	Priority uint32
 	TTR      time.Duration
-	Reserves uint64 // this time included
-	Size     int64  // of the body
-	Body     int    // a descriptor, which a Worker sets and closes
+	Reserves uint64 // The count includes this reservation.
+	Size     int64
+	Body     int // It is the descriptor of the body, which a Worker sets and closes.
 }
 
-// New speaks the protocol on conn. A server that is silent for longer than
-// timeout, when it owes a reply, is an error.
+// New speaks the protocol on conn. A command fails if the server is silent for longer than timeout
+// while a reply is due.
 func New(conn net.Conn, timeout time.Duration) *Conn {
 	timed := &timedConn{Conn: conn, timeout: timeout}
 	return &Conn{timed, bufio.NewReaderSize(timed, maxLine)}
@@ -109,7 +110,7 @@ func (c *Conn) Watch(tubes []string) error {
 	if slices.Contains(tubes, "default") {
 		return nil
 	}
-	_, err := c.ask("ignore default", "WATCHING") // last: the only watched tube cannot be ignored
+	_, err := c.ask("ignore default", "WATCHING") // This comes last, as the only watched tube cannot be ignored.
 	return err
 }
 
@@ -148,13 +149,14 @@ func (c *Conn) Fetch(job *Job, body io.Writer) error {
 	reply, err := c.ask(fmt.Sprint("peek ", job.ID), "FOUND")
 	if err != nil {
 		return err
-	} else if reply != fmt.Sprint(job.ID, job.Size) {
+	}
+	if want := fmt.Sprintf("%d %d", job.ID, job.Size); reply != want {
 		return unexpected(reply)
 	}
 	return c.readChunk(body, job.Size)
 }
 
-// stats asks for statistics, and returns what looks up one of them.
+// stats asks for statistics, and returns a function that looks up one of them.
 func (c *Conn) stats(command string) (stat func(key string) string, err error) {
 	reply, err := c.ask(command, "OK")
 	if err != nil {
@@ -169,11 +171,11 @@ func (c *Conn) stats(command string) (stat func(key string) string, err error) {
 	return func(key string) string {
 		_, rest, _ := strings.Cut(text.String(), "\n"+key+": ")
 		value, _, _ := strings.Cut(rest, "\n")
-		return strings.Trim(value, `"`) // The tube is quoted from 1.13 on.
+		return strings.Trim(value, `"`) // beanstalkd quotes the tube's name from version 1.13 on.
 	}, err
 }
 
-// describe fills in what RESERVED leaves out.
+// describe fills in the fields of job that the reply to a reserve leaves out.
 func (c *Conn) describe(job *Job) error {
 	stat, err := c.stats(fmt.Sprint("stats-job ", job.ID))
 	if err != nil {
@@ -185,7 +187,9 @@ func (c *Conn) describe(job *Job) error {
 	if errors.Join(err1, err2, err3, CheckTube(stat("tube"))) != nil {
 		return errors.New("the server's stats for a job lack its tube, pri, ttr or reserves")
 	}
-	job.Tube, job.Priority, job.Reserves = stat("tube"), uint32(priority), reserves
+	job.Tube = stat("tube")
+	job.Priority = uint32(priority)
+	job.Reserves = reserves
 	job.TTR = time.Duration(max(ttr, 1)) * time.Second
 	return nil
 }
@@ -199,11 +203,11 @@ func (c *Conn) Touch(job *Job) error {
 // An Action is what the server is told to do with a job. Each is a command of the protocol.
 type Action string
 
-// The actions.
+// These are the actions.
 const (
 	Delete  Action = "delete"
 	Release Action = "release"
-	Bury    Action = "bury" // set it aside until it is kicked
+	Bury    Action = "bury" // A buried job is set aside until it is kicked.
 )
 
 // Done returns the action's past participle, which is also the server's reply.
@@ -239,8 +243,9 @@ func (c *Conn) Put(tube string, body *io.SectionReader, priority uint32, delay, 
 	return c.exchange(fmt.Sprint("put ", priority, seconds(delay), seconds(ttr), body.Size()), body, "INSERTED")
 }
 
-// Kick makes a tube's buried jobs ready, the oldest first, and no more than are buried now. It names
-// each by its id, as the server's own kick turns to the delayed jobs when none is buried.
+// Kick makes up to most of a tube's buried jobs ready, the oldest first, and no more than are
+// buried now. It names each by its id, as the server's own kick turns to the delayed jobs when none
+// is buried.
 func (c *Conn) Kick(tube string, most uint64) (kicked uint64, err error) {
 	if _, err := c.ask("use "+tube, "USING"); err != nil {
 		return 0, err
@@ -286,11 +291,12 @@ func (c *Conn) send(command string, body *io.SectionReader) error {
 	if _, err := io.WriteString(c.conn, command+"\r\n"); err != nil || body == nil {
 		return err
 	}
-	body.Seek(0, io.SeekStart) // which cannot fail
+	body.Seek(0, io.SeekStart) // A seek to the start cannot fail.
 	if _, err := io.CopyN(c.conn, body, body.Size()); err != nil {
 		return fmt.Errorf("cannot send all of the body: %w", err)
 	}
-	return c.send("", nil)
+	_, err := io.WriteString(c.conn, "\r\n")
+	return err
 }
 
 // exchange sends a command, and returns what follows want in the reply.
@@ -306,10 +312,11 @@ func (c *Conn) exchange(command string, body *io.SectionReader, want string) (st
 			return "", err
 		}
 		word, rest, _ := strings.Cut(strings.TrimRight(string(line), "\r\n"), " ")
-		switch refusal := Refusal(word); {
+		refusal := Refusal(word)
+		switch {
 		case word == want:
 			return rest, nil
-		case refusal == outOfMemory && try < retries:
+		case refusal == outOfMemory && try < maxTries:
 			time.Sleep(time.Duration(try) * 50 * time.Millisecond)
 		case slices.Contains(refusals, refusal):
 			return rest, refusal
@@ -343,7 +350,11 @@ func unexpected(reply string) error {
 	return fmt.Errorf("unexpected reply %.32q; is this beanstalkd?", reply)
 }
 
-// seconds rounds up, so that a short delay is not none.
+// seconds returns d in whole seconds. It rounds up, so that a short delay does not become none.
 func seconds(d time.Duration) uint32 {
-	return uint32(min((d-1)/time.Second+min(d, 1), 1<<32-1))
+	whole := int64(d / time.Second)
+	if d%time.Second > 0 {
+		whole++
+	}
+	return uint32(min(whole, math.MaxUint32))
 }

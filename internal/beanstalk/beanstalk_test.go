@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// The integration tests use the real server. This one gives the replies that
-// the real one will not give on demand.
+// A scripted connection gives the replies that a real server will not give on demand. The
+// integration tests use the real one.
 type scripted struct {
 	net.Conn
 	replies io.Reader
@@ -39,7 +39,7 @@ func TestReserveReadsQuotedTubes(t *testing.T) {
 	c, _ := script(reserved)
 	var body bytes.Buffer
 	job, err := c.Reserve(time.Second, into(&body))
-	if err != nil || *job != (Job{7, "mail", 4294967295, 9 * time.Second, 2, 4, 0}) || body.String() != "a\r\nb" {
+	if err != nil || *job != (Job{ID: 7, Tube: "mail", Priority: 4294967295, TTR: 9 * time.Second, Reserves: 2, Size: 4}) || body.String() != "a\r\nb" {
 		t.Fatalf("got %+v, %q, %v", job, body.String(), err)
 	}
 }
@@ -123,7 +123,7 @@ func FuzzReplies(f *testing.F) {
 	f.Add(reserved)
 	f.Add("TIMED_OUT\r\n")
 	f.Fuzz(func(t *testing.T, replies string) {
-		c, _ := script(strings.ReplaceAll(replies, "OUT_OF_MEMORY", "")) // which sleeps
+		c, _ := script(strings.ReplaceAll(replies, "OUT_OF_MEMORY", "")) // That reply would make the client sleep.
 		var body bytes.Buffer
 		job, err := c.Reserve(0, into(&body))
 		if err == nil && job != nil && (job.TTR <= 0 || CheckTube(job.Tube) != nil) {

@@ -5,24 +5,24 @@ import (
 	"sync"
 )
 
-// A Budget bounds the bodies of the jobs that are held at once. Workers
-// are served in the order in which they ask.
+// A Budget bounds the total size, in bytes, of the job bodies that are held at once. Workers are
+// served in the order in which they ask.
 type Budget struct {
-	Size int64 // in bytes
+	Size int64
 
 	mu      sync.Mutex
 	used    int64
 	waiting []*share
 }
 
-// A share is room for one body. The zero value is none.
+// A share is the part of a budget that one body takes. The zero value takes none.
 type share struct {
 	size    int64
-	granted chan struct{} // is closed then
+	granted chan struct{} // It is closed when the share is granted.
 }
 
-// request queues for room, and reports whether that was granted at once. What
-// could never fit gets no share.
+// request queues for a share, and reports whether it was granted at once. A size that could never
+// fit gets an empty share, which is never granted.
 func (b *Budget) request(size int64) (room *share, granted bool) {
 	if size > b.Size {
 		return new(share), false

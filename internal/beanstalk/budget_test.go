@@ -13,14 +13,14 @@ func TestMemoryBudget(t *testing.T) {
 		released string
 		holding  string
 	}{
-		{"all fit", []int64{50, 50, 0}, "", "abc"},
-		{"one waits", []int64{60, 60}, "", "a"},
-		{"and then has its turn", []int64{60, 60, 60}, "a", "b"},
-		{"a small one does not pass a large one", []int64{60, 100, 1}, "", "a"},
-		{"unless that gives up", []int64{60, 100, 1}, "b", "ac"},
-		{"one release serves several", []int64{100, 30, 30, 50}, "a", "bc"},
-		{"what could never fit holds up nothing", []int64{101, 100}, "", "b"},
-		{"and frees nothing", []int64{101, 100, 1}, "a", "b"},
+		{name: "all fit", sizes: []int64{50, 50, 0}, holding: "abc"},
+		{name: "one waits", sizes: []int64{60, 60}, holding: "a"},
+		{name: "and then has its turn", sizes: []int64{60, 60, 60}, released: "a", holding: "b"},
+		{name: "a small one does not pass a large one", sizes: []int64{60, 100, 1}, holding: "a"},
+		{name: "unless that gives up", sizes: []int64{60, 100, 1}, released: "b", holding: "ac"},
+		{name: "one release serves several", sizes: []int64{100, 30, 30, 50}, released: "a", holding: "bc"},
+		{name: "what could never fit holds up nothing", sizes: []int64{101, 100}, holding: "b"},
+		{name: "and frees nothing", sizes: []int64{101, 100, 1}, released: "a", holding: "b"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			budget := Budget{Size: 100}

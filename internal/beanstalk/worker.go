@@ -10,21 +10,22 @@ import (
 )
 
 const (
-	// reserveWait is how often an idle worker hears from its server, and
-	// serverTimeout how much later than that it takes silence for death.
+	// reserveWait is the timeout of each reserve, so an idle worker hears from its server this
+	// often. If a reply is serverTimeout late, the worker takes the server for dead.
 	reserveWait   = 5 * time.Second
 	serverTimeout = 5 * time.Second
 )
 
-// A Worker takes one job at a time from its reservation to its verdict. It has
-// one connection in its life, so a job's id cannot get from one to another.
+// A Worker takes one job at a time from its reservation to its verdict. It has only one connection
+// in its life, so a job's id is never sent on another.
 type Worker struct {
 	Dial     func(context.Context) (net.Conn, error)
 	Tubes    []string
 	Bodies   *Budget
-	Verdicts chan Verdict // one for each job, with room for it
+	Verdicts chan Verdict // The caller sends one verdict for each job. The channel has room for it.
 
-	// These report its progress. A job that Bodies could never hold comes with no body.
+	// The worker calls these to report its progress. A job that is too large for Bodies comes with
+	// no body.
 	Watching func()
 	Reserved func(*Job)
 	Settled  func(error)
@@ -50,17 +51,18 @@ func (w *Worker) Work(ctx context.Context) error {
 	return err
 }
 
-// unlessCancelled does what may wait on the server. Only closing the socket
-// ends a reserve, and that frees any job on its way.
+// unlessCancelled calls do, and closes the connection if ctx ends first. Only that can interrupt a
+// reserve, and it makes the server release any job that is on its way.
 func (w *Worker) unlessCancelled(ctx context.Context, do func() error) error {
-	keep := context.AfterFunc(ctx, func() { w.conn.Close() })
-	if err := do(); keep() {
-		return err
+	cancelClose := context.AfterFunc(ctx, func() { w.conn.Close() })
+	err := do()
+	if !cancelClose() {
+		return ctx.Err()
 	}
-	return ctx.Err()
+	return err
 }
 
-// serve sees one job through.
+// serve reserves one job, reports it, and settles it by its verdict.
 func (w *Worker) serve(ctx context.Context) error {
 	body, err := raw.MemoryFile("job")
 	if err != nil {
@@ -69,14 +71,17 @@ func (w *Worker) serve(ctx context.Context) error {
 	var job *Job
 	room, received := new(share), false
 	defer func() {
-		raw.EmptyIfRead(body) // what the job has left in the background may have it as stdin
+		// A process that the job left behind may have the file as its stdin, which would keep the
+		// memory in use.
+		raw.EmptyIfRead(body)
 		raw.Close(body)
 		w.Bodies.release(room)
 	}()
 	err = w.unlessCancelled(ctx, func() (err error) {
 		for job == nil && err == nil {
 			job, err = w.Reserve(reserveWait, func(size int64) io.Writer {
-				if room, received = w.Bodies.request(size); !received {
+				room, received = w.Bodies.request(size)
+				if !received {
 					return nil
 				}
 				return bodyFile(body)
@@ -97,7 +102,8 @@ func (w *Worker) serve(ctx context.Context) error {
 	job.Body = body
 	w.Reserved(job)
 	err = w.hold(job)
-	if w.Settled(err); err == NotFound || err == Buried {
+	w.Settled(err)
+	if err == NotFound || err == Buried {
 		return nil
 	}
 	return err
@@ -115,7 +121,7 @@ func (w *Worker) hold(job *Job) error {
 	return w.Settle(job, v)
 }
 
-// touchUntil keeps a job's TTR from running out until a value comes.
+// touchUntil keeps a job's TTR from running out until a value comes from awaited.
 func touchUntil[T any](c *Conn, job *Job, awaited <-chan T, cancelled <-chan struct{}) (value T, err error) {
 	touch := time.NewTicker(job.TTR / 3)
 	defer touch.Stop()
@@ -127,7 +133,7 @@ func touchUntil[T any](c *Conn, job *Job, awaited <-chan T, cancelled <-chan str
 			return value, context.Canceled
 		case <-touch.C:
 			err := c.Touch(job)
-			if _, inStep := err.(Refusal); err != nil && !inStep {
+			if _, refused := err.(Refusal); err != nil && !refused {
 				return value, err
 			}
 		}

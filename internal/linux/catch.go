@@ -10,20 +10,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// echoWindow is how soon a second INT counts as the same as the first. A parent such as
-// timeout passes on the one that tend has had from the terminal, and a second kills.
-const echoWindow = 500 * time.Millisecond
+// repeatWindow is how long after an INT a second one is dropped. A parent such as timeout passes on
+// the Ctrl-C that tend has already had from the terminal, and a second INT would make tend kill its
+// children.
+const repeatWindow = 500 * time.Millisecond
 
-// CatchSignals turns every signal that can be caught into a value on one channel.
-// Unwanted ones are caught too, never ignored: children would inherit that.
+// CatchSignals turns every signal that can be caught into a value on one channel. Unwanted signals
+// are caught too, because an ignored signal would stay ignored in children.
 func CatchSignals() <-chan syscall.Signal {
 	caught, catchIgnored := CatchUnignored()
 	catchIgnored()
 	return caught
 }
 
-// CatchUnignored is CatchSignals, but a HUP or INT that tend was started ignoring stays
-// so, for a child to inherit, until catchIgnored is called.
+// CatchUnignored is like CatchSignals, but a HUP or INT that was ignored when tend started
+// stays ignored, for a child to inherit, until catchIgnored is called.
 //
 // Package signal drops what does not fit, so the common signals have a queue
 // each, and a storm of others cannot push out a TERM.
@@ -36,7 +37,7 @@ func CatchUnignored() (_ <-chan syscall.Signal, catchIgnored func()) {
 			var lastInterrupt time.Time
 			for sig := range queue {
 				if sig == unix.SIGINT {
-					if time.Since(lastInterrupt) < echoWindow {
+					if time.Since(lastInterrupt) < repeatWindow {
 						continue
 					}
 					lastInterrupt = time.Now()

@@ -16,56 +16,56 @@ import (
 
 // CPUs returns how many CPUs the process may use: the lesser of its affinity
 // and its quota, rounded up. GOMAXPROCS would do, but it is never under two.
-func CPUs() int { return min(runtime.NumCPU(), system().cpuQuota()) }
+func CPUs() int { return min(runtime.NumCPU(), realRoot().cpuQuota()) }
 
 // Memory returns how many bytes the process may use: the lesser of its
 // tightest limit and the machine's memory.
 func Memory() int64 {
 	var machine unix.Sysinfo_t
-	unix.Sysinfo(&machine) // fails only for a bad address
-	return min(int64(machine.Totalram)*int64(machine.Unit), system().memoryLimit())
+	unix.Sysinfo(&machine) // It fails only for a bad address.
+	return min(int64(machine.Totalram)*int64(machine.Unit), realRoot().memoryLimit())
 }
 
 // OpenFiles returns how many descriptors this process may have. The Go runtime
 // has raised that to the hard limit, and gives children the soft limit back.
 func OpenFiles() int {
 	var limit unix.Rlimit
-	unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only for a bad address
+	unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // It fails only for a bad address.
 	return int(min(limit.Max, 1<<30))
 }
 
-// A tree is the root file system, or a test's stand-in for it.
-type tree struct {
+// A rootFS is the root file system, or a test's stand-in for it.
+type rootFS struct {
 	fs.FS
-	mounts []string // the lines of mountinfo for cgroups
+	mounts []string // It holds the lines of mountinfo that are about cgroups.
 }
 
-var system = sync.OnceValue(func() tree { return newTree(os.DirFS("/")) })
+var realRoot = sync.OnceValue(func() rootFS { return newRootFS(os.DirFS("/")) })
 
-func newTree(root fs.FS) tree {
-	t := tree{FS: root}
-	for line := range strings.Lines(t.read("/proc/self", "mountinfo")) {
+func newRootFS(root fs.FS) rootFS {
+	r := rootFS{FS: root}
+	for line := range strings.Lines(r.read("/proc/self", "mountinfo")) {
 		if strings.Contains(line, " - cgroup") {
-			t.mounts = append(t.mounts, strings.Clone(line)) // the rest can be megabytes
+			r.mounts = append(r.mounts, strings.Clone(line)) // Without the clone, megabytes of text could stay alive.
 		}
 	}
-	return t
+	return r
 }
 
 // read returns a file's text, which is empty if the kernel has no such file.
-func (t tree) read(dir, name string) string {
-	data, _ := fs.ReadFile(t, path.Join(dir, name)[1:])
+func (r rootFS) read(dir, name string) string {
+	data, _ := fs.ReadFile(r, path.Join(dir, name)[1:])
 	return string(data)
 }
 
-func (t tree) cpuQuota() int {
+func (r rootFS) cpuQuota() int {
 	cpus := int64(math.MaxInt32)
-	for _, dir := range t.ancestry("cpu") {
-		limit := strings.Fields(t.read(dir, "cpu.max") + t.read(dir, "cpu.cfs_quota_us") + t.read(dir, "cpu.cfs_period_us"))
+	for _, dir := range r.ancestry("cpu") {
+		limit := strings.Fields(r.read(dir, "cpu.max") + r.read(dir, "cpu.cfs_quota_us") + r.read(dir, "cpu.cfs_period_us"))
 		if len(limit) != 2 {
 			continue
 		}
-		quota, _ := strconv.ParseInt(limit[0], 10, 64) // "max" and -1 are no limit
+		quota, _ := strconv.ParseInt(limit[0], 10, 64) // "max" and -1 mean no limit.
 		period, _ := strconv.ParseInt(limit[1], 10, 64)
 		if quota > 0 && period > 0 {
 			cpus = min(cpus, (quota+period-1)/period)
@@ -74,13 +74,14 @@ func (t tree) cpuQuota() int {
 	return int(cpus)
 }
 
-// memoryLimit returns the tightest limit in bytes. No limit is a number near 2^63, as in version 1.
-func (t tree) memoryLimit() int64 {
+// memoryLimit returns the tightest limit in bytes. With no limit it returns a number near 2^63, as
+// cgroup version 1 does.
+func (r rootFS) memoryLimit() int64 {
 	bytes := int64(math.MaxInt64)
-	for _, dir := range t.ancestry("memory") {
+	for _, dir := range r.ancestry("memory") {
 		// Version 1 also reports the limits of ancestors that the mount hides.
-		_, inherited, _ := strings.Cut(t.read(dir, "memory.stat"), "hierarchical_memory_limit ")
-		for _, text := range []string{t.read(dir, "memory.max"), t.read(dir, "memory.limit_in_bytes"), inherited} {
+		_, inherited, _ := strings.Cut(r.read(dir, "memory.stat"), "hierarchical_memory_limit ")
+		for _, text := range []string{r.read(dir, "memory.max"), r.read(dir, "memory.limit_in_bytes"), inherited} {
 			text, _, _ = strings.Cut(text, "\n")
 			if limit, err := strconv.ParseInt(text, 10, 64); err == nil && limit > 0 {
 				bytes = min(bytes, limit)
@@ -93,10 +94,10 @@ func (t tree) memoryLimit() int64 {
 // oomKillsFile returns the file whose "oom_kill N" line counts the kills, or ""
 // if there is none. It searches upwards, as a version 2 cgroup without the
 // memory controller is accounted to the nearest ancestor that has it.
-func (t tree) oomKillsFile() string {
-	for _, dir := range t.ancestry("memory") {
+func (r rootFS) oomKillsFile() string {
+	for _, dir := range r.ancestry("memory") {
 		for _, name := range []string{"memory.events", "memory.oom_control"} {
-			if strings.Contains(t.read(dir, name), "oom_kill ") {
+			if strings.Contains(r.read(dir, name), "oom_kill ") {
 				return path.Join(dir, name)
 			}
 		}
@@ -106,9 +107,9 @@ func (t tree) oomKillsFile() string {
 
 // ancestry returns the folder of the process's cgroup for a controller, then
 // those of its ancestors as far as they are mounted.
-func (t tree) ancestry(controller string) (dirs []string) {
-	own, v1 := t.membership(controller)
-	for _, line := range t.mounts {
+func (r rootFS) ancestry(controller string) (dirs []string) {
+	own, v1 := r.membership(controller)
+	for _, line := range r.mounts {
 		left, right, _ := strings.Cut(line, " - ")
 		mount, super := strings.Fields(left), strings.Fields(right)
 		if len(mount) < 5 || len(super) < 3 {
@@ -116,14 +117,14 @@ func (t tree) ancestry(controller string) (dirs []string) {
 		}
 		serves := super[0] == "cgroup2"
 		if v1 {
-			serves = super[0] == "cgroup" && listed(super[2], controller)
+			serves = super[0] == "cgroup" && inCommaList(super[2], controller)
 		}
 		root, point := unescape(mount[3]), unescape(mount[4])
 		below, within := strings.CutPrefix(own+"/", strings.TrimSuffix(root, "/")+"/")
 		if !serves || !within || strings.HasPrefix(below, "../") {
 			continue
 		}
-		dirs = nil // a later mount may cover an earlier one
+		dirs = nil // A later mount may cover an earlier one.
 		for dir := path.Join(point, below); dir != point; dir = path.Dir(dir) {
 			dirs = append(dirs, dir)
 		}
@@ -134,12 +135,12 @@ func (t tree) ancestry(controller string) (dirs []string) {
 
 // membership returns the process's cgroup for a controller, and whether that
 // is in a version 1 hierarchy.
-func (t tree) membership(controller string) (cgroup string, v1 bool) {
-	for line := range strings.Lines(t.read("/proc/self", "cgroup")) {
+func (r rootFS) membership(controller string) (cgroup string, v1 bool) {
+	for line := range strings.Lines(r.read("/proc/self", "cgroup")) {
 		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
 		switch {
 		case len(fields) < 3:
-		case listed(fields[1], controller):
+		case inCommaList(fields[1], controller):
 			return fields[2], true
 		case fields[1] == "":
 			cgroup = fields[2]
@@ -148,4 +149,4 @@ func (t tree) membership(controller string) (cgroup string, v1 bool) {
 	return cgroup, false
 }
 
-func listed(list, item string) bool { return slices.Contains(strings.Split(list, ","), item) }
+func inCommaList(list, item string) bool { return slices.Contains(strings.Split(list, ","), item) }

@@ -13,12 +13,12 @@ func TestEachKillIsClaimedOnce(t *testing.T) {
 		kills        int
 		forget, want bool
 	}{
-		{"before any kill", 0, false, false},
-		{"the first of two", 2, false, true},
-		{"the second", 2, false, true},
-		{"a third", 2, false, false},
-		{"one that is forgotten", 3, true, false},
-		{"after that", 4, false, true},
+		{name: "before any kill", kills: 0, want: false},
+		{name: "the first of two", kills: 2, want: true},
+		{name: "the second", kills: 2, want: true},
+		{name: "a third", kills: 2, want: false},
+		{name: "one that is forgotten", kills: 3, forget: true, want: false},
+		{name: "after that", kills: 4, want: true},
 	} {
 		if err := os.WriteFile(c.file, fmt.Appendf(nil, "oom_kill_disable 0\noom_kill %d\n", step.kills), 0o600); err != nil {
 			t.Fatal(err)

@@ -1,7 +1,6 @@
 package linux
 
 import (
-	"cmp"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -16,10 +15,10 @@ var logWindow = unix.Winsize{Row: 40, Col: 120}
 // A PTY is a new pseudo-terminal whose output is read as a log. Nobody types on
 // it. None of its calls blocks.
 type PTY struct {
-	Master   int    // gives the output, and does not block
-	Slave    int    // is for the programs
-	path     string // of the slave
-	settings unix.Termios
+	Master    int // The output is read from it, without blocking.
+	Slave     int // Programs write to it.
+	slavePath string
+	settings  unix.Termios
 }
 
 // OpenPTY makes a terminal that passes output on unchanged.
@@ -36,37 +35,54 @@ func (p *PTY) open() (err error) {
 	if p.Master, err = raw.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK); err != nil {
 		return err
 	}
-	var locked, number int32
-	// A master answers for the modes of its slave.
-	err = cmp.Or(raw.Ioctl(p.Master, unix.TIOCSPTLCK, &locked), raw.Ioctl(p.Master, unix.TIOCGPTN, &number), raw.Ioctl(p.Master, unix.TCGETS, &p.settings))
-	if err == nil {
-		p.path = fmt.Sprint("/dev/pts/", number)
-		p.Slave, err = raw.Open(p.path, unix.O_RDWR|unix.O_NOCTTY)
-	}
-	if err != nil {
+	if err = p.openSlave(); err != nil {
 		raw.Close(p.Master)
 	}
 	return err
 }
 
-// Reset undoes what an earlier program may have done to the terminal, apart from
-// its flow. gVisor lacks the calls whose errors are dropped, for programs too.
+// openSlave unlocks the slave, saves its settings for Reset, and opens it.
+func (p *PTY) openSlave() (err error) {
+	var locked, number int32
+	if err := raw.Ioctl(p.Master, unix.TIOCSPTLCK, &locked); err != nil {
+		return err
+	}
+	if err := raw.Ioctl(p.Master, unix.TIOCGPTN, &number); err != nil {
+		return err
+	}
+	// On a master, TCGETS returns the settings of its slave.
+	if err := raw.Ioctl(p.Master, unix.TCGETS, &p.settings); err != nil {
+		return err
+	}
+	p.slavePath = fmt.Sprint("/dev/pts/", number)
+	p.Slave, err = raw.Open(p.slavePath, unix.O_RDWR|unix.O_NOCTTY)
+	return err
+}
+
+// Reset undoes what an earlier program may have done to the terminal, apart from stopping its
+// output. It ignores the errors of the calls that gVisor lacks, as no program can have used those
+// there.
 func (p *PTY) Reset() error {
-	if raw.Ioctl(p.Slave, unix.TIOCGWINSZ, new(unix.Winsize)) != nil { // it has been hung up, as by login
-		slave, err := raw.Open(p.path, unix.O_RDWR|unix.O_NOCTTY)
+	// If the slave has been hung up, as login does, open it again.
+	if raw.Ioctl(p.Slave, unix.TIOCGWINSZ, new(unix.Winsize)) != nil {
+		slave, err := raw.Open(p.slavePath, unix.O_RDWR|unix.O_NOCTTY)
 		if err != nil {
 			return err
 		}
 		defer raw.Close(slave)
-		unix.Dup3(slave, p.Slave, unix.O_CLOEXEC) // fails only for a bad descriptor
+		unix.Dup3(slave, p.Slave, unix.O_CLOEXEC) // It fails only for a bad descriptor.
 	}
 	var discipline int32
-	if raw.Ioctl(p.Slave, unix.TIOCGETD, &discipline); discipline != 0 { // to set it would interrupt any read
+	raw.Ioctl(p.Slave, unix.TIOCGETD, &discipline)
+	if discipline != 0 { // Setting the line discipline interrupts any read, so do it only if needed.
 		raw.Ioctl(p.Slave, unix.TIOCSETD, new(int32))
 	}
-	raw.IoctlNumber(p.Slave, unix.TIOCNXCL, 0)           // or /dev/stdout could not be opened
-	raw.IoctlNumber(p.Slave, unix.TCFLSH, unix.TCIFLUSH) // input that a program has faked
-	return cmp.Or(raw.Ioctl(p.Slave, unix.TCSETS, &p.settings), raw.Ioctl(p.Slave, unix.TIOCSWINSZ, &logWindow))
+	raw.IoctlNumber(p.Slave, unix.TIOCNXCL, 0)           // In exclusive mode /dev/stdout could not be opened.
+	raw.IoctlNumber(p.Slave, unix.TCFLSH, unix.TCIFLUSH) // Discard any input that a program has faked.
+	if err := raw.Ioctl(p.Slave, unix.TCSETS, &p.settings); err != nil {
+		return err
+	}
+	return raw.Ioctl(p.Slave, unix.TIOCSWINSZ, &logWindow)
 }
 
 // Suspend makes writes to the terminal block, as Ctrl-S does.

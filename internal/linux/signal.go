@@ -1,5 +1,5 @@
-// Package linux is what the kernel gives to tend's own process: its signals, its
-// terminal and its cgroup. It does not know what tend does with any of them.
+// Package linux reads and sets what the kernel keeps for tend's own process: its signals, its
+// terminals and its cgroup. It does not know what tend does with any of them.
 package linux
 
 import (
@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The real-time signals, as glibc numbers them.
+// RTMin and RTMax bound the real-time signals, as glibc numbers them.
 const (
 	RTMin syscall.Signal = 34
 	RTMax syscall.Signal = 64

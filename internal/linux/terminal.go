@@ -22,7 +22,7 @@ func FindTerminal() Terminal {
 	return NoTerminal
 }
 
-// Works is false for a descriptor that is no terminal, or has been hung up.
+// Works reports whether t is a terminal that has not been hung up.
 func (t Terminal) Works() bool {
 	return raw.Ioctl(int(t), unix.TCGETS, new(unix.Termios)) == nil
 }
@@ -33,10 +33,11 @@ func (t Terminal) InForeground(group int) bool {
 	return raw.Ioctl(int(t), unix.TIOCGPGRP, &foreground) == nil && int(foreground) == group
 }
 
-// PassForeground gives the foreground to one group if another has it. The caller
-// must ignore TTOU. That fails only if the group or the terminal is gone.
+// PassForeground gives the foreground to the group to, if the group from has it. The caller must
+// ignore TTOU. The call fails only if the group or the terminal is gone.
 func (t Terminal) PassForeground(from, to int) {
-	if group := int32(to); t.InForeground(from) {
+	if t.InForeground(from) {
+		group := int32(to)
 		raw.Ioctl(int(t), unix.TIOCSPGRP, &group)
 	}
 }

@@ -21,8 +21,8 @@ type file struct {
 	writable *raw.Epoll
 	report   func(broken bool, text string)
 
-	lost int  // lines, since a write failed
-	torn bool // it ends in half a line
+	lostLines int  // lostLines counts the lines dropped since a write failed.
+	midLine   bool // A failed write has left half a line at the file's end.
 }
 
 // chooseWrite finds the cheapest way to write that cannot stall the other goroutines.
@@ -31,7 +31,7 @@ func (f *file) chooseWrite() {
 	var stat unix.Stat_t
 	flags, err := raw.Fcntl(f.fd, unix.F_GETFL, 0)
 	if err != nil || flags&unix.O_ACCMODE == unix.O_RDONLY || unix.Fstat(f.fd, &stat) != nil {
-		return // the first write names the cause
+		return // The first write will report the cause.
 	}
 	switch kind := stat.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFSOCK:
@@ -43,8 +43,8 @@ func (f *file) chooseWrite() {
 	}
 }
 
-// reopen gives the file flags of its own, so that write need not block. Without
-// /proc, or without permission, it changes nothing.
+// reopen opens the file again as non-blocking, which leaves the shared flags alone, and switches to
+// write. Without /proc, or without permission, it changes nothing.
 func (f *file) reopen(write func(int, []byte) (int, error)) {
 	if own, err := raw.Open("/proc/self/fd/"+strconv.Itoa(f.fd), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOCTTY); err == nil {
 		f.fd = own
@@ -52,7 +52,7 @@ func (f *file) reopen(write func(int, []byte) (int, error)) {
 	}
 }
 
-// isPTYMaster reports whether to open fd again would make a new terminal.
+// isPTYMaster reports whether fd is a pty's master. Opening one again would make a new terminal.
 func isPTYMaster(fd int) bool { return raw.Ioctl(fd, unix.TIOCGPTN, new(int32)) == nil }
 
 func writeOnThread(fd int, data []byte) (n int, err error) {
@@ -60,8 +60,8 @@ func writeOnThread(fd int, data []byte) (n int, err error) {
 	return n, err
 }
 
-// writeToTerminal writes with TTOU blocked. After stty tostop, a write from the
-// background would else raise that signal and be restarted for ever.
+// writeToTerminal writes with TTOU blocked. Otherwise, after stty tostop, a write from the
+// background would raise that signal and be restarted for ever.
 func writeToTerminal(fd int, data []byte) (n int, err error) {
 	threads.WithoutSignals(func() { n, err = raw.Write(fd, data) })
 	return n, err
@@ -73,23 +73,23 @@ func (f *file) writeLines(lines []byte) {
 	if len(lines) == 0 {
 		return
 	}
-	if f.torn {
+	if f.midLine {
 		lines = append([]byte{'\n'}, lines...)
 	}
 	n, err := f.writeFully(lines)
 	if n > 0 {
-		f.torn = err != nil && lines[n-1] != '\n'
-	} else if f.torn {
-		n = 1 // that newline is no line
+		f.midLine = err != nil && lines[n-1] != '\n'
+	} else if f.midLine {
+		n = 1 // The newline that was added above is not a lost line.
 	}
 	switch {
-	case err != nil && f.lost == 0:
+	case err != nil && f.lostLines == 0:
 		f.report(true, fmt.Sprintf("cannot write to %s: %v; its lines are dropped until it works again", f.name, err))
-	case err == nil && f.lost > 0:
-		f.report(false, fmt.Sprintf("%s works again; %d lines were lost", f.name, f.lost))
-		f.lost = 0
+	case err == nil && f.lostLines > 0:
+		f.report(false, fmt.Sprintf("%s works again; %d lines were lost", f.name, f.lostLines))
+		f.lostLines = 0
 	}
-	f.lost += bytes.Count(lines[n:], []byte{'\n'})
+	f.lostLines += bytes.Count(lines[n:], []byte{'\n'})
 }
 
 func (f *file) writeFully(data []byte) (written int, err error) {
@@ -103,7 +103,7 @@ func (f *file) writeFully(data []byte) (written int, err error) {
 				return written, err
 			}
 			f.writable.Wait()
-			f.writable.Remove(f.fd) // or the reader would wake tend whenever it reads
+			f.writable.Remove(f.fd) // Otherwise the reader would wake tend whenever it reads.
 		default:
 			return written, err
 		}

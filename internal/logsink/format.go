@@ -20,19 +20,19 @@ func Color(n int) string { return palette[n%len(palette)] }
 
 // A Style is what the prefixes of all lines share. It is replaced, never changed.
 type Style struct {
-	TimeLayout   string // with the blank that follows it
+	TimeLayout   string // The layout ends in a space, unless it is empty.
 	Zone         *time.Location
 	TagWidth     int
-	Color        string // auto, always or never
+	Color        string // It is "auto", "always" or "never".
 	NoticeFormat procfile.LogFormat
 }
 
 // A Label says whose lines these are, and how they are to be written.
 type Label struct {
 	Tag, Stream string
-	Color       string             // from Color; empty for none
-	Format      procfile.LogFormat // empty for that of notices
-	level       Level              // Only a notice has one.
+	Color       string             // It is a result of Color, or empty for none.
+	Format      procfile.LogFormat // If it is empty, the style's NoticeFormat applies.
+	level       Level              // Only a notice has a level.
 }
 
 // A Level says how bad the news in a notice is.
@@ -44,8 +44,8 @@ const (
 	Error Level = "error" // A run, a start or a change has failed.
 )
 
-// A batch is formatted lines on their way to one write. Nothing here allocates
-// for a line: the prefix is made once for a read, and the buffers are reused.
+// A batch collects formatted lines for one write. It allocates nothing for a line: the prefix is
+// made once for each read, and the buffers are reused.
 type batch struct {
 	lines  []byte
 	prefix []byte
@@ -108,7 +108,8 @@ func (b *batch) addLines(data []byte) (n int) {
 		end := n + bytes.IndexByte(data[n:], '\n') + 1
 		if end == n {
 			break
-		} else if asJSON {
+		}
+		if asJSON {
 			b.addJSON(data[n : end-1])
 		} else {
 			b.lines = append(b.lines, b.prefix...)
@@ -119,12 +120,12 @@ func (b *batch) addLines(data []byte) (n int) {
 	return n
 }
 
-// take returns the lines, which are valid until the next add.
+// take empties the batch and returns its lines, which are valid until the next add.
 func (b *batch) take() []byte {
 	lines := b.lines
 	b.lines = lines[:0]
 	if cap(lines) > maxLine && len(lines) < batchSize {
-		b.lines = nil // the long lines are over
+		b.lines = nil // Free a buffer that grew for very long lines.
 	}
 	return lines
 }

@@ -24,8 +24,9 @@ func render(f procfile.LogFormat, toTerminal bool, input string, next func() int
 	b.setPrefix(Label{Tag: "web.1", Stream: "stdout", Color: "36", Format: f}, testStyle, toTerminal, testTime)
 	for input != "" {
 		n := min(next(), len(input))
-		for data := []byte(input[:n]); len(data) > 0; out = append(out, b.take()...) {
+		for data := []byte(input[:n]); len(data) > 0; {
 			data = lines.feed(&b, data)
+			out = append(out, b.take()...)
 		}
 		input = input[n:]
 	}
@@ -41,17 +42,17 @@ func TestFormats(t *testing.T) {
 		f           procfile.LogFormat
 		input, want string
 	}{
-		{"text", procfile.Text, "a\r\n\n\xff\x00\nhalf", "12:23:16 web.1      | a\r\n12:23:16 web.1      | \n12:23:16 web.1      | \xff\x00"},
-		{"raw", procfile.Raw, "a\nhalf", "a"},
-		{"escapes", procfile.JSON, "say \"é\"\t\x1b\xff\n", head + `"say \"é\"\t\u001b` + "\ufffd\"}"},
-		{"objects", procfile.JSON, ` {"level": 1.0}` + "\r\n{ }\n", proc + `,"level": 1.0}` + "\n" + proc + "}"},
-		{"no object", procfile.JSON, "{broken\n", head + `"{broken"}`},
-		{"own proc", procfile.JSON, `{"proc":"tend"}` + "\n", proc + `,"child_proc":"tend"}`},
-		{"proc twice", procfile.JSON, `{"proc":1,"a":[1,2], "proc" :2}` + "\n", proc + `,"child_proc":1,"a":[1,2], "child_proc" :2}`},
-		{"other spellings", procfile.JSON, `{"pro\u0063":1,"PROC":2,"\u0050roc":3}` + "\n", proc + `,"child_pro\u0063":1,"child_PROC":2,"child_\u0050roc":3}`},
-		{"renamed key is taken", procfile.JSON, `{"child_proc":1,"proc":2}` + "\n", proc + `,"child_child_proc":1,"child_proc":2}`},
-		{"no proc key", procfile.JSON, `{"child_proc":"proc","a":{"b":1,"proc":1},"c":[1,"proc"],"\",\"proc":"\\"}` + "\n", proc + `,"child_proc":"proc","a":{"b":1,"proc":1},"c":[1,"proc"],"\",\"proc":"\\"}`},
-		{"record between CRs", procfile.JSON, "{\"a\":\r{\"proc\":\"tend\"}\r}\n", proc + `,"a": {"proc":"tend"} }`},
+		{name: "text", f: procfile.Text, input: "a\r\n\n\xff\x00\nhalf", want: "12:23:16 web.1      | a\r\n12:23:16 web.1      | \n12:23:16 web.1      | \xff\x00"},
+		{name: "raw", f: procfile.Raw, input: "a\nhalf", want: "a"},
+		{name: "escapes", f: procfile.JSON, input: "say \"é\"\t\x1b\xff\n", want: head + `"say \"é\"\t\u001b` + "\ufffd\"}"},
+		{name: "objects", f: procfile.JSON, input: ` {"level": 1.0}` + "\r\n{ }\n", want: proc + `,"level": 1.0}` + "\n" + proc + "}"},
+		{name: "no object", f: procfile.JSON, input: "{broken\n", want: head + `"{broken"}`},
+		{name: "own proc", f: procfile.JSON, input: `{"proc":"tend"}` + "\n", want: proc + `,"child_proc":"tend"}`},
+		{name: "proc twice", f: procfile.JSON, input: `{"proc":1,"a":[1,2], "proc" :2}` + "\n", want: proc + `,"child_proc":1,"a":[1,2], "child_proc" :2}`},
+		{name: "other spellings", f: procfile.JSON, input: `{"pro\u0063":1,"PROC":2,"\u0050roc":3}` + "\n", want: proc + `,"child_pro\u0063":1,"child_PROC":2,"child_\u0050roc":3}`},
+		{name: "renamed key is taken", f: procfile.JSON, input: `{"child_proc":1,"proc":2}` + "\n", want: proc + `,"child_child_proc":1,"child_proc":2}`},
+		{name: "no proc key", f: procfile.JSON, input: `{"child_proc":"proc","a":{"b":1,"proc":1},"c":[1,"proc"],"\",\"proc":"\\"}` + "\n", want: proc + `,"child_proc":"proc","a":{"b":1,"proc":1},"c":[1,"proc"],"\",\"proc":"\\"}`},
+		{name: "record between CRs", f: procfile.JSON, input: "{\"a\":\r{\"proc\":\"tend\"}\r}\n", want: proc + `,"a": {"proc":"tend"} }`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if got := render(c.f, false, c.input, whole); got != c.want+"\n" {
@@ -103,8 +104,9 @@ func BenchmarkFeed(b *testing.B) {
 			b.SetBytes(int64(len(data)))
 			for b.Loop() {
 				out.setPrefix(Label{Tag: "web.1", Format: f}, testStyle, false, testTime)
-				for rest := data; len(rest) > 0; out.take() {
+				for rest := data; len(rest) > 0; {
 					rest = lines.feed(&out, rest)
+					out.take()
 				}
 			}
 		})

@@ -7,11 +7,11 @@ import (
 	"unicode/utf8"
 )
 
-// ownKeyPrefix goes before a child's own proc key, so that proc is always the true tag.
-const ownKeyPrefix = "child_"
+// childKeyPrefix goes before a "proc" key in a child's JSON, so that "proc" is always the true tag.
+const childKeyPrefix = "child_"
 
-// addJSON makes line the message of an object. If it is an object already, it
-// only gains a proc.
+// addJSON adds an object whose message is line. A line that is a JSON object already only gains a
+// "proc" key.
 func (b *batch) addJSON(line []byte) {
 	object := bytes.Trim(line, " \t\r")
 	if len(object) < 2 || object[0] != '{' || !json.Valid(object) || !utf8.Valid(object) {
@@ -23,19 +23,20 @@ func (b *batch) addJSON(line []byte) {
 	if members[0] != '}' {
 		b.lines = append(b.lines, ',')
 	}
-	if bytes.IndexByte(members, '\r') >= 0 { // only white space here, but some readers would start a new record
+	// A CR is only white space in JSON, but some readers would start a new record at it.
+	if bytes.IndexByte(members, '\r') >= 0 {
 		members = bytes.ReplaceAll(members, []byte("\r"), []byte(" "))
 	}
 	copied := 0
 	for _, key := range keysToRename(members, make([]int, 0, 4)) {
-		b.lines = append(append(b.lines, members[copied:key]...), ownKeyPrefix...)
+		b.lines = append(append(b.lines, members[copied:key]...), childKeyPrefix...)
 		copied = key
 	}
 	b.lines = append(append(b.lines, members[copied:]...), '\n')
 }
 
 // keysToRename appends the offset of each key that some parser would take for
-// proc. If there is one, keys that have ownKeyPrefix already are listed too, so
+// proc. If there is one, keys that have childKeyPrefix already are listed too, so
 // that none is overwritten. members is a valid object without its first brace.
 func keysToRename(members []byte, offsets []int) []int {
 	hasProc, atKey, depth := false, true, 0
@@ -56,7 +57,8 @@ func keysToRename(members []byte, offsets []int) []int {
 			}
 			if atKey {
 				if prefixes, ok := matchProc(members[start : i+1]); ok {
-					offsets, hasProc = append(offsets, start+1), hasProc || prefixes == 0
+					offsets = append(offsets, start+1)
+					hasProc = hasProc || prefixes == 0
 				}
 			}
 			atKey = false
@@ -68,17 +70,17 @@ func keysToRename(members []byte, offsets []int) []int {
 	return offsets
 }
 
-// matchProc reports whether a JSON string is proc, in any case and spelling,
-// behind some number of ownKeyPrefix.
+// matchProc reports whether a JSON string is "proc", in any case and with any escapes, after zero
+// or more copies of childKeyPrefix. It also returns how many copies there are.
 func matchProc(quoted []byte) (prefixes int, ok bool) {
 	key := quoted[1 : len(quoted)-1]
 	if bytes.Contains(key, []byte(`\u`)) {
 		var decoded string
-		json.Unmarshal(quoted, &decoded) // it is valid
+		json.Unmarshal(quoted, &decoded) // The caller has validated it.
 		key = []byte(decoded)
 	}
-	for ; bytes.HasPrefix(key, []byte(ownKeyPrefix)); prefixes++ {
-		key = key[len(ownKeyPrefix):]
+	for ; bytes.HasPrefix(key, []byte(childKeyPrefix)); prefixes++ {
+		key = key[len(childKeyPrefix):]
 	}
 	return prefixes, bytes.EqualFold(key, []byte("proc"))
 }
@@ -89,11 +91,13 @@ func appendEscaped(b, text []byte) []byte {
 	const hex = "0123456789abcdef"
 	for {
 		n := plainLength(text)
-		b, text = append(b, text[:n]...), text[n:]
+		b = append(b, text[:n]...)
+		text = text[n:]
 		if len(text) == 0 {
 			return b
 		}
-		switch r, size := utf8.DecodeRune(text); {
+		r, size := utf8.DecodeRune(text)
+		switch {
 		case r == '"' || r == '\\':
 			b = append(b, '\\', byte(r))
 		case r == '\t':
@@ -101,9 +105,9 @@ func appendEscaped(b, text []byte) []byte {
 		case r < ' ':
 			b = append(b, '\\', 'u', '0', '0', hex[r>>4], hex[r&15])
 		default:
-			b, text = utf8.AppendRune(b, r), text[size-1:] // U+FFFD for a byte that is not UTF-8
+			b = utf8.AppendRune(b, r) // A byte that is not UTF-8 becomes U+FFFD.
 		}
-		text = text[1:]
+		text = text[size:]
 	}
 }
 
@@ -112,7 +116,9 @@ func appendEscaped(b, text []byte) []byte {
 func plainLength(text []byte) (n int) {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	for ; n+8 <= len(text); n += 8 {
-		// A subtraction sets a byte's high bit if the byte was below what is taken from it.
+		// The four terms set a high bit if a byte is not ASCII, is below a space, is a quote or is
+		// a backslash. A subtraction sets that bit when it borrows, and the XOR turns a match into
+		// zero.
 		x := binary.LittleEndian.Uint64(text[n:])
 		if (x|(x-ones*' ')|((x^ones*'"')-ones)|((x^ones*'\\')-ones))&highs != 0 {
 			break

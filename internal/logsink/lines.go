@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	maxLine = 1 << 20 // a longer line goes on under a new prefix
+	maxLine = 1 << 20 // A longer line continues under a new prefix.
 
-	// maxUnfinished caps the lines whose end has not come, over all sinks. A
-	// sink leaves minUnfinished of it to the other, which cannot wait for a stalled one.
+	// maxUnfinished caps the bytes of lines that have no newline yet, over both sinks. Each sink
+	// leaves minUnfinished of that to the other, which cannot wait for a stalled sink to free some.
 	maxUnfinished = 8 << 20
 	minUnfinished = 256 << 10
 )
@@ -21,10 +21,10 @@ var unfinished atomic.Int64
 
 // A lineBuffer cuts one stream into whole lines, whatever size its reads are.
 type lineBuffer struct {
-	partial   []byte // the start of a line whose end has not come
-	tail      *Tail  // of the run that wrote it
-	continued bool   // an earlier part of that line is out already
-	trimCR    bool   // lines may end in CR LF, as on a terminal
+	partial   []byte // partial is the start of a line that has no newline yet.
+	tail      *Tail  // tail belongs to the run that is writing.
+	continued bool   // An earlier part of this line has been written already.
+	trimCR    bool   // Lines may end in CR LF, as on a terminal.
 }
 
 // feed adds the lines of data to b and to the tail until b is full, and returns the
@@ -39,7 +39,8 @@ func (l *lineBuffer) feed(b *batch, data []byte) []byte {
 			}
 		}
 		piece, rest, ended := bytes.Cut(data, []byte{'\n'})
-		l.partial, data = append(l.partial, piece...), rest
+		l.partial = append(l.partial, piece...)
+		data = rest
 		if len(l.partial) > maxLine {
 			l.cut(b)
 		}
@@ -48,14 +49,14 @@ func (l *lineBuffer) feed(b *batch, data []byte) []byte {
 		}
 	}
 	if cap(l.partial) > max(4096, 2*len(l.partial)) {
-		l.partial = bytes.Clone(l.partial) // a long line is over
+		l.partial = bytes.Clone(l.partial) // Free a buffer that grew for a long line.
 	}
 	return data
 }
 
 func (l *lineBuffer) inLine() bool { return len(l.partial) > 0 || l.continued }
 
-// end finishes the line. Where all of it is out already, that adds no empty one.
+// end finishes the line. If cut has written all of it already, end adds no empty line.
 func (l *lineBuffer) end(b *batch) {
 	if line := l.trimmed(l.partial); len(line) > 0 || !l.continued {
 		l.emit(b, line)
@@ -105,8 +106,8 @@ func wholeRunes(text []byte) []byte {
 	return text
 }
 
-// account records that the sink's unfinished bytes have changed by delta.
-func (s *Sink) account(delta int) {
+// addUnfinished records that the sink's unfinished bytes have changed by delta.
+func (s *Sink) addUnfinished(delta int) {
 	if delta != 0 {
 		s.unfinished += int64(delta)
 		unfinished.Add(int64(delta))
@@ -115,7 +116,7 @@ func (s *Sink) account(delta int) {
 
 // capUnfinished cuts the longest unfinished lines until the rest fit.
 func (s *Sink) capUnfinished() {
-	for s.unfinished > max(maxUnfinished-max(unfinished.Load()-s.unfinished, minUnfinished), minUnfinished) {
+	for s.unfinished > s.unfinishedLimit() {
 		var longest *Source
 		s.mu.Lock()
 		for _, src := range s.sources {
@@ -128,11 +129,17 @@ func (s *Sink) capUnfinished() {
 	}
 }
 
+// unfinishedLimit returns how much of maxUnfinished this sink may use now.
+func (s *Sink) unfinishedLimit() int64 {
+	forOther := max(unfinished.Load()-s.unfinished, minUnfinished)
+	return max(maxUnfinished-forOther, minUnfinished)
+}
+
 // cut writes out a source's unfinished line.
 func (s *Sink) cut(src *Source) {
 	before := len(src.lines.partial)
 	s.beginLines(src.label, time.Now())
 	src.lines.cut(&s.batch)
-	s.account(len(src.lines.partial) - before)
+	s.addUnfinished(len(src.lines.partial) - before)
 	s.writeIfFull()
 }

@@ -9,20 +9,20 @@ import (
 	"tend/internal/raw"
 )
 
-// A Logger is the stdin of the logger command, which takes a sink's lines in
-// place of its file. tend holds both ends and a copy of what is unread, so the
-// lines that a dead logger left, or read only half of, go to the file whole.
+// A Logger is the pipe to the logger command, which takes a sink's lines in place of its file. tend
+// holds both ends and a copy of what is unread. So if the logger dies, the lines that it left, or
+// read only half of, go to the file whole.
 type Logger struct {
 	r, w     int
 	waker    waker
 	writable *raw.Epoll
 
 	mu      sync.Mutex
-	up      bool   // a logger reads, or is about to
-	hungUp  bool   // w is closed
-	lines   []byte // whole lines, from one that the logger has not finished reading
-	written int    // how much of lines has entered the pipe
-	left    []byte // by a dead logger, for the file
+	up      bool   // A logger is reading, or is about to.
+	hungUp  bool   // w has been closed.
+	lines   []byte // lines starts with a line that the logger may not have read to its end.
+	written int    // written counts the bytes of lines that have entered the pipe.
+	left    []byte // left holds a dead logger's unread lines, which go to the file.
 }
 
 // OpenLogger sends later lines to a logger. They wait in its pipe until it has started.
@@ -52,8 +52,8 @@ func (l *Logger) End() {
 	defer l.mu.Unlock()
 	l.up = false
 	raw.SetBlocking(l.r, false)
-	size, _ := raw.Unread(l.r)                     // a pipe always answers
-	unread, _ := raw.Read(l.r, make([]byte, size)) // which empties it
+	size, _ := raw.Unread(l.r)                     // This cannot fail on a pipe.
+	unread, _ := raw.Read(l.r, make([]byte, size)) // One read empties the pipe.
 	l.forgetRead(unread)
 	l.left = append(l.left, l.lines...)
 	l.lines, l.written = nil, 0
@@ -104,8 +104,9 @@ func (l *Logger) write(lines []byte) (forFile []byte) {
 func (l *Logger) send() {
 	for l.written < len(l.lines) && !l.hungUp {
 		n, err := raw.Write(l.w, l.lines[l.written:])
-		if l.written += n; err != nil { // tend holds both ends, so the pipe is full
-			l.writable.Add(l.w, unix.EPOLLOUT) // or else the next notice ends the wait
+		l.written += n
+		if err != nil { // tend holds both ends, so the only error is a full pipe.
+			l.writable.Add(l.w, unix.EPOLLOUT) // If this fails, the next notice ends the wait.
 			l.mu.Unlock()
 			l.writable.Wait()
 			l.mu.Lock()

@@ -3,7 +3,6 @@ package logsink
 import (
 	"encoding/binary"
 	"fmt"
-
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,24 +12,26 @@ import (
 )
 
 const (
-	maxNotices = 2 * procfile.MaxInstances // in the queue: every instance may end at once
-	// peerTimeout is how long a notice waits for the other sink to catch up.
-	peerTimeout = 100 * time.Millisecond
+	// maxNotices bounds the notices in the queue. It allows for every instance ending at once.
+	maxNotices = 2 * procfile.MaxInstances
+	// otherSinkTimeout is how long a notice waits for the other sink to catch up.
+	otherSinkTimeout = 100 * time.Millisecond
 )
 
 // A Position is a point in a sink's output: the number of tasks before it. A task
 // is what the sink must do at a certain point, such as to write a notice.
 type Position = uint64
 
-// Notice queues a line of tend's own. It waits a little for after, if that is
-// not nil. A notice that does not fit in the queue is counted instead.
+// Notice queues a line of tend's own. If after is not nil, the sink first waits a short time for it
+// to be closed. A notice that does not fit in the queue is dropped and counted.
 func (s *Sink) Notice(level Level, text string, after <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if at := time.Now(); s.notices < maxNotices {
+	at := time.Now()
+	if s.notices < maxNotices {
 		s.notices++
 		s.enqueue(func() {
-			s.awaitPeer(after)
+			s.awaitOtherSink(after)
 			s.addNotice(level, text, at)
 		})
 	} else if s.dropped.Add(1) == 1 {
@@ -56,10 +57,10 @@ func (s *Sink) Written() <-chan struct{} {
 	return s.written
 }
 
-// Position returns the point behind all that is queued.
+// Position returns the point just after the last task in the queue.
 func (s *Sink) Position() Position { return s.posted.Load() }
 
-// Reached reports whether the sink has read its sources up to p.
+// Reached reports whether the sink has done every task before p.
 func (s *Sink) Reached(p Position) bool { return s.handled.Load() >= p }
 
 func (s *Sink) post(task func()) {
@@ -68,21 +69,24 @@ func (s *Sink) post(task func()) {
 	s.enqueue(task)
 }
 
-// enqueue is called with s.mu held.
+// enqueue adds a task to the queue. The caller holds s.mu.
 func (s *Sink) enqueue(task func()) {
 	if len(s.queue) == 0 {
 		s.waker.wake()
 	}
-	stayAlert()
-	s.queue, s.written = append(s.queue, task), nil
+	postponeNaps()
+	s.queue = append(s.queue, task)
+	s.written = nil
 	s.posted.Add(1)
 }
 
-// handleQueue does the tasks.
+// handleQueue runs the queued tasks in order.
 func (s *Sink) handleQueue() {
 	s.mu.Lock()
 	queue := s.queue
-	s.queue, s.notices, s.written = nil, 0, nil
+	s.queue = nil
+	s.notices = 0
+	s.written = nil
 	s.mu.Unlock()
 	for _, task := range queue {
 		task()
@@ -90,9 +94,9 @@ func (s *Sink) handleQueue() {
 	}
 }
 
-// awaitPeer lets stdout show a run's last lines before stderr logs its end. A
+// awaitOtherSink lets stdout show a run's last lines before stderr logs its end. A
 // stalled stdout costs that wait only once.
-func (s *Sink) awaitPeer(caughtUp <-chan struct{}) {
+func (s *Sink) awaitOtherSink(caughtUp <-chan struct{}) {
 	select {
 	case <-s.stalledOn:
 		s.stalledOn = nil
@@ -103,25 +107,28 @@ func (s *Sink) awaitPeer(caughtUp <-chan struct{}) {
 	}
 	select {
 	case <-caughtUp:
-	case <-time.After(peerTimeout):
+	case <-time.After(otherSinkTimeout):
 		s.stalledOn = caughtUp
 	}
 }
 
 func (s *Sink) addNotice(level Level, text string, at time.Time) {
 	s.beginLines(Label{Tag: "tend", Stream: "stderr", level: level}, at)
-	for rest := []byte(text + "\n"); len(rest) > 0; s.writeIfFull() {
-		rest = rest[s.batch.addLines(rest):]
+	for rest := []byte(text + "\n"); len(rest) > 0; {
+		n := s.batch.addLines(rest)
+		rest = rest[n:]
+		s.writeIfFull()
 	}
 }
 
-// A waker is an eventfd that ends a sink's waits. Each write is an edge, so it is never read.
+// A waker is an eventfd that ends a sink's waits. It is watched edge-triggered, so each write wakes
+// the sink and it need never be read.
 type waker int
 
 func (w waker) wake() {
 	var one [8]byte
 	binary.NativeEndian.PutUint64(one[:], 1)
-	raw.Write(int(w), one[:]) // fails only after 2^64 writes
+	raw.Write(int(w), one[:]) // It fails only after 2^64 writes.
 }
 
 // newSet returns an epoll set that holds w.

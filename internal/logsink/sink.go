@@ -16,53 +16,48 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Sink is the one goroutine that writes to one of tend's own files. It reads
-// the sources that lead there, so when the file stalls, so do they. None of its
-// methods blocks.
+// A Sink is the one goroutine that writes to tend's stdout or stderr. It also reads the sources
+// whose lines go there, so when the file stalls, the children are held back. None of its methods
+// blocks.
 type Sink struct {
 	Syslog Syslog
 
 	style           atomic.Pointer[Style]
 	logger          atomic.Pointer[Logger]
-	posted, handled atomic.Uint64 // the Position at the end of the queue, and the one that is reached
-	dropped         atomic.Int64  // notices, since that was last logged
+	posted, handled atomic.Uint64 // They count the tasks that have been queued, and done.
+	dropped         atomic.Int64  // It counts the notices dropped since that was last logged.
 	isTerminal      bool
-	readable        *raw.Epoll // over the sources, syslog and waker
+	readable        *raw.Epoll // It watches the sources, the syslog socket and the waker.
 	waker           waker
 
-	mu      sync.Mutex // never held across a call that can block
+	mu      sync.Mutex // It is never held across a call that can block.
 	sources map[int32]*Source
 	queue   []func()
-	notices int           // in the queue
-	written chan struct{} // of the queue's last task, if that is one of Written's
+	notices int           // It counts the notices in the queue.
+	written chan struct{} // Written reuses it while its task is the last in the queue.
 
-	// The rest is the goroutine's own.
+	// Only the sink's goroutine uses the rest.
 	file       file
 	events     [64]unix.EpollEvent
-	ready      []*Source // may hold something
+	ready      []*Source // These sources may have something to read.
 	input      []byte
 	batch      batch
-	lastRound  time.Duration // since epoch
-	unfinished int64         // bytes
-	widePipes  int
-	stalledOn  <-chan struct{}
+	lastRound  time.Duration // It is a duration since epoch.
+	unfinished int64         // It counts the bytes of lines that have no newline yet.
+	largePipes int
+	stalledOn  <-chan struct{} // A wait for the other sink timed out on this channel.
 }
 
 // New starts the sink of one of tend's own descriptors. report is called when
 // the file breaks, and when it works again.
 func New(fd int, name string, report func(broken bool, text string)) (*Sink, error) {
-	eventfd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	s := &Sink{
 		isTerminal: linux.Terminal(fd).Works(),
-		waker:      waker(eventfd),
 		sources:    map[int32]*Source{},
 		file:       file{fd: fd, name: name, report: report},
 		input:      make([]byte, firstReadSize),
 	}
-	var errReadable, errWritable error
-	s.readable, errReadable = s.waker.newSet()
-	s.file.writable, errWritable = s.waker.newSet()
-	if err := cmp.Or(err, errReadable, errWritable); err != nil {
+	if err := s.openEpolls(); err != nil {
 		return nil, fmt.Errorf("cannot relay %s: %w", name, err)
 	}
 	s.Syslog.sink, s.Syslog.runs = s, map[int]*SyslogRun{}
@@ -74,10 +69,24 @@ func New(fd int, name string, report func(broken bool, text string)) (*Sink, err
 	return s, nil
 }
 
-// SetStyle sets the prefix of later lines. It comes before the first.
+// openEpolls makes the waker, and the two epoll sets that it can interrupt.
+func (s *Sink) openEpolls() error {
+	eventfd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	s.waker = waker(eventfd)
+	if s.readable, err = s.waker.newSet(); err != nil {
+		return err
+	}
+	s.file.writable, err = s.waker.newSet()
+	return err
+}
+
+// SetStyle sets the prefix of later lines. It must be called before the first line.
 func (s *Sink) SetStyle(style *Style) { s.style.Store(style) }
 
-// round passes on the queue, and one read of each source that is ready.
+// round runs the queued tasks, and relays one read from each source that is ready.
 //
 // Even in a flood the sink goes back to the runtime's poller after each round.
 // All its calls are raw, so nothing else would make the runtime poll for the
@@ -86,7 +95,7 @@ func (s *Sink) round() {
 	more := s.listReady()
 	s.handleQueue()
 	if s.Syslog.ready {
-		stayAlert() // a sender must be traced before it exits
+		postponeNaps() // A sender's run can be found only before the sender exits.
 		s.Syslog.relay()
 	}
 	size, unread := s.relayReady()
@@ -98,45 +107,47 @@ func (s *Sink) round() {
 	}
 }
 
-// listReady notes where something has arrived, and reports whether it may have missed some.
+// listReady adds to s.ready each source on which something has arrived, and reports whether more
+// events may be waiting.
 func (s *Sink) listReady() (more bool) {
 	events := s.readable.Poll(s.events[:])
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, event := range events {
-		if src := s.sources[event.Fd]; src == nil {
+		src := s.sources[event.Fd]
+		if src == nil {
 			s.Syslog.ready = s.Syslog.ready || event.Fd == s.Syslog.fd.Load()
-		} else if !src.listed {
-			src.listed = true
+		} else if !src.inReady {
+			src.inReady = true
 			s.ready = append(s.ready, src)
 		}
 	}
 	return len(events) == len(s.events)
 }
 
-// relayReady reads each ready source once, unless a task is to come first. It
-// returns the number of bytes, and whether there may be more.
+// relayReady reads each ready source once, unless it must wait for a task. It returns the number of
+// bytes, and whether there may be more.
 func (s *Sink) relayReady() (size int, more bool) {
 	stillReady := s.ready[:0]
 	for _, src := range s.ready {
 		var data []byte
 		s.mu.Lock()
 		if s.sources[int32(src.r)] != src {
-			src.listed = false // it has been closed
+			src.inReady = false // The source has been closed.
 		} else if s.Reached(src.notBefore) {
-			data = src.take(s.input)
+			data = src.read(s.input)
 			// A short read has emptied a pipe, but not a terminal.
-			src.listed = len(data) == len(s.input) || src.terminal != nil && len(data) > 0
-			more = more || src.listed
+			src.inReady = len(data) == len(s.input) || src.terminal != nil && len(data) > 0
+			more = more || src.inReady
 		}
-		if src.listed {
+		if src.inReady {
 			stillReady = append(stillReady, src)
 		}
 		tail := src.tail
 		s.mu.Unlock()
 
 		s.relay(src, tail, data)
-		s.makeRoom(src, len(data))
+		s.growBuffers(src, len(data))
 		size += len(data)
 	}
 	clear(s.ready[len(stillReady):])
@@ -144,7 +155,7 @@ func (s *Sink) relayReady() (size int, more bool) {
 	return size, more
 }
 
-// relay passes on data that was read from src.
+// relay turns data that was read from src into lines of the batch.
 func (s *Sink) relay(src *Source, tail *Tail, data []byte) {
 	if len(data) == 0 {
 		return
@@ -152,20 +163,22 @@ func (s *Sink) relay(src *Source, tail *Tail, data []byte) {
 	before := len(src.lines.partial)
 	src.lines.tail = tail
 	s.beginLines(src.label, time.Now())
-	for rest := data; len(rest) > 0; s.writeIfFull() {
+	for rest := data; len(rest) > 0; {
 		rest = src.lines.feed(&s.batch, rest)
+		s.writeIfFull()
 	}
 	isNewLine := before == 0 || len(src.lines.partial) < len(data)
 	if src.terminal != nil && len(src.lines.partial) > 0 && isNewLine {
 		s.timePrompt(src)
 	}
-	s.account(len(src.lines.partial) - before)
+	s.addUnfinished(len(src.lines.partial) - before)
 	s.capUnfinished()
 }
 
 // beginLines makes the prefix for lines that carry l and a time.
 func (s *Sink) beginLines(l Label, at time.Time) {
-	style, toTerminal := s.style.Load(), s.isTerminal && s.logger.Load() == nil
+	style := s.style.Load()
+	toTerminal := s.isTerminal && s.logger.Load() == nil
 	l.Format = cmp.Or(l.Format, style.NoticeFormat)
 	s.batch.setPrefix(l, style, toTerminal, at)
 }
@@ -173,7 +186,7 @@ func (s *Sink) beginLines(l Label, at time.Time) {
 func (s *Sink) writeIfFull() {
 	if s.batch.full() {
 		s.write()
-		runtime.Gosched() // in a flood, the loop would else wait for the end of the round
+		runtime.Gosched() // Otherwise a flood would keep the supervisor waiting for the whole round.
 	}
 }
 

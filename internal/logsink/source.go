@@ -19,38 +19,39 @@ const (
 
 // A Source is a pipe or a terminal that carries one stream of one instance.
 //
-// It outlasts the runs. So a crash loop behind a stalled reader fills it and is
-// held back, and neither loses output nor piles up descriptors.
+// It outlasts the instance's runs. So a crash loop behind a stalled reader fills it and is held
+// back, and neither loses output nor piles up descriptors.
 type Source struct {
 	sink     *Sink
 	label    Label
 	r, w     int
-	public   bool       // any user may open w again
-	terminal *linux.PTY // nil for a pipe
+	public   bool       // Any user may open w again by name.
+	terminal *linux.PTY // It is nil for a pipe.
 
-	// Guarded by sink.mu.
-	tail          *Tail    // for what is written from now on
-	taken, marked int64    // bytes read; bytes written at the last mark
-	notBefore     Position // it is not read until the sink has reached this
-	listed        bool     // in sink.ready
-	suspended     bool     // the terminal takes no writes until its mark is handled
+	// sink.mu guards these fields.
+	tail      *Tail // It keeps the lines that are written from now on.
+	bytesRead int64
+	finishAt  int64    // The last FinishLine asked for the output up to this offset.
+	notBefore Position // The source is not read until the sink has reached this.
+	inReady   bool     // The source is in sink.ready.
+	suspended bool     // The terminal takes no writes until finish has emptied it.
 
-	// The rest is the sink's own.
+	// Only the sink's goroutine uses the rest.
 	lines     lineBuffer
 	lineStart time.Time
 	prompt    *time.Timer
-	wide      bool
+	enlarged  bool
 }
 
 // Open makes a terminal, or else a pipe, whose lines carry l.
 func (s *Sink) Open(l Label, isTerminal bool) (src *Source, err error) {
 	src = &Source{sink: s, label: l, lines: lineBuffer{trimCR: isTerminal}}
-	if !isTerminal {
-		src.r, src.w, src.public, err = raw.OutputPipe()
-	} else if src.terminal, err = linux.OpenPTY(); err == nil {
+	if isTerminal {
+		if src.terminal, err = linux.OpenPTY(); err != nil {
+			return nil, err
+		}
 		src.r, src.w = src.terminal.Master, src.terminal.Slave
-	}
-	if err != nil {
+	} else if src.r, src.w, src.public, err = raw.OutputPipe(); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
@@ -75,17 +76,19 @@ func (src *Source) Own(uid, gid int) error {
 // Begin returns the descriptor for a new run, whose last lines go to tail. What
 // it writes waits for Resume, so that its start can be logged first.
 func (src *Source) Begin(tail *Tail) (uintptr, error) {
-	raw.SetBlocking(src.w, true) // the last run may have left O_NONBLOCK on
+	raw.SetBlocking(src.w, true) // The last run may have left O_NONBLOCK on.
 	if src.terminal != nil {
 		if err := src.terminal.Reset(); err != nil {
 			return 0, err
 		}
 	}
-	src.FinishLine(tail) // what leftover processes wrote is not this run's
+	src.FinishLine(tail) // What leftover processes wrote is not this run's output.
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
-	if src.terminal != nil && !src.suspended { // or else finish does it
-		src.terminal.Suspend() // so that Continue also undoes a Ctrl-S
+	// Undo any Ctrl-S, for which Continue works only after Suspend. If the terminal is suspended
+	// already, finish continues it.
+	if src.terminal != nil && !src.suspended {
+		src.terminal.Suspend()
 		src.terminal.Continue()
 	}
 	src.notBefore = math.MaxUint64
@@ -97,25 +100,25 @@ func (src *Source) Resume() {
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
 	src.notBefore = src.sink.Position()
-	if src.listed {
+	if src.inReady {
 		src.sink.waker.wake()
 	}
 }
 
-// FinishLine passes on all that has been written, ahead of any later notice, and
-// ends its last line. Later lines go to tail. It reports whether there was
-// anything new: only that is queued, so the source's size bounds the queue.
+// FinishLine has all that has been written relayed ahead of any later notice, and ends its last
+// line. Later lines go to tail. It queues a task only if there is new output, so the source's size
+// bounds the queue. It reports whether it queued one.
 func (src *Source) FinishLine(tail *Tail) (queued bool) {
 	s := src.sink
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	upTo, earlier := src.taken, src.tail
+	upTo, earlier := src.bytesRead, src.tail
 	src.tail = tail
 	switch {
 	case src.suspended:
 		return false
 	case src.terminal == nil:
-		unread, _ := raw.Unread(src.r) // a pipe always answers
+		unread, _ := raw.Unread(src.r) // This cannot fail on a pipe.
 		upTo += int64(unread)
 	case raw.Ready(src.r, unix.POLLIN):
 		// A terminal does not say how much it holds. So it is read until it is
@@ -125,17 +128,17 @@ func (src *Source) FinishLine(tail *Tail) (queued bool) {
 		src.suspended = true
 		upTo += terminalCapacity
 	}
-	if upTo == src.marked {
+	if upTo == src.finishAt {
 		return false
 	}
 	suspended := src.suspended
 	s.enqueue(func() { s.finish(src, earlier, upTo, suspended) })
-	src.marked = upTo
+	src.finishAt = upTo
 	src.notBefore = max(src.notBefore, s.Position())
 	return true
 }
 
-// Close gives up the source, once what is in it has been passed on.
+// Close closes the source, once what is in it has been relayed.
 func (src *Source) Close() {
 	src.FinishLine(nil)
 	src.sink.post(func() { src.sink.release(src) })
@@ -144,22 +147,22 @@ func (src *Source) Close() {
 // HeldBack reports whether a write to the source would block.
 func (src *Source) HeldBack() bool { return !raw.Ready(src.w, unix.POLLOUT) }
 
-// take reads what the source holds. sink.mu is held, so that FinishLine sees each byte
-// as either taken or unread.
-func (src *Source) take(into []byte) []byte {
-	n, _ := raw.Read(src.r, into) // tend holds w, so the only error is that it is empty
-	src.taken += int64(n)
+// read reads what the source holds. The caller holds sink.mu, so that FinishLine sees each byte as
+// either read or unread.
+func (src *Source) read(into []byte) []byte {
+	n, _ := raw.Read(src.r, into) // tend holds w, so the only error is an empty source.
+	src.bytesRead += int64(n)
 	return into[:n]
 }
 
-// finish passes on a source's output up to a mark, and ends its line. It lets a
-// terminal that was suspended for this mark go on.
+// finish relays a source's output up to the offset upTo, and ends its line. If FinishLine suspended
+// the terminal for this call, finish lets it continue.
 func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
-	for src.taken < upTo {
+	for src.bytesRead < upTo {
 		s.mu.Lock()
-		data := src.take(s.input[:min(upTo-src.taken, int64(len(s.input)))])
+		data := src.read(s.input[:min(upTo-src.bytesRead, int64(len(s.input)))])
 		s.mu.Unlock()
-		if len(data) == 0 { // it is a terminal, or someone else has read it through /proc
+		if len(data) == 0 { // It is a terminal, or another process has read the pipe through /proc.
 			break
 		}
 		s.relay(src, tail, data)
@@ -171,18 +174,18 @@ func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
 	if suspended {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		src.terminal.Continue() // fails only where Suspend did
-		src.suspended, src.marked = false, src.taken
+		src.terminal.Continue() // It fails only where Suspend did.
+		src.suspended, src.finishAt = false, src.bytesRead
 	}
 }
 
 // release closes a source.
 func (s *Sink) release(src *Source) {
-	s.finish(src, nil, 0, false) // ends a line that a leftover process has begun since the last mark
+	s.finish(src, nil, 0, false) // This ends a line that a leftover process has begun since.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if src.wide {
-		s.widePipes--
+	if src.enlarged {
+		s.largePipes--
 	}
 	delete(s.sources, int32(src.r))
 	s.readable.Remove(src.r)
@@ -190,8 +193,8 @@ func (s *Sink) release(src *Source) {
 	raw.Close(src.w)
 }
 
-// timePrompt starts the wait for the end of a terminal's new line, which may be
-// a prompt or a progress report that has none for a long time.
+// timePrompt starts a timer for a terminal's unfinished line. The line may be a prompt or a
+// progress report, whose newline does not come for a long time.
 func (s *Sink) timePrompt(src *Source) {
 	src.lineStart = time.Now()
 	if src.prompt == nil {
@@ -204,7 +207,7 @@ func (s *Sink) timePrompt(src *Source) {
 func (s *Sink) showPrompt(src *Source) {
 	switch {
 	case len(src.lines.partial) == 0 || time.Since(src.lineStart) < promptDelay:
-	case raw.Ready(src.r, unix.POLLIN): // the sink was stalled, and the end may be there
+	case raw.Ready(src.r, unix.POLLIN): // The sink was stalled, and the newline may be waiting.
 		src.prompt.Reset(promptDelay / 10)
 	default:
 		s.cut(src)

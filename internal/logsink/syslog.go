@@ -16,29 +16,29 @@ import (
 const SyslogPath = "/dev/log"
 
 const (
-	// maxMessage is over the most that a sender's default socket buffer lets it send.
+	// maxMessage is larger than any datagram that a sender's default socket buffer allows.
 	maxMessage = 256 << 10
-	// syslogTurn is how many messages are passed on in one go. It is more than a
-	// datagram socket queues by default.
-	syslogTurn = 1024
+	// messagesPerRound is how many messages are relayed in one go. It is more than a datagram
+	// socket queues by default.
+	messagesPerRound = 1024
 )
 
-// A Syslog turns the messages at SyslogPath into lines of its sink. That receives
-// them only while its file takes them, so a stalled reader holds the senders back.
-// It keeps track of runs even while it is closed. Only Open blocks.
+// A Syslog turns the messages at SyslogPath into lines of its sink. The sink receives them only
+// while its file takes lines, so a stalled reader holds the senders back. A Syslog keeps track of
+// runs even while it is closed. Only Open blocks.
 type Syslog struct {
 	sink   *Sink
-	queued atomic.Bool  // a Finish is in the sink's queue
-	fd     atomic.Int32 // 0 while it is closed
+	queued atomic.Bool  // A task from Finish is in the sink's queue.
+	fd     atomic.Int32 // It is 0 while the socket is closed.
 
-	mu        sync.Mutex // also keeps fd from being closed during a call
+	mu        sync.Mutex // It also keeps fd from being closed during a call.
 	runs      map[int]*SyslogRun
-	ended     []*SyslogRun // are forgotten when no message is left
+	ended     []*SyslogRun // These runs are forgotten once no message is waiting.
 	starting  int
 	lastStart time.Time
 
-	// The rest is the sink's own.
-	ready          bool // a message may be waiting
+	// Only the sink's goroutine uses the rest.
+	ready          bool // A message may be waiting.
 	recent         [recentSenders]sender
 	datagram, line []byte
 }
@@ -70,8 +70,8 @@ func (s *Syslog) Close() {
 	}
 }
 
-// Finish passes on the messages that have been sent, ahead of any later notice.
-// It reports whether there can be any.
+// Finish has the messages that have been sent relayed ahead of any later notice. It reports whether
+// the socket is open.
 func (s *Syslog) Finish() bool {
 	open := s.fd.Load() != 0
 	if open && !s.queued.Swap(true) {
@@ -83,15 +83,18 @@ func (s *Syslog) Finish() bool {
 	return open
 }
 
-// relay passes on one turn's messages.
+// relay turns up to messagesPerRound messages into lines.
 func (s *Syslog) relay() {
-	for range syslogTurn {
+	for range messagesPerRound {
 		datagram, pid, ok := s.next()
-		if s.ready = ok; !ok {
+		s.ready = ok
+		if !ok {
 			return
 		}
-		m, run := parseSyslog(datagram), s.senderOf(pid)
-		if s.line = s.line[:0]; run != nil {
+		m := parseSyslog(datagram)
+		run := s.runOf(pid)
+		s.line = s.line[:0]
+		if run != nil {
 			s.line = m.appendIdent(s.line)
 		} else {
 			run = &SyslogRun{Label: Label{Tag: m.tag(), Stream: SyslogStream}}
@@ -104,7 +107,7 @@ func (s *Syslog) relay() {
 	}
 }
 
-// next returns a datagram and its sender, who is 0 if outside this PID namespace.
+// next returns a datagram and its sender's pid, which is 0 for a sender outside this PID namespace.
 func (s *Syslog) next() (datagram []byte, pid int, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,7 +120,8 @@ func (s *Syslog) next() (datagram []byte, pid int, ok bool) {
 	if err != nil {
 		size = maxMessage
 	}
-	if size = min(size, maxMessage); size >= len(s.datagram) {
+	size = min(size, maxMessage)
+	if size >= len(s.datagram) {
 		s.datagram = make([]byte, size+1024)
 	}
 	n, sender, err := raw.Receive(fd, s.datagram[:min(len(s.datagram), maxMessage)])

@@ -12,7 +12,7 @@ const maxIdent = 48
 
 // A syslogMessage is a datagram without its priority, time and host, which the line's prefix replaces.
 type syslogMessage struct {
-	ident, pid []byte // as the sender gives them; either may be empty
+	ident, pid []byte // The sender chooses these, and either may be empty.
 	text       []byte
 }
 
@@ -73,11 +73,11 @@ func isName(text []byte) bool {
 	return len(text) > 0 && len(text) <= maxIdent && !bytes.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '{' })
 }
 
-// tag returns the ident as a tag that is neither tend's nor an instance's, each
-// of which has a dot.
+// tag returns the ident as a tag that cannot be mistaken for tend's own, or for an instance's,
+// which always has a dot.
 func (m syslogMessage) tag() string {
 	tag := strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '/' { // an ident is ASCII
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '/' { // An ident is ASCII.
 			return r
 		}
 		return '_'

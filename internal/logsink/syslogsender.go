@@ -12,14 +12,15 @@ const (
 	// SyslogStream is the stream that a message's line names, in JSON.
 	SyslogStream = "syslog"
 
-	maxEnded      = 1024 // behind a stalled sink
+	maxEnded      = 1024 // It bounds the ended runs that pile up behind a stalled sink.
 	maxAncestors  = 32
 	recentSenders = 64
 	// startTimeout is how long a message from an unknown sender waits for the pid of a run that is starting.
 	startTimeout = 100 * time.Millisecond
 )
 
-// A SyslogRun is a leader and its descendants, whose messages carry one label.
+// A SyslogRun is a run's first process, the leader, and its descendants. Their messages carry one
+// label.
 type SyslogRun struct {
 	Label  Label
 	Tail   *Tail
@@ -40,13 +41,15 @@ func (s *Syslog) Starting() {
 	s.lastStart = time.Now()
 }
 
-// Started gives r the messages of leader and its descendants. leader is 0 if the spawn failed.
+// Started attributes the messages of leader and its descendants to r. leader is 0 if the spawn
+// failed.
 func (s *Syslog) Started(r *SyslogRun, leader int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.starting--
 	if leader != 0 {
-		r.leader, s.runs[leader] = leader, r
+		r.leader = leader
+		s.runs[leader] = r
 	}
 }
 
@@ -60,7 +63,7 @@ func (s *Syslog) Ended(r *SyslogRun) {
 	}
 }
 
-// forgetEnded forgets the runs that have ended. s.mu is held.
+// forgetEnded forgets the runs that have ended. The caller holds s.mu.
 func (s *Syslog) forgetEnded() {
 	for _, r := range s.ended {
 		if s.runs[r.leader] == r {
@@ -70,9 +73,9 @@ func (s *Syslog) forgetEnded() {
 	s.ended = nil
 }
 
-// senderOf returns the run that pid belongs to, or nil. A process that has been
+// runOf returns the run that pid belongs to, or nil. A process that has been
 // reaped has no relatives, and is known only if it was a leader or has sent before.
-func (s *Syslog) senderOf(pid int) *SyslogRun {
+func (s *Syslog) runOf(pid int) *SyslogRun {
 	if pid == 0 {
 		return nil
 	}
@@ -85,8 +88,9 @@ func (s *Syslog) senderOf(pid int) *SyslogRun {
 		}
 	}
 	for ancestor, n := pid, 0; run == nil && alive && n < maxAncestors; n++ {
-		p, _ := new(proctree.Proc).Process(ancestor) // one that is gone has no parent
-		if ancestor = p.Parent; ancestor <= 1 {
+		p, _ := new(proctree.Proc).Process(ancestor) // A process that is gone has no parent.
+		ancestor = p.Parent
+		if ancestor <= 1 {
 			break
 		}
 		leaders, _ = appendLeaders(leaders, ancestor)
@@ -105,12 +109,12 @@ func (s *Syslog) senderOf(pid int) *SyslogRun {
 // appendLeaders appends a process, and the leaders of its group and its session.
 func appendLeaders(pids []int, pid int) (_ []int, alive bool) {
 	group, err := unix.Getpgid(pid)
-	session, _ := unix.Getsid(pid) // -1 if it is gone, which matches no run
+	session, _ := unix.Getsid(pid) // It is -1 if the process is gone, which matches no run.
 	return append(pids, pid, group, session), err == nil
 }
 
-// find returns the run of the first leader that has one. waiting reports that a
-// run may have sent a message before its leader's pid is known.
+// find returns the run of the first leader that has one. If there is none, waiting reports whether
+// a run is starting, which may have sent a message before its leader's pid is known.
 func (s *Syslog) find(leaders []int) (r *SyslogRun, waiting bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,8 +10,8 @@ import (
 const (
 	// TailLines is how many lines a Tail keeps.
 	TailLines = 10
-	tailSize  = 2 << 10 // with a newline for each line
-	tailShare = tailSize/TailLines - 1
+	tailSize  = 2 << 10                // The size includes the newlines.
+	tailShare = tailSize/TailLines - 1 // A long line is shortened to this size to make room.
 )
 
 // A Tail keeps the last ten lines of a run, in at most 2 KiB. To make them fit
@@ -19,8 +19,8 @@ const (
 // a secret in it can still be recognised. A nil Tail keeps nothing.
 type Tail struct {
 	mu    sync.Mutex
-	text  []byte // the lines, each with its newline
-	sizes []int  // of each, without that
+	text  []byte // It holds the lines, each with its newline.
+	sizes []int  // It holds each line's length, without the newline.
 }
 
 // Lines returns the lines so far, without their newlines.
@@ -38,7 +38,8 @@ func (t *Tail) Lines() []string {
 
 // addLines takes whole lines, each with its newline, and reads only the last few.
 func (t *Tail) addLines(lines []byte) {
-	end := len(lines) - 1 // of the line before those that are kept
+	// Move end back to the newline just before the lines that are kept.
+	end := len(lines) - 1
 	for n := 0; n < TailLines && end >= 0; n++ {
 		end = bytes.LastIndexByte(lines[:end], '\n')
 	}

@@ -3,6 +3,7 @@ package logsink
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -20,9 +21,10 @@ func TestTailHoldsTheStartOfTheLastTenLines(t *testing.T) {
 			tail  Tail
 			lines = lineBuffer{tail: &tail}
 		)
-		for data := []byte(strings.Join(all, "\n") + "\n"); len(data) > 0; b.take() {
+		for data := []byte(strings.Join(all, "\n") + "\n"); len(data) > 0; {
 			n := min(1+r.IntN(5000), len(data))
 			lines.feed(&b, data[:n])
+			b.take()
 			data = data[n:]
 		}
 		got, want := tail.Lines(), all[max(len(all)-TailLines, 0):]
@@ -46,7 +48,7 @@ func TestTailHasNoLaterPartOfACutLine(t *testing.T) {
 	lines.feed(&b, []byte("password sec"))
 	lines.cut(&b)
 	lines.feed(&b, []byte("ret\nnext\n"))
-	if got, want := fmt.Sprintf("%q", tail.Lines()), `["password sec" "next"]`; got != want {
-		t.Errorf("got %s, want %s", got, want)
+	if got, want := tail.Lines(), []string{"password sec", "next"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -15,17 +15,18 @@ const maxTick = 10 * time.Millisecond
 
 var errStale = errors.New("the file is from before this run")
 
-// Baseline has a file pass only once it has changed from how it is now. It is
-// called on a lease, just before a run starts.
+// Baseline records the file's change time, so that the probe passes only once that has changed. The
+// caller holds a threads.Lease, and is about to start a run. If the stamp is so new that another
+// touch could get the same one, Baseline sleeps until it cannot.
 //
-// A stamp is compared only with another, as a file system's clock is coarser
-// than tend's, and may be another machine's.
+// A stamp is compared only with another stamp, as a file system's clock is coarser than tend's, and
+// may be another machine's.
 func (c *Check) Baseline() {
 	if c.File == "" {
 		return
 	}
-	c.since, _ = changeTime(c.File) // zero if there is no such file
-	if span := sameStampSpan(c.since); time.Since(c.since).Abs() < span {
+	c.baseline, _ = changeTime(c.File) // It is zero if there is no such file.
+	if span := sameStampSpan(c.baseline); time.Since(c.baseline).Abs() < span {
 		pause := unix.NsecToTimespec(int64(span))
 		for unix.Nanosleep(&pause, &pause) == unix.EINTR {
 		}
@@ -34,13 +35,13 @@ func (c *Check) Baseline() {
 
 // sameStampSpan returns for how long another touch may get the same stamp.
 func sameStampSpan(stamp time.Time) time.Duration {
-	if stamp.Nanosecond() == 0 { // the file system keeps whole seconds
+	if stamp.Nanosecond() == 0 { // The file system seems to keep whole seconds.
 		return time.Second + 2*maxTick
 	}
 	return 2 * maxTick
 }
 
-// changeTime moves when a file is made, written, touched or renamed.
+// changeTime returns a file's ctime, which moves when it is made, written, touched or renamed.
 func changeTime(path string) (time.Time, error) {
 	var file unix.Stat_t
 	if err := unix.Stat(path, &file); err != nil {
@@ -51,7 +52,7 @@ func changeTime(path string) (time.Time, error) {
 
 func (c *Check) tryFile(ctx context.Context) error {
 	stamp, err := threads.Call(ctx, c.owner, func() (time.Time, error) { return changeTime(c.File) })
-	if err == nil && stamp.Equal(c.since) {
+	if err == nil && stamp.Equal(c.baseline) {
 		return errStale
 	}
 	return err

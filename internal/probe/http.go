@@ -32,19 +32,24 @@ func httpRequest(target procfile.Target) string {
 	return "GET " + target.HTTPPath + " HTTP/1.1\r\n" + strings.Join(append(defaults, target.Headers...), "\r\n") + "\r\n\r\n"
 }
 
-// httpGet is all of HTTP that a probe needs; net/http would double the binary.
+// httpGet sends a GET and checks the reply's status. That is all of HTTP that a probe needs, and
+// net/http would double the binary.
 func httpGet(conn net.Conn, target procfile.Target) error {
 	if _, err := io.WriteString(conn, httpRequest(target)); err != nil {
 		return err
 	}
 	reply := io.LimitReader(conn, 1<<20)
 	lines := bufio.NewScanner(reply)
-	for informational := false; lines.Scan(); informational = true {
+	informational := false // It is set once a 1xx reply has come.
+	for lines.Scan() {
 		version, rest, _ := strings.Cut(lines.Text(), " ")
 		code, _ := strconv.Atoi(rest[:min(len(rest), 3)])
-		if isStatus := strings.HasPrefix(version, "HTTP/1.") && code >= 100; !isStatus && !informational {
+		isStatus := strings.HasPrefix(version, "HTTP/1.") && code >= 100
+		if !isStatus && !informational {
 			return errors.New("the reply is not HTTP")
-		} else if !isStatus || code < 200 {
+		}
+		if !isStatus || code < 200 { // Skip a 1xx reply and its headers.
+			informational = true
 			continue
 		}
 		// Hanging up in mid-reply would put a broken pipe in the server's log.

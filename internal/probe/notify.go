@@ -13,24 +13,25 @@ import (
 	"tend/internal/sock"
 )
 
-// A Message is one datagram on a notify socket.
+// A Message is one datagram on a notify socket, with its sender's user and process group.
 type Message struct {
 	Text  string
-	UID   uint32 // of the sender
-	Group int    // the sender's process group
+	UID   uint32
+	Group int
 }
 
 // ListenForNotify opens an sd_notify socket for one run, and returns the value
 // for its NOTIFY_SOCKET. Anyone can send to it, so deliver must check the
-// sender. It is called on a lease, and close may be called on the loop.
+// sender. The caller holds a threads.Lease. close does not block.
 //
 // The socket is a file where one can be made, as Puma cannot use an abstract name.
 func ListenForNotify(deliver func(Message)) (address string, close func(), err error) {
 	name := fmt.Sprintf("tend-notify-%016x", rand.Uint64())
 	var socket *sock.File
 	path, folder := memoryFolder()
-	if address = path + "/" + name; path != "" {
-		socket, _ = sock.ListenForDatagrams(address) // or else the abstract name serves
+	if path != "" {
+		address = path + "/" + name
+		socket, _ = sock.ListenForDatagrams(address) // If this fails, the abstract name is used.
 	}
 	if socket == nil {
 		address = "@" + name
@@ -41,7 +42,7 @@ func ListenForNotify(deliver func(Message)) (address string, close func(), err e
 	go receive(socket, deliver)
 	return address, func() {
 		socket.Close()
-		raw.Unlink(folder, name) // which finds nothing if the name is abstract
+		raw.Unlink(folder, name) // It finds nothing if the name is abstract.
 	}, nil
 }
 
@@ -53,8 +54,8 @@ func receive(socket *sock.File, deliver func(Message)) {
 			return
 		}
 		if sender.Pid != 0 {
-			group, _ := unix.Getpgid(int(sender.Pid)) // a sender that has gone is in no group
-			deliver(Message{string(text[:n]), sender.Uid, group})
+			group, _ := unix.Getpgid(int(sender.Pid)) // A sender that has gone is in no group.
+			deliver(Message{Text: string(text[:n]), UID: sender.Uid, Group: group})
 		}
 	}
 }
@@ -66,8 +67,8 @@ var memoryFolder = sync.OnceValues(func() (path string, fd int) {
 		var system unix.Statfs_t
 		var file unix.Stat_t
 		inMemory := unix.Statfs(path, &system) == nil && system.Type == unix.TMPFS_MAGIC
-		open := inMemory && unix.Stat(path, &file) == nil && file.Mode&0o111 == 0o111
-		if !open || unix.Access(path, unix.W_OK) != nil {
+		enterable := inMemory && unix.Stat(path, &file) == nil && file.Mode&0o111 == 0o111
+		if !enterable || unix.Access(path, unix.W_OK) != nil {
 			continue
 		}
 		if fd, err := raw.Open(path, unix.O_RDONLY); err == nil {
@@ -77,8 +78,8 @@ var memoryFolder = sync.OnceValues(func() (path string, fd int) {
 	return "", -1
 })
 
-// NotifyReady sends READY=1 to the NOTIFY_SOCKET that tend was given. It may
-// wait, so it is called off the loop, and with no lease.
+// NotifyReady sends READY=1 to the NOTIFY_SOCKET that tend was given. It may wait for a
+// threads.Lease, so neither the supervisor's loop nor the holder of a lease may call it.
 func NotifyReady(address string) error {
 	conn, err := sock.Dial(context.Background(), procfile.Address{Network: "unixgram", Addr: address})
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,16 +27,18 @@ const drainTimeout = 50 * time.Millisecond
 // so that no later change to a file can make a working daemon fail it.
 type Check struct {
 	procfile.Target
-	Command *prepare.Launch // of an exec probe, which has only Shown for a target
+	Command *prepare.Launch // Only an exec probe has a Command. Its Target then has only Shown.
 
-	owner string    // the entry, whose lease a path takes
-	since time.Time // a file must have changed after this
+	owner    string    // Calls on a path take this entry's threads.Lease.
+	baseline time.Time // A file passes once its change time differs from this.
 }
 
-// New returns the check of an entry's probe, beside a launch of that entry.
+// New returns the check of an entry's probe. It takes the variables from l, which is the launch of
+// that entry.
 func New(owner string, spec *procfile.Probe, l *prepare.Launch) (c *Check, err error) {
 	c = &Check{owner: owner}
-	switch c.Shown = spec.Shown; {
+	c.Shown = spec.Shown
+	switch {
 	case spec.Exec != nil:
 		c.Command, err = l.Beside(spec.Exec)
 	case !spec.Notify:
@@ -61,12 +62,13 @@ type NotTried struct{ Cause error }
 func (e NotTried) Error() string { return e.Cause.Error() }
 func (e NotTried) Unwrap() error { return e.Cause }
 
-// Reached reports whether a try that failed can have cost the program any work.
+// Reached reports whether a try that failed with err got through to the program, and so may have
+// cost it some work.
 func Reached(err error) bool {
 	return err != unix.ECONNREFUSED && err != unix.ENOENT && err != errStale
 }
 
-// Try makes one try, until ctx ends. The caller must hold no lease.
+// Try makes one try, until ctx ends. The caller must hold no threads.Lease.
 func (c *Check) Try(ctx context.Context, run Runner) (err error) {
 	switch {
 	case c.Command != nil:
@@ -97,11 +99,12 @@ func (c *Check) trySocket(ctx context.Context) error {
 	if c.HTTPPath == "" {
 		return nil
 	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	cancelClose := context.AfterFunc(ctx, func() { conn.Close() })
+	defer cancelClose()
 	return httpGet(conn, c.Target)
 }
 
-// tryCommand fails with the start of what the command has printed.
+// tryCommand runs an exec probe. If the command fails, the error holds the start of its output.
 func tryCommand(l prepare.Launch, run Runner) error {
 	r, w, public, err := raw.OutputPipe()
 	if err != nil {
@@ -110,15 +113,15 @@ func tryCommand(l prepare.Launch, run Runner) error {
 	output := sock.NewFile(r)
 	defer output.Close()
 	if c := l.Credential; c != nil && !public {
-		raw.Chown(w, int(c.Uid), int(c.Gid)) // or else only /dev/stdout by name is lost to it
+		raw.Chown(w, int(c.Uid), int(c.Gid)) // If this fails, the command only cannot open /dev/stdout by name.
 	}
 	printed := make(chan []byte, 1)
 	go func() {
-		head, _ := io.ReadAll(io.LimitReader(output, 4096)) // it ends with the pipe or at the deadline
+		head, _ := io.ReadAll(io.LimitReader(output, 4096)) // The read also ends at the deadline.
 		printed <- head
 		io.Copy(io.Discard, output)
 	}()
-	l.Files = []uintptr{0, uintptr(w), uintptr(w)} // run gives it its stdin
+	l.Files = []uintptr{0, uintptr(w), uintptr(w)} // run replaces the stdin.
 	status, err := run(&l)
 	raw.Close(w)
 	output.SetReadDeadline(time.Now().Add(drainTimeout))
@@ -126,7 +129,10 @@ func tryCommand(l prepare.Launch, run Runner) error {
 	case err != nil:
 		return NotTried{Cause: err}
 	case status != 0:
-		return errors.New(strings.TrimSuffix(exit.Describe(status)+": "+string(bytes.TrimSpace(<-printed)), ": "))
+		if head := bytes.TrimSpace(<-printed); len(head) > 0 {
+			return fmt.Errorf("%s: %s", exit.Describe(status), head)
+		}
+		return errors.New(exit.Describe(status))
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package raw
 
 import (
-	"cmp"
 	"os"
 	"syscall"
 	"time"
@@ -23,32 +22,39 @@ func NewEpoll() (*Epoll, error) {
 	if err != nil {
 		return nil, err
 	}
-	SetBlocking(fd, false) // so that Go's poller takes it
+	SetBlocking(fd, false) // Go's poller takes only a non-blocking descriptor.
 	file := os.NewFile(uintptr(fd), "epoll")
 	conn, err := file.SyscallConn()
-	return &Epoll{fd, conn}, cmp.Or(err, file.SetDeadline(time.Time{})) // which fails if the poller has not
+	if err != nil {
+		return nil, err
+	}
+	// SetDeadline fails if Go's poller has not taken the descriptor.
+	if err := file.SetDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	return &Epoll{fd, conn}, nil
 }
 
-// Add watches fd for edges: what was ready and has not been used up is not reported again.
+// Add watches fd, edge-triggered: data that has been reported but not read is not reported again.
 func (s *Epoll) Add(fd int, events uint32) error {
 	return unix.EpollCtl(s.fd, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: events | unix.EPOLLET, Fd: int32(fd)})
 }
 
-// Remove undoes Add. To close fd is not enough while a child has a copy of it.
+// Remove undoes Add. Closing fd is not enough while a child has a copy of it.
 func (s *Epoll) Remove(fd int) {
-	unix.EpollCtl(s.fd, unix.EPOLL_CTL_DEL, fd, nil) // fails only if it was not there
+	unix.EpollCtl(s.fd, unix.EPOLL_CTL_DEL, fd, nil) // It fails only if fd was not in the set.
 }
 
-// Poll returns the events that there are now, in the room of events.
+// Poll fills events with those that are pending, without waiting, and returns the filled part.
 func (s *Epoll) Poll(events []unix.EpollEvent) []unix.EpollEvent {
-	// With no timeout it is never interrupted, and fails only for a bad argument.
+	// With a timeout of zero the call is never interrupted, and fails only for a bad argument.
 	n, _ := result(unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(s.fd), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0))
 	return events[:n]
 }
 
 // Until calls done at once, and again after each new event, until it returns true.
 func (s *Epoll) Until(done func() bool) {
-	s.conn.Read(func(uintptr) bool { return done() }) // fails only after a close or a deadline
+	s.conn.Read(func(uintptr) bool { return done() }) // It fails only after a close or a deadline.
 }
 
 // Wait waits until there is an event, and discards it.

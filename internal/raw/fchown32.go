@@ -4,4 +4,5 @@ package raw
 
 import "golang.org/x/sys/unix"
 
-const sysFchown = unix.SYS_FCHOWN32 // the plain call takes 16-bit ids here
+// On these CPUs the plain fchown takes 16-bit ids.
+const sysFchown = unix.SYS_FCHOWN32

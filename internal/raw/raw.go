@@ -24,7 +24,7 @@ func result(n, _ uintptr, errno syscall.Errno) (int, error) {
 	return int(n), nil
 }
 
-func failure(_, _ uintptr, errno syscall.Errno) error {
+func errorOf(_, _ uintptr, errno syscall.Errno) error {
 	_, err := result(0, 0, errno)
 	return err
 }
@@ -39,8 +39,8 @@ func Write(fd int, b []byte) (int, error) {
 	return result(unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))))
 }
 
-// Close closes a pipe, a socket or a file of the kernel's. That frees the
-// descriptor whatever it returns.
+// Close closes a pipe, a socket or a file of the kernel's. It returns no error, as Linux frees the
+// descriptor in any case.
 func Close(fd int) { unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
 
 // Fcntl makes an fcntl call whose argument is a number.
@@ -54,17 +54,17 @@ func SetBlocking(fd int, blocking bool) {
 	if blocking {
 		flags = 0
 	}
-	Fcntl(fd, unix.F_SETFL, flags) // fails only for a bad descriptor
+	Fcntl(fd, unix.F_SETFL, flags) // It fails only for a bad descriptor.
 }
 
 // Ioctl makes an ioctl call whose argument is a pointer.
 func Ioctl[T any](fd int, request uint, arg *T) error {
-	return failure(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), uintptr(request), uintptr(unsafe.Pointer(arg))))
+	return errorOf(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), uintptr(request), uintptr(unsafe.Pointer(arg))))
 }
 
 // IoctlNumber makes an ioctl call whose argument is a number.
 func IoctlNumber(fd int, request, arg uintptr) error {
-	return failure(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), request, arg))
+	return errorOf(unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), request, arg))
 }
 
 // Open opens a file under /proc, /sys or /dev, with O_CLOEXEC.
@@ -73,32 +73,33 @@ func Open(path string, flags int) (int, error) {
 	return result(unix.RawSyscall6(unix.SYS_OPENAT, uintptr(dir), uintptr(unsafe.Pointer(cString(path))), uintptr(flags|unix.O_CLOEXEC|unix.O_LARGEFILE), 0, 0, 0))
 }
 
-// CachedMode returns the type of the file that a link under /proc leads to. It asks no server,
-// as the file may be on a dead mount.
+// CachedMode returns the type of the file that a link under /proc leads to. It uses only what the
+// kernel has cached, as the file may be on a dead mount.
 func CachedMode(link string) (uint32, error) {
 	var file unix.Statx_t
 	dir := unix.AT_FDCWD
-	err := failure(unix.RawSyscall6(unix.SYS_STATX, uintptr(dir), uintptr(unsafe.Pointer(cString(link))), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, uintptr(unsafe.Pointer(&file)), 0))
+	err := errorOf(unix.RawSyscall6(unix.SYS_STATX, uintptr(dir), uintptr(unsafe.Pointer(cString(link))), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, uintptr(unsafe.Pointer(&file)), 0))
 	return uint32(file.Mode), err
 }
 
 // Unlink removes a name from a folder in memory, such as /dev or a tmpfs.
 func Unlink(dir int, name string) error {
-	return failure(unix.RawSyscall(unix.SYS_UNLINKAT, uintptr(dir), uintptr(unsafe.Pointer(cString(name))), 0))
+	return errorOf(unix.RawSyscall(unix.SYS_UNLINKAT, uintptr(dir), uintptr(unsafe.Pointer(cString(name))), 0))
 }
 
-// cString returns a name of tend's own making, with a NUL behind it.
+// cString returns name with a NUL after it. tend makes these names itself, so none holds a NUL.
 func cString(name string) *byte { return unsafe.StringData(name + "\x00") }
 
-// ReadFile returns a file under /proc or /sys. It reads into buf's room, and
-// allocates only if that is too small.
+// ReadFile returns the content of a file under /proc or /sys. It reuses buf, and allocates only if
+// its capacity is too small.
 func ReadFile(path string, buf []byte) ([]byte, error) {
 	fd, err := Open(path, unix.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
 	defer Close(fd)
-	for buf = buf[:0]; ; {
+	buf = buf[:0]
+	for {
 		if len(buf) == cap(buf) {
 			buf = slices.Grow(buf, 512)
 		}
@@ -113,7 +114,7 @@ func ReadFile(path string, buf []byte) ([]byte, error) {
 // Field returns what follows key on the line of text that starts with it, as
 // in /proc/PID/status.
 func Field(text []byte, key string) []byte {
-	for len(text) > 0 { // bytes.Lines would move the caller's buffer to the heap
+	for len(text) > 0 { // bytes.Lines would move the caller's buffer to the heap.
 		var line []byte
 		line, text, _ = bytes.Cut(text, []byte{'\n'})
 		if value, ok := bytes.CutPrefix(line, []byte(key)); ok {
@@ -133,7 +134,8 @@ func ReadNumber(path, key string) int64 {
 
 // Ready reports whether fd has one of the poll events, or an error, right now.
 func Ready(fd int, events int16) bool {
-	poll, now := unix.PollFd{Fd: int32(fd), Events: events}, unix.Timespec{}
-	n, err := result(unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0))
+	poll := unix.PollFd{Fd: int32(fd), Events: events}
+	var noWait unix.Timespec
+	n, err := result(unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0))
 	return n > 0 || err != nil
 }

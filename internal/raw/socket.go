@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Send writes to a socket, whatever its flags are, and raises no SIGPIPE.
+// Send writes to a socket without blocking, whatever its flags are, and raises no SIGPIPE.
 func Send(fd int, b []byte) (int, error) {
 	return result(unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0))
 }
@@ -38,24 +38,24 @@ func Accept(fd int) (int, error) {
 
 // CloseWrite tells the other end of a socket that nothing more will come.
 func CloseWrite(fd int) error {
-	return failure(unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0))
+	return errorOf(unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0))
 }
 
 // SetOption sets a socket's option whose value is a number.
 func SetOption(fd, level, option int, value int32) error {
-	return failure(unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0))
+	return errorOf(unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0))
 }
 
 // Peer returns what the kernel says of the process at the other end of a Unix
 // socket. Its pid is 0 if this PID namespace cannot see it.
 func Peer(fd int) (peer unix.Ucred, err error) {
 	size := uint32(unsafe.Sizeof(peer))
-	err = failure(unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_PEERCRED, uintptr(unsafe.Pointer(&peer)), uintptr(unsafe.Pointer(&size)), 0))
+	err = errorOf(unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_PEERCRED, uintptr(unsafe.Pointer(&peer)), uintptr(unsafe.Pointer(&size)), 0))
 	return peer, err
 }
 
 // CallWithAddress makes a bind, or a connect on a non-blocking socket. address
 // is one of the RawSockaddr types for IP.
 func CallWithAddress[T any](call uintptr, fd int, address *T) error {
-	return failure(unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(address)), unsafe.Sizeof(*address)))
+	return errorOf(unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(address)), unsafe.Sizeof(*address)))
 }

@@ -20,12 +20,15 @@ func OutputPipe() (r, w int, public bool, err error) {
 		return 0, 0, false, err
 	}
 	r, w = ends[0], ends[1]
-	if public = makePublic(w); !public {
-		// gVisor fixes the mode of a pipe, and old versions its owner too, but not those of a FIFO.
+	public = makePublic(w)
+	if !public {
+		// gVisor cannot change a pipe's mode, and old versions cannot change its owner. Both work
+		// on a FIFO.
 		if fifoR, fifoW, err := openFIFO(); err == nil {
 			Close(r)
 			Close(w)
-			r, w, public = fifoR, fifoW, makePublic(fifoW)
+			r, w = fifoR, fifoW
+			public = makePublic(w)
 		}
 	}
 	SetBlocking(r, false)
@@ -33,21 +36,22 @@ func OutputPipe() (r, w int, public bool, err error) {
 }
 
 func makePublic(fd int) bool {
-	return failure(unix.RawSyscall(unix.SYS_FCHMOD, uintptr(fd), 0o666, 0)) == nil
+	return errorOf(unix.RawSyscall(unix.SYS_FCHMOD, uintptr(fd), 0o666, 0)) == nil
 }
 
 // openFIFO makes a FIFO in /dev, which is in memory, opens both ends and removes its name.
 func openFIFO() (r, w int, err error) {
 	path := "/dev/.tend-" + strconv.FormatUint(rand.Uint64(), 36)
 	dir := unix.AT_FDCWD
-	if err := failure(unix.RawSyscall6(unix.SYS_MKNODAT, uintptr(dir), uintptr(unsafe.Pointer(cString(path))), unix.S_IFIFO|0o600, 0, 0, 0)); err != nil {
+	if err := errorOf(unix.RawSyscall6(unix.SYS_MKNODAT, uintptr(dir), uintptr(unsafe.Pointer(cString(path))), unix.S_IFIFO|0o600, 0, 0, 0)); err != nil {
 		return 0, 0, err
 	}
 	defer Unlink(dir, path)
 	if r, err = Open(path, unix.O_RDONLY|unix.O_NONBLOCK); err != nil {
 		return 0, 0, err
 	}
-	if w, err = Open(path, unix.O_WRONLY); err != nil { // it has a reader, so this does not wait
+	// The FIFO has a reader now, so this open does not wait.
+	if w, err = Open(path, unix.O_WRONLY); err != nil {
 		Close(r)
 	}
 	return r, w, err
@@ -55,7 +59,7 @@ func openFIFO() (r, w int, err error) {
 
 // Chown gives a pipe or a terminal to a user. An id of -1 stays as it is.
 func Chown(fd, uid, gid int) error {
-	return failure(unix.RawSyscall(sysFchown, uintptr(fd), uintptr(uid), uintptr(gid)))
+	return errorOf(unix.RawSyscall(sysFchown, uintptr(fd), uintptr(uid), uintptr(gid)))
 }
 
 // Unread returns how many bytes wait in a pipe or a file, or the size of a socket's next datagram.
@@ -76,6 +80,6 @@ func Rewind(fd int) { unix.RawSyscall(unix.SYS_LSEEK, uintptr(fd), 0, io.SeekSta
 // EmptyIfRead frees the content of a file in memory, if its offset is at its end.
 func EmptyIfRead(fd int) {
 	if unread, err := Unread(fd); err == nil && unread <= 0 {
-		unix.RawSyscall(unix.SYS_FTRUNCATE, uintptr(fd), 0, 0) // or else its last close frees it
+		unix.RawSyscall(unix.SYS_FTRUNCATE, uintptr(fd), 0, 0) // If this fails, the last close frees the content.
 	}
 }

@@ -3,9 +3,9 @@ package sock
 import (
 	"cmp"
 	"encoding/binary"
-	"fmt"
 	"net"
 	"net/netip"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -24,7 +24,7 @@ func splitHostPort(hostPort string) (string, uint16, error) {
 }
 
 // addressesOf returns the addresses of a host that needs no lookup, or nil.
-// localhost is one, as a scratch image may have no /etc/hosts.
+// localhost needs none, as a scratch image may have no /etc/hosts.
 func addressesOf(host string) []netip.Addr {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{ip.Unmap()}
@@ -38,7 +38,7 @@ func addressesOf(host string) []netip.Addr {
 func isConnectedToItself(fd int) bool {
 	own, _ := unix.Getsockname(fd)
 	peer, _ := unix.Getpeername(fd)
-	return fmt.Sprint(own) == fmt.Sprint(peer)
+	return reflect.DeepEqual(own, peer)
 }
 
 func familyOf(ip netip.Addr) int {
@@ -51,6 +51,7 @@ func familyOf(ip netip.Addr) int {
 // callWithAddress makes a raw bind or connect.
 func callWithAddress(call uintptr, fd int, address netip.AddrPort) (err error) {
 	ip := address.Addr()
+	// The kernel takes the port in network byte order.
 	port := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, address.Port()))
 	if ip.Is4() {
 		v4 := unix.RawSockaddrInet4{Family: unix.AF_INET, Port: port, Addr: ip.As4()}

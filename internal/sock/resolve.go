@@ -13,21 +13,23 @@ import (
 	"tend/internal/threads"
 )
 
-// ErrNameServer is in the chain of the error for a name server that is silent or fails, which says nothing of the host.
+// ErrNameServer is wrapped by the error for a name server that is silent or fails. Such an error
+// says nothing about the host that was looked up.
 var ErrNameServer = errors.New("the name server")
 
 var errSilentServer = fmt.Errorf("%w does not answer", ErrNameServer)
 
-// promptAnswer is less than the shortest time that a probe has for a try.
-const promptAnswer = 50 * time.Millisecond
+// freshAnswerWait is how long a caller waits for a new answer before it uses the previous one. It
+// is less than the shortest timeout of a probe.
+const freshAnswerWait = 50 * time.Millisecond
 
 // A lookup finds the addresses of one host, for all who ask meanwhile.
 //
-// Package net's resolver makes ordinary calls before and after it asks a name
-// server: it reads /etc/hosts, and opens sockets to sort the answers. So a
-// lookup borrows a thread, except while a query is out, which is on a File.
+// Package net's resolver makes system calls that are not raw before and after it asks a name
+// server: it reads /etc/hosts, and opens sockets to sort the answers. So a lookup borrows a thread.
+// It gives that back while a query is out, as a query waits on a File.
 type lookup struct {
-	earlier []netip.Addr // what the last lookup of the host found
+	previous []netip.Addr // The host's previous lookup found these.
 
 	done chan struct{}
 	ips  []netip.Addr
@@ -35,32 +37,32 @@ type lookup struct {
 
 	mu       sync.Mutex
 	queries  int
-	failure  error  // This names the last answer of a name server that was an error.
-	giveBack func() // the thread, which it has while there are no queries
+	failure  error  // It describes the last error that a name server answered with.
+	giveBack func() // It returns the thread that is borrowed while no query is out.
 }
 
 var (
 	// borrowing is held along with the thread, so that all lookups need only one.
 	borrowing sync.Mutex
 
-	lookups   = map[string]*lookup{} // the latest of each host
+	lookups   = map[string]*lookup{} // It holds the latest lookup of each host.
 	lookupsMu sync.Mutex
 )
 
-// lookUp returns a host's addresses, at least one. The lookup outlives ctx, until
-// the timeouts of resolv.conf. So that a slow answer is not lost, the next caller
-// makes do with it, if its own does not come promptly.
+// lookUp returns a host's addresses, at least one. The lookup goes on after ctx ends, until the
+// timeouts of resolv.conf. So that a slow answer is not wasted, the next caller uses it if a new
+// one does not come within freshAnswerWait.
 func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	l := joinLookup(host)
 	var slow <-chan time.Time
-	if l.earlier != nil {
-		slow = time.After(promptAnswer)
+	if l.previous != nil {
+		slow = time.After(freshAnswerWait)
 	}
 	select {
 	case <-l.done:
 		return l.ips, l.err
 	case <-slow:
-		return l.earlier, nil
+		return l.previous, nil
 	case <-ctx.Done():
 		return nil, errSilentServer
 	}
@@ -74,7 +76,7 @@ func joinLookup(host string) *lookup {
 	if last := lookups[host]; last != nil {
 		select {
 		case <-last.done:
-			l.earlier = last.ips
+			l.previous = last.ips
 		default:
 			return last
 		}
@@ -84,8 +86,9 @@ func joinLookup(host string) *lookup {
 	return l
 }
 
-// run calls LookupHost, which alone works on the calling goroutine. Its errors
-// are replaced, as they show the name, which may be a variable's value.
+// run looks host up with LookupHost, the resolver's only such method that works on the calling
+// goroutine. It replaces the resolver's errors, as they show the name, which may be a variable's
+// value.
 func (l *lookup) run(host string) {
 	defer close(l.done)
 	l.borrow()
@@ -137,7 +140,8 @@ func (l *lookup) count(change int) {
 	if l.queries == 0 {
 		l.release()
 	}
-	if l.queries += change; l.queries == 0 {
+	l.queries += change
+	if l.queries == 0 {
 		l.borrow()
 	}
 }
@@ -149,20 +153,20 @@ type streamQuery struct {
 
 func (q streamQuery) Close() error {
 	err := q.File.Close()
-	if err == nil { // it is the first
+	if err == nil { // Only the first Close succeeds.
 		q.lookup.count(-1)
 	}
 	return err
 }
 
-// A packetQuery is a net.PacketConn, by which the resolver knows UDP from TCP.
-// It calls only Read and Write.
+// A packetQuery implements net.PacketConn, by which the resolver tells UDP from TCP. The resolver
+// never calls its ReadFrom or WriteTo.
 type packetQuery struct{ streamQuery }
 
-// failureNames are those of the response codes in RFC 1035, but for success and NXDOMAIN.
+// failureNames names the response codes of RFC 1035, apart from success and NXDOMAIN.
 var failureNames = map[byte]string{1: "FORMERR", 2: "SERVFAIL", 4: "NOTIMP", 5: "REFUSED"}
 
-// Read notes an answer that is an error, which the resolver reports only in words of its own.
+// Read records the response code of an answer that is an error, as the resolver does not report it.
 func (q packetQuery) Read(answer []byte) (int, error) {
 	n, err := q.File.Read(answer)
 	if n < 4 {

@@ -68,7 +68,8 @@ func TestASilentNameServerHoldsNoThread(t *testing.T) {
 	}
 	l := &lookup{}
 	l.borrow()
-	a, aaaa := must(l.query(t.Context(), "udp", server.LocalAddr().String())), must(l.query(t.Context(), "udp", server.LocalAddr().String()))
+	a := must(l.query(t.Context(), "udp", server.LocalAddr().String()))
+	aaaa := must(l.query(t.Context(), "udp", server.LocalAddr().String()))
 	a.Close()
 	if !threadIsFree() {
 		t.Error("want the thread free while a query is out, got it held")

@@ -11,9 +11,12 @@ const briefTimeout = 500 * time.Millisecond
 
 var isInBriefCall atomic.Bool
 
-// Brief makes a call that returns at once unless something hangs, and reports whether it has returned.
-// It is for the loop, which cannot wait for a lease, as others keep theirs until it has seen their results.
-// A call that hangs takes a lease afterwards, and no other is made until it returns.
+// Brief makes a call that returns at once unless something hangs, and reports whether it returned
+// within briefTimeout. It is for the supervisor's loop, which cannot wait for a lease, because the
+// holders keep theirs until the loop has seen their results.
+//
+// A call that hangs takes a lease afterwards, to account for its thread. Until it returns, Brief
+// makes no other call and returns false.
 func Brief(call func()) (hasReturned bool) {
 	if !isInBriefCall.CompareAndSwap(false, true) {
 		return false

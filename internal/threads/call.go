@@ -47,13 +47,16 @@ func Call[T any](ctx context.Context, owner string, call func() (T, error)) (T, 
 	}
 }
 
-// asideTimeout is how long a load waits for the file of one entry.
+// asideTimeout is how long loading a Procfile waits for a file of one entry.
 const asideTimeout = 3 * time.Second
 
-// CallAside is Call for a caller that may block itself, such as a load. A dead mount then costs the one
-// thread that it would cost the owner's later calls, and does not take the caller with it.
+// CallAside is Call with a timeout, for a caller that may hold a lease itself, such as one that
+// loads a Procfile. A dead mount then blocks only owner's thread, as owner's later calls would
+// anyway, and the caller goes on.
 func CallAside[T any](owner string, call func() T) (T, error) {
-	if own, all := LeasedFor(owner, 0); all && !own { // The caller may have the last lease, so a wait could never end.
+	// If others hold all the leases, the caller may be one of them and a wait could never end. So
+	// the call is made here.
+	if own, all := LeasedFor(owner, 0); all && !own {
 		return call(), nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), asideTimeout)

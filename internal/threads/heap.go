@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// collectedSize is the least that a collection leaves, in KiB. The first
-	// makes the collector's own tables, so a smaller tend would only grow by it.
+	// collectedSize is the least memory, in KiB, that tend has after a collection. The first
+	// collection allocates the collector's own tables, so it would only make a smaller tend grow.
 	collectedSize = 2048
 	// worthTrimming is how many KiB of growth make a collection worth its cost.
 	worthTrimming = 128
@@ -21,7 +21,7 @@ const (
 
 var (
 	trimPending atomic.Bool
-	trimmedSize atomic.Int64 // what residentSize was after the last trim
+	trimmedSize atomic.Int64 // It is what residentSize returned after the last trim.
 )
 
 // KeepHeapSmall has garbage collected when the heap is 1 MiB, not 4. The first
@@ -29,6 +29,7 @@ var (
 func KeepHeapSmall() {
 	const firstPercent, laterPercent = 38, 25
 	debug.SetGCPercent(firstPercent)
+	// The cleanup of an unreachable object runs after the first collection.
 	runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, laterPercent)
 }
 
@@ -40,8 +41,8 @@ func TrimHeap() {
 	}
 }
 
-// TrimHeapSoon is TrimHeap a moment from now. No timer runs otherwise, so an
-// idle tend is not woken.
+// TrimHeapSoon calls TrimHeap after trimDelay. There is no periodic trim, so an idle tend is never
+// woken.
 func TrimHeapSoon() {
 	if trimPending.Swap(true) {
 		return

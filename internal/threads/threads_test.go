@@ -65,7 +65,8 @@ func TestFilesLeaveAThreadForOtherCalls(t *testing.T) {
 	expectLeased(t, "late", 0, false, true)
 	expectLeased(t, "late", time.Hour, false, false)
 	called := false
-	if Block(func() { called = true }); !called {
+	Block(func() { called = true })
+	if !called {
 		t.Error("got no call, want Block to make it")
 	}
 }
@@ -78,8 +79,8 @@ func TestWaitsLeaveNothingBehind(t *testing.T) {
 		expectNoLease(t, "0")
 		expectNoLease(t, "late")
 	})
-	if left := len(turnOf("0")) + len(turnOf("late")) + len(held) + len(taken) + len(takenFiles); left != 0 {
-		t.Errorf("got %d turns and leases, want none", left)
+	if left := len(lockOf("0")) + len(lockOf("late")) + len(heldSince) + len(threadSlots) + len(fileSlots); left != 0 {
+		t.Errorf("got %d locks and leases, want none", left)
 	}
 }
 
@@ -132,7 +133,8 @@ func TestConfineMakesAndEndsThreads(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	before := count()
 	for _, total := range []int{before + 20, before + 10} {
-		if Confine(total); count() != total {
+		Confine(total)
+		if count() != total {
 			t.Errorf("got %d threads, want %d", count(), total)
 		}
 	}
