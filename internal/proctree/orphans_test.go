@@ -57,7 +57,7 @@ func TestACrashReadsNoOtherRunsOrphans(t *testing.T) {
 }
 
 func TestALongListingIsShared(t *testing.T) {
-	var s shared[int]
+	var s cachedListing[int]
 	lists := 0
 	get := func(fresh bool, processes, want int) {
 		t.Helper()

@@ -14,25 +14,25 @@ import (
 // kept, from pg_dump | gzip, whose archive must not look whole.
 
 const (
-	// lastLineTime is what a reader gets to pass on the last that it has read.
+	// lastLineTime is how long a reader gets to write out the last data that it has read.
 	lastLineTime = 100 * time.Millisecond
 	// stallTime is how long a reader may read nothing before it counts as done.
 	stallTime = 2 * time.Second
 )
 
-// A pipe is one between members, from when tend first signals a writer of it.
+// A pipe is the state of a pipe between members. It is made when tend first signals a writer.
 type pipe struct {
-	hold    func()   // This lets the readers see the end of their input. It is nil once they may.
-	writers []*watch // These have had the signal.
-	cut     bool     // The stop has made its writers fail.
-	parent  *member  // This writer has started the reader. It is nil if none has.
+	closeHold func()   // closeHold closes the write end that tend holds open. It is nil if tend holds none.
+	writers   []*watch // writers has the watch of each writer that has had the signal.
+	cut       bool     // The data is incomplete: a writer failed, or tend could not hold the pipe.
+	parent    *member  // parent is the writer that started the reader, or nil.
 }
 
-// An intake is how a reader gets on with its input.
-type intake struct {
+// A readerState tracks how a member that reads a pipe gets on with its input.
+type readerState struct {
 	isReader bool          // The member was left to end with its input. This stays set after its signal.
-	leftover bool          // Its writers had ended before the stop.
-	unread   int           // This is the number of bytes in the pipe at the last look.
+	leftover bool          // The pipe's writers had ended before the stop.
+	unread   int           // The pipe held this many bytes at the last check.
 	since    time.Duration // The reader had this age when unread last changed.
 }
 
@@ -41,8 +41,8 @@ func (m *member) within(ancestor *member) bool {
 	return m == ancestor || m.above != nil && m.above.within(ancestor)
 }
 
-// feeds reports whether m writes to reader's stdin. One whose streams are hidden is
-// taken to write to any pipe. A master that reads from its own child is no reader.
+// feeds reports whether m writes to reader's stdin. A member whose streams are hidden is taken
+// to write to any pipe. A child never counts as feeding its ancestor, which is its master.
 func (m *member) feeds(reader *member) bool {
 	return reader.Piped && (m.Hidden || slices.Contains(m.Out[:], reader.In)) && !m.within(reader)
 }
@@ -51,26 +51,33 @@ func (f *family) isFed(reader *member) bool {
 	return reader.Piped && f.any(func(m *member) bool { return m.feeds(reader) })
 }
 
-// isReader reports whether a member that has just been found is left to end with its
-// input. After a run's own end its writers are gone, and it may hold their last words.
-func (f *family) isReader(m *member) bool {
+// classifyByInput leaves m to end with its input if another member writes to it, and otherwise
+// has it wait for its turn. A pipe's reader is also left to end when the run has ended by
+// itself: its writers are gone, but it may still hold their last output.
+func (f *family) classifyByInput(m *member) {
 	fed := m.Piped && f.any(func(writer *member) bool { return writer.feeds(m) && !f.onlyKeepsOpen(writer, m) })
-	m.intake.leftover = !fed && m.Piped && f.leftovers && !m.held()
-	return fed || m.intake.leftover
+	m.input.leftover = !fed && m.Piped && f.leftovers && !m.waitsForAncestor()
+	if fed || m.input.leftover {
+		m.state = reading
+		m.input.isReader = true
+	} else {
+		m.state = waiting
+	}
 }
 
-// onlyKeepsOpen reports whether writer is there only so that the input of the next command in
-// its pipeline has no end, as in tail -f /dev/null | app. That command is no reader, and goes first.
+// onlyKeepsOpen reports whether writer exists only to keep command's stdin open, as in
+// tail -f /dev/null | app. Such a command is not treated as a reader, and is signalled first.
 func (f *family) onlyKeepsOpen(writer, command *member) bool {
-	return writer.feeds(command) && writer.above == command.above && !command.intake.isReader && f.isSilent(writer)
+	return writer.feeds(command) && writer.above == command.above && !command.input.isReader && f.isSilent(writer)
 }
 
-// waitsForItsPipeline reports whether a writer's signal is put off, until the Late step at most. That is
-// so while it only keeps an input open, and while its reader may be a process that has only just been forked.
+// waitsForItsPipeline reports whether writer's signal is put off. That is so while writer only
+// keeps an input open, and while a process that has only just been forked may turn out to be
+// its reader. Neither wait lasts beyond the Late step.
 func (f *family) waitsForItsPipeline(writer *member) bool {
 	isRedirected := writer.above != nil && writer.Out[0] != writer.above.Out[0]
 	waitsFor := func(m *member) bool {
-		mayBeReader := isRedirected && m.stage == found && (m.above == writer.above || m.above == nil)
+		mayBeReader := isRedirected && m.state == found && (m.above == writer.above || m.above == nil)
 		return mayBeReader || f.onlyKeepsOpen(writer, m)
 	}
 	return f.any(waitsFor) && !f.Timing().Late
@@ -78,29 +85,31 @@ func (f *family) waitsForItsPipeline(writer *member) bool {
 
 // isFirstReader reports whether m has not merely inherited its stdin from a reader that lives.
 func (m *member) isFirstReader() bool {
-	return m.above == nil || m.above.stage == ended || m.above.In != m.In
+	return m.above == nil || m.above.state == ended || m.above.In != m.In
 }
 
-// holdOutput keeps writer's readers from the end of their input, before it gets its signal.
+// holdOutput is called before writer gets its signal, and keeps its readers from seeing the
+// end of their input. In a job, or if the pipe is cut, it signals the readers first.
 func (f *family) holdOutput(writer *member) {
-	writer.stage = waiting // A ring of pipes must not lead back here.
+	writer.state = waiting // This keeps a ring of pipes from leading back to writer as a reader.
 	for _, reader := range f.members {
-		if reader.stage != reading || !writer.feeds(reader) || !reader.isFirstReader() {
+		if reader.state != reading || !writer.feeds(reader) || !reader.isFirstReader() {
 			continue
 		}
 		p := f.pipeBetween(writer, reader)
 		mayBeNoWriter := writer.Hidden && f.any(func(m *member) bool { return !m.Hidden && m.feeds(reader) && !m.within(writer) })
-		if writer.watch != nil && !writer.intake.isReader && !mayBeNoWriter {
+		if writer.watch != nil && !writer.input.isReader && !mayBeNoWriter {
 			p.writers = append(p.writers, writer.watch)
 		}
-		if p.cut || f.Job && p.hold != nil {
+		if p.cut || f.Job && p.closeHold != nil {
 			f.deliver(reader)
 		}
 	}
 }
 
-// pipeBetween returns the pipe that reader reads, and holds that open if it is new. One that
-// cannot be held counts as cut. A script that is left to itself keeps its own logger.
+// pipeBetween returns the pipe that reader reads, and holds it open if it is new. A pipe that
+// cannot be held counts as cut. A pipe from a script with a trap to its own child, such as its
+// logger, is left to the script.
 func (f *family) pipeBetween(writer, reader *member) *pipe {
 	if p := f.pipes[reader.In]; p != nil {
 		return p
@@ -111,7 +120,7 @@ func (f *family) pipeBetween(writer, reader *member) *pipe {
 	}
 	if p.parent == nil || !f.traps(writer, writer.signal) {
 		var err error
-		p.hold, err = f.sys.HoldInput(reader.PID)
+		p.closeHold, err = f.sys.HoldInput(reader.PID)
 		p.cut = err != nil
 	}
 	if f.pipes == nil {
@@ -121,8 +130,8 @@ func (f *family) pipeBetween(writer, reader *member) *pipe {
 	return p
 }
 
-// settlePipes lets the readers of each held pipe see its end, or marks it as cut, once it
-// is known how its writers have ended. It forgets the pipes that have no reader left.
+// settlePipes releases each held pipe, or marks it as cut, once it is known how its writers
+// have ended. It forgets the pipes that have no reader left.
 func (f *family) settlePipes() {
 	for name, p := range f.pipes {
 		i := slices.IndexFunc(f.members, func(m *member) bool { return m.In == name })
@@ -130,7 +139,7 @@ func (f *family) settlePipes() {
 			p.release()
 			delete(f.pipes, name)
 		}
-		if p.hold == nil {
+		if p.closeHold == nil {
 			continue
 		}
 		reader := f.members[i]
@@ -145,7 +154,8 @@ func (f *family) settlePipes() {
 }
 
 // haveSucceeded reports whether one of a pipe's writers has exited 0, and none has failed.
-// The signal's own status is no failure beside that one, as its wrappers end so.
+// Dying of the stop signal is no failure here, as that is how a wrapper round the real writer
+// ends.
 func (f *family) haveSucceeded(writers []*watch) (succeeded bool) {
 	for _, w := range writers {
 		switch exit.Status(w.status) {
@@ -159,48 +169,55 @@ func (f *family) haveSucceeded(writers []*watch) (succeeded bool) {
 	return succeeded
 }
 
+// release lets the pipe's readers see the end of their input.
 func (p *pipe) release() {
-	if p.hold != nil {
-		p.hold()
+	if p.closeHold != nil {
+		p.closeHold()
 	}
-	p.hold, p.cut = nil, false
+	p.closeHold = nil
+	p.cut = false
 }
 
-// hasClosed reports whether parent has closed the pipe to its child, and waits for that, as in pclose.
+// hasClosed reports whether parent has closed the pipe to its child and waits for the child,
+// as in pclose. It reads parent's streams again to find out.
 func (f *family) hasClosed(parent, reader *member) bool {
-	if parent == nil || parent.stage != master || !parent.Asleep {
+	if parent == nil || parent.state != master || !parent.Asleep {
 		return false
 	}
 	parent.Streams = f.sys.Streams(parent.PID)
-	return !parent.feeds(reader) && parent.Out[1] != "" // One that has just died has no streams at all.
+	return !parent.feeds(reader) && parent.Out[1] != "" // A parent that has just died has no stderr either.
 }
 
-// isDoneReading reports whether a reader is to have the signal: it has read what a
-// writer that failed has left, or it has had its time and not ended with its input.
+// isDoneReading reports whether a reader is to have the signal. If its pipe is cut, or the
+// Late step has come, it is due once it has read all or has stalled. If its writers had ended
+// before the stop, it is also due whenever it stalls.
 func (f *family) isDoneReading(m *member) bool {
 	p := f.pipes[m.In]
-	cut := p != nil && p.cut && (m.isFirstReader() || !m.held())
-	mustEnd := cut || !m.held() && f.readersMustEnd
-	if !mustEnd && !m.intake.leftover {
+	cut := p != nil && p.cut && (m.isFirstReader() || !m.waitsForAncestor())
+	mustEnd := cut || !m.waitsForAncestor() && f.readersMustEnd
+	if !mustEnd && !m.input.leftover {
 		return false
 	}
 	idle := f.idleTime(m)
-	hasReadAll := m.intake.unread == 0 && m.Asleep && idle >= lastLineTime
+	hasReadAll := m.input.unread == 0 && m.Asleep && idle >= lastLineTime
 	return mustEnd && hasReadAll || idle >= stallTime
 }
 
-// awaitsEndInVain reports whether a reader has had its signal, and still waits for the end of a pipe
-// that is cut. Unless it ignores the signal, it has until the Late step to act on it.
+// awaitsEndInVain reports whether a reader that has had its signal still waits for the end of
+// a cut pipe, which tend will never let it see. Unless it ignores the signal, it has until the
+// Late step to act on it.
 func (f *family) awaitsEndInVain(m *member) bool {
 	p := f.pipes[m.In]
-	isCutOff := m.intake.isReader && p != nil && p.cut && p.hold != nil
+	isCutOff := m.input.isReader && p != nil && p.cut && p.closeHold != nil
 	return isCutOff && (f.Timing().Late || f.sys.Disposition(m.PID, m.signal) == Ignored) && f.idleTime(m) >= stallTime
 }
 
-// idleTime returns how long a reader has been seen to read nothing.
+// idleTime samples the reader's pipe, and returns how long the reader has been seen to read
+// nothing.
 func (f *family) idleTime(m *member) time.Duration {
-	if unread := f.sys.Unread(m.PID); unread != m.intake.unread || m.intake.since == 0 {
-		m.intake.unread, m.intake.since = unread, m.Age
+	if unread := f.sys.Unread(m.PID); unread != m.input.unread || m.input.since == 0 {
+		m.input.unread = unread
+		m.input.since = m.Age
 	}
-	return m.Age - m.intake.since
+	return m.Age - m.input.since
 }

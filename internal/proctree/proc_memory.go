@@ -8,17 +8,20 @@ import (
 	"tend/internal/threads"
 )
 
-// readMemory returns a file of /proc that is read from a process's memory. That takes the lock on its
-// memory map, which a process that hangs on a dead mount may hold for ever. So it is no raw call.
+// readMemory returns a file of /proc that the kernel reads from a process's memory. The read
+// takes the lock on the process's memory map, which a process that hangs on a dead mount may
+// hold for ever. So the read goes through threads.Brief, and hasAnswered is false if it hangs.
 func readMemory(pid int, name string) (_ string, hasAnswered bool) {
 	var text strings.Builder
 	read := func() error {
-		fd, err := unix.Open(file(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		fd, err := unix.Open(procPath(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return err
 		}
 		defer unix.Close(fd)
-		for { // An os.File would leave more garbage than all else that a survey of a run does.
+		// The descriptor is read directly, as an os.File would make more garbage than all the
+		// rest of Survey.
+		for {
 			var chunk [512]byte
 			n, err := unix.Read(fd, chunk[:])
 			if n <= 0 {
@@ -33,13 +36,14 @@ func readMemory(pid int, name string) (_ string, hasAnswered bool) {
 	return text.String(), true
 }
 
-// Args implements System. It splits at blanks too, for a title such as "unicorn master -c config.rb".
-// While memory cannot be read, the path of the program stands in, which still tells a script by its shell.
+// Args implements System. It splits at blanks too, for a title such as "unicorn master -c
+// config.rb". If the process's memory cannot be read it returns the path of the executable,
+// which is enough to recognise a shell.
 func (*Proc) Args(pid int) []string {
 	argv, hasAnswered := readMemory(pid, "cmdline")
 	if !hasAnswered {
 		asOwner(pid, func() (err error) {
-			argv, err = readLinkOrFail(file(pid, "exe"))
+			argv, err = readLinkOrFail(procPath(pid, "exe"))
 			return err
 		})
 	}

@@ -14,11 +14,11 @@ import (
 // Streams implements System.
 func (*Proc) Streams(pid int) (s Streams) {
 	err := asOwner(pid, func() error {
-		info, err := raw.ReadFile(file(pid, "fdinfo/0"), nil)
-		s.In = readLink(file(pid, "fd/0"))
-		s.Out = [2]string{readLink(file(pid, "fd/1")), readLink(file(pid, "fd/2"))}
+		info, err := raw.ReadFile(procPath(pid, "fdinfo/0"), nil)
+		s.In = readLink(procPath(pid, "fd/0"))
+		s.Out = [2]string{readLink(procPath(pid, "fd/1")), readLink(procPath(pid, "fd/2"))}
 		isTends := s.In == readLink("/proc/self/fd/0")
-		s.Piped = !isTends && (strings.HasPrefix(s.In, "pipe:") || s.In != os.DevNull && isFIFO(file(pid, "fd/0")))
+		s.Piped = !isTends && (strings.HasPrefix(s.In, "pipe:") || s.In != os.DevNull && isFIFO(procPath(pid, "fd/0")))
 		isReadOnly := strings.HasSuffix(string(raw.Field(info, "flags:")), "0") // The flags are octal, and O_RDONLY ends in 0.
 		s.NullInput = s.In == os.DevNull && isReadOnly
 		return err
@@ -27,14 +27,15 @@ func (*Proc) Streams(pid int) (s Streams) {
 	return s
 }
 
-// isFIFO reports whether a link under /proc leads to a named pipe. Before Linux 4.11 that cannot be
-// asked without the file system's server, which may be dead.
+// isFIFO reports whether a link under /proc leads to a named pipe. It asks for the cached
+// mode, which cannot hang. Before Linux 4.11 it has to use stat, which may hang on a dead file
+// server.
 func isFIFO(link string) bool {
 	mode, err := raw.CachedMode(link)
 	if err == unix.ENOSYS || err == unix.EPERM { // An old Docker refuses the calls that it does not know.
-		var file unix.Stat_t
-		if threads.Brief(func() { unix.Stat(link, &file) }) {
-			mode = file.Mode
+		var stat unix.Stat_t
+		if threads.Brief(func() { unix.Stat(link, &stat) }) {
+			mode = stat.Mode
 		}
 	}
 	return mode&unix.S_IFMT == unix.S_IFIFO
@@ -45,7 +46,7 @@ func isFIFO(link string) bool {
 func openInput(pid, mode int) (fd int, err error) {
 	var link int
 	err = asOwner(pid, func() (err error) {
-		link, err = raw.Open(file(pid, "fd/0"), unix.O_PATH)
+		link, err = raw.Open(procPath(pid, "fd/0"), unix.O_PATH)
 		return err
 	})
 	if err != nil {
@@ -53,7 +54,7 @@ func openInput(pid, mode int) (fd int, err error) {
 	}
 	defer raw.Close(link)
 	own := "/proc/self/fd/" + strconv.Itoa(link)
-	if !strings.HasPrefix(readLink(own), "pipe:") && !isFIFO(own) { // It has been redirected meanwhile.
+	if !strings.HasPrefix(readLink(own), "pipe:") && !isFIFO(own) { // The process has redirected its stdin meanwhile.
 		return 0, unix.ESPIPE
 	}
 	return raw.Open(own, mode|unix.O_NONBLOCK)

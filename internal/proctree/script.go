@@ -9,12 +9,13 @@ import (
 	"tend/internal/procfile"
 )
 
-// This file is the second rule of a stop: a script that traps or ignores the signal
-// is left to itself. A shell runs its trap only when its foreground command has
-// ended, so tend signals the commands that would keep it from that for too long.
+// This file is the second rule of a stop: a script that traps or ignores the signal is left to
+// itself. A shell runs its trap only when its foreground command has ended, so tend signals a
+// command that would delay the trap for too long.
 
 // disposition returns how m treats sig, leaving out what a shell does by itself. Some shells
-// catch INT, or ignore INT or QUIT, so that counts only if TERM is treated alike.
+// catch INT, or ignore INT or QUIT, with no trap. So in a shell that counts only if TERM is
+// treated alike.
 func (f *family) disposition(m *member, sig syscall.Signal) Disposition {
 	how := f.sys.Disposition(m.PID, sig)
 	mayBeBuiltIn := sig == unix.SIGINT || sig == unix.SIGQUIT && how == Ignored
@@ -35,6 +36,7 @@ func (f *family) traps(m *member, sig syscall.Signal) bool {
 	return f.isShell(m) && (f.handles(m, sig) || f.disposition(m, sig) == Ignored)
 }
 
+// isUnderTrap reports whether m, or a member above it, has trapped or ignored its signal.
 func (m *member) isUnderTrap() bool { return m != nil && (m.trap != nil || m.above.isUnderTrap()) }
 
 // noteForegrounds finds the commands that hold up a trap.
@@ -62,9 +64,10 @@ func (f *family) noteForeground(parent, script *member) {
 
 // foreground returns the pipeline that parent waits for, if that was begun before the signal.
 //
-// A shell starts nothing while it waits, so that can only be the youngest. It has
-// the shell's stdin and group, while a job that is started with & gets /dev/null or a
-// group of its own. A command that differs so may be such a job, and is left alone.
+// A shell starts nothing while it waits, so only its youngest pipeline can be in the
+// foreground. A foreground command has the shell's stdin and group, while a job that is
+// started with & gets /dev/null or a group of its own. So a command with another stdin or
+// group is left alone.
 func (f *family) foreground(parent *member) (pipeline []*member) {
 	var first *member
 	for _, m := range slices.Backward(f.members) {
@@ -73,7 +76,7 @@ func (f *family) foreground(parent *member) (pipeline []*member) {
 			pipeline = append(pipeline, m)
 		}
 	}
-	if first == nil || first.answer || first.stage == found || parent.Stopped {
+	if first == nil || first.bornAfterSignal || first.state == found || parent.Stopped {
 		return nil
 	}
 	sameInput := first.In == parent.In && first.NullInput == parent.NullInput && !first.Hidden
@@ -83,10 +86,11 @@ func (f *family) foreground(parent *member) (pipeline []*member) {
 	return nil
 }
 
-// keepsTrapWaiting reports whether m is to have the signal so that a script's trap can run.
-// In a job only an idle command is: the script may go on, and use what was cut short.
+// keepsTrapWaiting reports whether m is to have the signal so that a script's trap can run. A
+// long sleep or a tail -f gets it at once, and a command with a handler at the Jobs step. In a
+// job the latter gets none, as the script may go on and use what was cut short.
 func (f *family) keepsTrapWaiting(m *member) bool {
-	if m.holdsUp == nil || m.answer || f.Target == procfile.Leader {
+	if m.holdsUp == nil || m.bornAfterSignal || f.Target == procfile.Leader {
 		return false
 	}
 	untilJobs := f.Timing().UntilJobs
@@ -94,8 +98,9 @@ func (f *family) keepsTrapWaiting(m *member) bool {
 	return isWorkerInTheWay || f.idlesBeyond(m, max(untilJobs, 0))
 }
 
-// noteAwaited records the commands that a shell with no trap may be waiting for, before they get
-// a signal that it outlives. Unless a pipeline is seen to be in its foreground, that is all of them.
+// noteAwaited records the commands that a shell with no trap may be waiting for, when the
+// shell outlives its signal. These are its foreground pipeline if that can be told, and else
+// all its children.
 func (f *family) noteAwaited(shell *member) {
 	foreground := f.foreground(shell)
 	for _, m := range f.members {
@@ -105,14 +110,16 @@ func (f *family) noteAwaited(shell *member) {
 	}
 }
 
-// isStuck reports whether a script still waits as it did before its signal. If it has
-// moved on, its trap has run, and what looked like its foreground command is an & job
-// that may have had the signal from that. Bash gives some jobs its own stdin.
+// isStuck reports whether a script still waits as it did before its signal. If it has moved on
+// then its trap has run, and what looked like its foreground command is an & job, which the
+// trap may have signalled. The two can look alike because bash gives some jobs its own stdin.
 func (f *family) isStuck(script *member) bool {
-	if script.stage != master || !f.traps(script, script.signal) {
+	if script.state != master || !f.traps(script, script.signal) {
 		return false
 	}
-	switch before, now := *script.trap, f.sys.Call(script.PID); {
+	before := *script.trap
+	now := f.sys.Call(script.PID)
+	switch {
 	case now.Kind == Running, now.Kind == AwaitsSignal:
 		return false
 	case before.Kind == AwaitsChild:

@@ -6,13 +6,14 @@ import (
 	"tend/internal/procfile"
 )
 
-// A Timeline has the times of the steps of one stop, for a run, for tend's own stop and for wrap mode alike.
-// The zero Timeline is that of no stop, and a step that is the zero time never comes.
+// A Timeline has the times of a stop's Jobs, Late and Kill steps, which docs/lifecycle.md
+// describes. It serves a run, tend's own stop and wrap mode alike. A step whose time is zero
+// never comes, so the zero Timeline stands for no stop.
 type Timeline struct {
 	JobsAt, LateAt, KillAt time.Time
 }
 
-// NewTimeline returns that of a stop which begins at a time.
+// NewTimeline returns the timeline of a stop that began at the given time.
 func NewTimeline(timeout procfile.StopTimeout, began time.Time) Timeline {
 	if timeout.Kill == procfile.Forever {
 		return Timeline{}
@@ -20,7 +21,7 @@ func NewTimeline(timeout procfile.StopTimeout, began time.Time) Timeline {
 	return Timeline{JobsAt: began.Add(timeout.Jobs()), LateAt: began.Add(timeout.Late()), KillAt: began.Add(timeout.Kill)}
 }
 
-// At says how far the stop has come at a time.
+// At says how far the stop has come at the time now.
 func (t Timeline) At(now time.Time) Timing {
 	timing := Timing{UntilJobs: procfile.Forever, Late: !t.LateAt.IsZero() && !now.Before(t.LateAt)}
 	if !t.JobsAt.IsZero() {
@@ -31,6 +32,6 @@ func (t Timeline) At(now time.Time) Timing {
 
 // Timing says how far a stop has come on its timeline.
 type Timing struct {
-	UntilJobs time.Duration // It is negative after the Jobs step.
+	UntilJobs time.Duration // UntilJobs is negative after the Jobs step.
 	Late      bool          // The Late step has come.
 }

@@ -9,26 +9,29 @@ import (
 	"tend/internal/exit"
 )
 
-// This file learns how a command has ended, before anything goes on with its work. Its
-// shell would collect the status and act at once, so tend suspends that meanwhile.
+// This file learns a signalled command's exit status before anything can go on with the
+// command's work. Its shell would collect the status and run the next command at once, so tend
+// suspends the shell, and reads the status from the zombie.
 
-// A watch is the wait for the status of one member.
+// A watch waits for the exit status of one member.
 type watch struct {
 	member      *member
-	script      *member         // This shell would go on after the member. It is nil if only a pipe's reader depends on the status.
-	isSignalled bool            // The signal waits until the member's parent is suspended, and the member may end by itself before that.
+	script      *member         // script is the shell that would go on after the member, or nil if only a pipe depends on it.
+	isSignalled bool            // The member has had its signal. It may end by itself before its parent is suspended.
 	status      unix.WaitStatus // Unless tend learns another, the member counts as having died of the signal.
 }
 
-// needsWatch reports whether a script or a reader depends on m's status. A sleep or a tail -f is not watched, as it does
-// no work. Nor does a reader decide on the next pipe, as what it makes of a part of its input is never whole.
+// needsWatch reports whether a script or a pipe's reader depends on m's status. A sleep or a
+// tail -f is not watched, as it does no work. Nor is a reader watched for the sake of the next
+// pipe: what it makes of a part of its input is incomplete, whatever its status.
 func (f *family) needsWatch(m *member) bool {
 	isAwaited := m.awaitedBy != nil && f.sys.Disposition(m.PID, f.signal) != Ignored
-	isNeeded := isAwaited || !m.intake.isReader && (m.holdsUp != nil || f.any(m.feeds))
+	isNeeded := isAwaited || !m.input.isReader && (m.holdsUp != nil || f.any(m.feeds))
 	return isNeeded && !f.idlesBeyond(m, 0)
 }
 
-// beginWatch comes before m's signal.
+// beginWatch asks for m's status, and suspends its parent. It must be called before m's
+// signal.
 func (f *family) beginWatch(m *member) {
 	m.watch = &watch{member: m, script: cmp.Or(m.holdsUp, m.awaitedBy), status: unix.WaitStatus(f.signal)}
 	f.watches = append(f.watches, m.watch)
@@ -47,14 +50,15 @@ func (m *member) couldBeReaped() bool { return m.watch != nil && m.hasParent() &
 // updateWatches ends the watches that are over, and suspends again any parent that has been continued from outside.
 func (f *family) updateWatches() {
 	for _, w := range f.watches {
-		switch m := w.member; {
-		case m.stage == ended:
+		m := w.member
+		switch {
+		case m.state == ended:
 			f.condemnScriptIfFailed(w)
 		case m.couldBeReaped():
 			f.kill(m.above.PID, unix.SIGSTOP)
 		}
 	}
-	f.dropWatches(func(w *watch) bool { return w.member.stage == ended })
+	f.dropWatches(func(w *watch) bool { return w.member.state == ended })
 }
 
 // dropWatches forgets the watches for which isOver holds.
@@ -67,13 +71,14 @@ func (f *family) dropWatches(isOver func(*watch) bool) {
 	f.watches = slices.DeleteFunc(f.watches, isOver)
 }
 
-// condemnScriptIfFailed marks a script to be killed if its signalled command has not exited 0, as it might go on
-// with work that was cut short, such as a dump. So it does the shells between the two, and those that wait for the script.
+// condemnScriptIfFailed marks a script to be killed if its signalled command has not exited 0,
+// as it might go on with work that was cut short, such as a dump. It also marks the shells
+// between the script and the command, and those that wait for the script.
 func (f *family) condemnScriptIfFailed(w *watch) {
 	if w.script == nil || !w.isSignalled || w.status == 0 {
 		return
 	}
-	if w.script.stage != ended && w.script.failure == nil {
+	if w.script.state != ended && w.script.failure == nil {
 		f.Warn("%s %s; killing %s, which might go on with work that was cut short", w.member.Process, exit.Describe(w.status), w.script.Process)
 	}
 	outermost := w.script
@@ -90,8 +95,9 @@ func (f *family) condemnScriptIfFailed(w *watch) {
 	}
 }
 
-// staysSuspended reports whether m is to be killed, or is above a watched member. That takes in
-// all those above, as su suspends itself with its command, and continues that with itself.
+// staysSuspended reports whether m is to be killed, or is above a watched member. All
+// ancestors count, not only the parent: su suspends itself when its command is suspended, and
+// would continue the command if it were continued itself.
 func (f *family) staysSuspended(m *member) bool {
 	isBelow := func(w *watch) bool { return w.member != m && w.member.within(m) }
 	return m.failure != nil || slices.ContainsFunc(f.watches, isBelow)
@@ -111,8 +117,8 @@ func (t *Tree) HasSuspendedScript() bool {
 	return slices.ContainsFunc(t.watches, func(w *watch) bool { return w.script != nil })
 }
 
-// Status returns the run's status, given its leader's. A script that tend has killed
-// as its command had failed has that command's status, as it would under set -e.
+// Status returns the run's status, given its leader's. If tend killed the leader because one
+// of its commands failed, the run has that command's status, as it would under set -e.
 func (t *Tree) Status(leader unix.WaitStatus) unix.WaitStatus {
 	if t.leaderFailure != nil {
 		return t.leaderFailure.status
@@ -120,8 +126,8 @@ func (t *Tree) Status(leader unix.WaitStatus) unix.WaitStatus {
 	return leader
 }
 
-// Outlived records that the run has outlived its signal, and is polled no more. Its shells
-// and its pipes are left to themselves again, but for the pipes that are cut.
+// Outlived records that the run has outlived its signal, and is polled no more. It continues
+// the shells that the stop has suspended, and releases the pipes that are not cut.
 func (t *Tree) Outlived() {
 	for _, w := range t.watches {
 		for m := w.member; m.hasParent(); m = m.above {

@@ -19,40 +19,49 @@ func (w *wrapper) stopLeftovers() {
 	if w.childless {
 		return
 	}
-	// A wrapper shell dies of the stop signal at once, and the real program is a leftover.
+	// If the program died of the stop signal, it was probably a shell. The real program is
+	// then among the leftovers, and may still be finishing its work.
 	draining := w.stopSignal != 0 && exit.Status(*w.ended) == exit.Signal+int(w.stopSignal)
 	orphans := proctree.NewSweeper(w.kernel, w.endedAt.Add(w.timeout.Kill), w.tree.Rules)
 	left := func() string { return phrase.List(append(w.tree.Names(), orphans.Names()...)) }
 	w.tree.Finish(unix.SIGTERM, false)
 
 	var refusal error
-	for logged := false; !w.childless; w.wait(time.After(proctree.PollInterval)) {
+	logged := false
+	for !w.childless {
 		now := time.Now()
 		late := !w.stopAt.IsZero() && w.timing().Late
-		// The platform's own KILL would turn the status of a program that ended by itself into 137.
+		// Late in a stop the leftovers are killed early, as the platform's own KILL would turn
+		// the status of a program that ended by itself into 137.
 		timeIsUp := late && !draining && now.Sub(w.endedAt) >= proctree.OrphanTimeout
-		if (w.hurried || timeIsUp) && now.Before(orphans.KillAt) {
+		if (w.interrupted || timeIsUp) && now.Before(orphans.KillAt) {
 			orphans.KillAt = now
-			w.log(timeIsUp, "the program has ended, and has left %s; killing that", left())
+			if timeIsUp {
+				w.log("the program has ended, and has left %s; killing that", left())
+			}
 		}
 		killing := !now.Before(orphans.KillAt)
 		if killing {
 			refusal = w.tree.Kill()
 		}
-		if !w.poll() {
-			if orphans.Sweep(now) {
-				break
-			}
-		} else if !draining || killing || late { // until then it may need them
-			if orphans.Sweep(now, w.tree) && now.Sub(orphans.KillAt) >= proctree.KillTimeout {
-				break
-			}
+		over := false
+		if alive := w.poll(); !alive {
+			over = orphans.Sweep(now)
+		} else if !draining || killing || late { // A program that is finishing its work may need the orphans.
+			swept := orphans.Sweep(now, w.tree)
+			over = swept && now.Sub(orphans.KillAt) >= proctree.KillTimeout
 		}
-		if !logged && now.Sub(w.endedAt) > quietWait && !killing {
-			logged = left() != ""
-			w.log(logged, "waiting for %s", left())
+		if over {
+			break
 		}
+		if !logged && now.Sub(w.endedAt) > quietWait && !killing && left() != "" {
+			logged = true
+			w.log("waiting for %s", left())
+		}
+		w.wait(time.After(proctree.PollInterval))
 	}
 	refusal = cmp.Or(refusal, orphans.Err)
-	w.log(refusal != nil && !w.childless, "cannot kill %s: %v; tend needs the capability KILL", left(), refusal)
+	if refusal != nil && !w.childless {
+		w.log("cannot kill %s: %v; tend needs the capability KILL", left(), refusal)
+	}
 }
