@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"tend/internal/linux"
-
 	"golang.org/x/sys/unix"
+
+	"tend/internal/linux"
 )
 
 // A fake is a System in which no process ends until the test says so.
@@ -19,14 +19,14 @@ type fake struct {
 	*testing.T
 	procs    map[int]*fakeProcess
 	lastPID  int
-	spawned  int // the one child of tend's that is no orphan, if any
+	spawned  int // spawned is the one child of tend's that is no orphan, or 0.
 	noProc   bool
 	sent     []string
 	reads    int
 	timing   Timing
 	warnings []string
 	watched  map[int]*unix.WaitStatus
-	holds    int // So many pipes are held open.
+	holds    int // holds counts the pipes that are held open.
 }
 
 type fakeProcess struct {
@@ -36,9 +36,9 @@ type fakeProcess struct {
 	args       []string
 	call       Call
 	unread     int
-	unholdable bool // its stdin cannot be opened
+	unholdable bool // HoldInput fails on the process.
 	handling   map[syscall.Signal]Disposition
-	protected  bool // tend may not signal it
+	protected  bool // tend may not signal the process.
 }
 
 const (
@@ -48,25 +48,53 @@ const (
 
 var marks = map[string]Mark{"own": 1, "other": 2}
 
-// newFake starts processes as start does. The first is the leader.
-func newFake(t *testing.T, processes ...string) *fake {
-	f := &fake{T: t, lastPID: 1, spawned: leader, timing: Timing{UntilJobs: 5 * time.Second}, watched: map[int]*unix.WaitStatus{}, procs: map[int]*fakeProcess{1: {Process: Process{PID: 1, Group: 1, Name: "tend"}}}}
-	for _, text := range processes {
-		f.start(text)
+// newFake starts the processes of a tree, in the notation that scenario_test.go explains.
+func newFake(t *testing.T, tree string) *fake {
+	tend := &fakeProcess{Process: Process{PID: 1, Group: 1, Name: "tend"}}
+	f := &fake{
+		T:       t,
+		procs:   map[int]*fakeProcess{1: tend},
+		lastPID: 1,
+		spawned: leader,
+		timing:  Timing{UntilJobs: 5 * time.Second},
+		watched: map[int]*unix.WaitStatus{},
+	}
+	indent := func(line string) int { return len(line) - len(strings.TrimLeft(line, "\t")) }
+	lines := strings.Split(strings.TrimPrefix(tree, "\n"), "\n")
+	ancestors := []*fakeProcess{tend}
+	for _, line := range lines {
+		depth := indent(line) - indent(lines[0])
+		if depth < 0 || depth >= len(ancestors) {
+			t.Fatalf("%q is wrongly indented", line)
+		}
+		child := f.startChild(ancestors[depth], line)
+		ancestors = append(ancestors[:depth+1], child)
 	}
 	return f
 }
 
-// start takes "PARENT>NAME WORD…". A child of tend's joins the leader's group.
-func (f *fake) start(text string) *fakeProcess {
-	words := strings.Fields(text)
-	parent, name, _ := strings.Cut(words[0], ">")
+// fork starts a child of the named process. The line is one of a tree.
+func (f *fake) fork(parent, line string) { f.startChild(f.named(parent), line) }
+
+func (f *fake) startChild(parent *fakeProcess, line string) *fakeProcess {
+	command, traits, _ := strings.Cut(strings.TrimSuffix(line, "]"), "[")
 	f.lastPID++
-	above := f.named(parent)
-	p := &fakeProcess{args: []string{name}, call: Call{Kind: AwaitsChild, Stack: "top"}, handling: map[syscall.Signal]Disposition{}}
-	p.Process = Process{PID: f.lastPID, Parent: above.PID, Group: max(above.Group, leader), Session: above.Session, Name: name,
-		Started: spawnTick, Age: time.Second, Asleep: true}
-	for _, word := range words[1:] {
+	p := &fakeProcess{
+		args:     strings.Fields(command),
+		call:     Call{Kind: AwaitsChild, Stack: "top"},
+		handling: map[syscall.Signal]Disposition{},
+	}
+	p.Process = Process{
+		PID:     f.lastPID,
+		Parent:  parent.PID,
+		Group:   max(parent.Group, leader), // A child of tend's joins the leader's group.
+		Session: parent.Session,
+		Name:    p.args[0],
+		Started: spawnTick,
+		Age:     time.Second,
+		Asleep:  true,
+	}
+	for word := range strings.FieldsSeq(traits) {
 		key, value, _ := strings.Cut(word, "=")
 		sig, _ := linux.ParseSignal(value)
 		switch key {
@@ -76,29 +104,29 @@ func (f *fake) start(text string) *fakeProcess {
 			p.args[0] = "bash"
 		case "title":
 			p.args[0] = value
-		case "arg":
-			p.args = append(p.args, value)
 		case "unread":
 			p.unread = 1
 		case "unholdable":
 			p.unholdable = true
-		case "dash-wait":
+		case "in-wait":
 			p.call = Call{Kind: AwaitsSignal}
-		case "new":
-			p.Forked, p.Asleep, p.Age = true, false, 0
-		case "in":
-			p.In, p.Piped = "pipe:"+value, true
-		case "out":
-			p.Out[0] = "pipe:" + value
+		case "just-forked":
+			p.Forked = true
+			p.Asleep = false
+			p.Age = 0
+		case "stdin":
+			p.In, p.Piped = value, true
+		case "stdout":
+			p.Out[0] = value
 		case "&":
 			p.NullInput = true
-		case "earlier":
+		case "older-than-run":
 			p.Started--
-		case "hidden":
+		case "hidden-streams":
 			p.Hidden = true
 		case "setpgid":
 			p.Group = p.PID
-		case "stopped":
+		case "suspended":
 			p.Stopped = true
 		case "forked":
 			p.Forked = true
@@ -112,12 +140,12 @@ func (f *fake) start(text string) *fakeProcess {
 			p.handling[sig] = Caught
 		case "ignores":
 			p.handling[sig] = Ignored
-		case "hides":
+		case "unknown":
 			p.handling[sig] = Unknown
 		case "awaits":
 			p.handling[sig] = Awaited
 		default:
-			f.Fatalf("unknown word %q", word)
+			f.Fatalf("unknown trait %q", word)
 		}
 	}
 	f.procs[p.PID] = p
@@ -139,6 +167,7 @@ func (f *fake) newTree(rules Rules) *Tree {
 	return New(f, leader, f.wire(rules))
 }
 
+// wire returns rules with the fake's clock and log.
 func (f *fake) wire(rules Rules) Rules {
 	rules.Timing = func() Timing { return f.timing }
 	rules.Warn = func(format string, args ...any) { f.warnings = append(f.warnings, fmt.Sprintf(format, args...)) }
@@ -151,8 +180,6 @@ func (f *fake) pass(d time.Duration) {
 		p.Age += d
 	}
 }
-
-func (f *fake) end(name string) (pid int) { return f.exit(name, 0) }
 
 // exit ends a process. As in Linux, its status is lost if a parent other than tend is free to reap it.
 func (f *fake) exit(name string, code int) (pid int) {
@@ -188,6 +215,7 @@ func (f *fake) sorted() (procs []*fakeProcess) {
 
 func (*fake) Self() int { return 1 }
 
+// Kill records each signal that arrives. A second KILL to a process in one step is left out.
 func (f *fake) Kill(pid int, sig syscall.Signal) error {
 	var err error = unix.ESRCH
 	for _, p := range f.sorted()[1:] {
@@ -196,7 +224,8 @@ func (f *fake) Kill(pid int, sig syscall.Signal) error {
 		case !p.protected:
 			err = nil
 			p.Stopped = p.Stopped && sig != unix.SIGCONT && sig != unix.SIGKILL || sig == unix.SIGSTOP
-			if text := linux.SignalName(sig) + " " + p.Name; sig != 0 && (sig != unix.SIGKILL || !slices.Contains(f.sent, text)) {
+			text := linux.SignalName(sig) + " " + p.Name
+			if sig != 0 && (sig != unix.SIGKILL || !slices.Contains(f.sent, text)) {
 				f.sent = append(f.sent, text)
 			}
 		case err != nil:

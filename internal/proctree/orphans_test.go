@@ -2,26 +2,26 @@ package proctree
 
 import "testing"
 
-func TestARunIsBlamedForItsOwn(t *testing.T) {
+func TestLeftBehindFindsOnlyTheRunsOwnOrphans(t *testing.T) {
 	for _, c := range []struct {
 		name, orphan  string
 		presume, want bool
 	}{
-		{name: "in its group", orphan: "tend>x", want: true},
-		{name: "with its mark", orphan: "tend>x setsid mark=own", want: true},
-		{name: "with another's mark", orphan: "tend>x setsid mark=other", presume: true},
-		{name: "with its variable", orphan: "tend>x setsid ps=d.1", want: true},
-		{name: "with another's variable", orphan: "tend>x setsid ps=other.1", presume: true},
-		{name: "of an earlier run", orphan: "tend>x setsid ps=d.1 earlier", presume: true},
-		{name: "with nothing, presumed", orphan: "tend>x setsid", presume: true, want: true},
-		{name: "the reader of its log", orphan: "tend>tee in=a"},
-		{name: "with nothing", orphan: "tend>x setsid"},
+		{name: "an orphan in the run's group is the run's", orphan: "x", want: true},
+		{name: "an orphan with the run's mark is the run's", orphan: "x [setsid mark=own]", want: true},
+		{name: "an orphan with another run's mark is not the run's", orphan: "x [setsid mark=other]", presume: true},
+		{name: "an orphan with the run's tag is the run's", orphan: "x [setsid ps=d.1]", want: true},
+		{name: "an orphan with another run's tag is not the run's", orphan: "x [setsid ps=other.1]", presume: true},
+		{name: "an orphan that is older than the run is not the run's", orphan: "x [setsid ps=d.1 older-than-run]", presume: true},
+		{name: "an orphan with no tag or mark is the run's if presume is set", orphan: "x [setsid]", presume: true, want: true},
+		{name: "the reader of the run's log does not count", orphan: "tee [stdin=pipe1]"},
+		{name: "an orphan with no tag or mark is not the run's without presume", orphan: "x [setsid]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			f := newFake(t, "tend>d")
+			f := newFake(t, "d")
 			tree := f.newTree(Rules{})
-			f.start(c.orphan)
-			f.end("d")
+			f.fork("tend", c.orphan)
+			f.exit("d", 0)
 			tree.LeaderEnded()
 			if left := tree.LeftBehind(Origin{Tag: "d.1"}, c.presume); (left != nil) != c.want {
 				t.Errorf("found %v, want one: %v", left, c.want)
@@ -31,10 +31,18 @@ func TestARunIsBlamedForItsOwn(t *testing.T) {
 }
 
 func TestOnlyProvedOrphansAreAdopted(t *testing.T) {
-	f := newFake(t, "tend>d", "d>own setsid ps=d.1", "own>pool", "tend>other setsid ps=other.1", "tend>su setsid mark=own", "tend>unknown setsid",
-		"tend>earlier setsid ps=d.1 mark=other", "tend>old setsid ps=d.1 earlier", "tend>marked setsid ps=d.1 mark=own earlier")
+	f := newFake(t, `
+		d
+			own [setsid ps=d.1]
+				pool
+		other [setsid ps=other.1]
+		su [setsid mark=own]
+		unknown [setsid]
+		earlier [setsid ps=d.1 mark=other]
+		old [setsid ps=d.1 older-than-run]
+		marked [setsid ps=d.1 mark=own older-than-run]`)
 	tree := f.newTree(Rules{})
-	f.end("d")
+	f.exit("d", 0)
 	tree.LeaderEnded()
 	tree.AdoptOrphans(Origin{Tag: "d.1"})
 	tree.Kill()
@@ -42,12 +50,14 @@ func TestOnlyProvedOrphansAreAdopted(t *testing.T) {
 }
 
 func TestACrashReadsNoOtherRunsOrphans(t *testing.T) {
-	f := newFake(t, "tend>d", "d>child")
+	f := newFake(t, `
+		d
+			child`)
 	for range 1000 {
-		f.start("tend>other setsid ps=other.1 mark=other")
+		f.fork("tend", "other [setsid ps=other.1 mark=other]")
 	}
 	tree := f.newTree(Rules{})
-	f.end("d")
+	f.exit("d", 0)
 	tree.LeaderEnded()
 	tree.LeftBehind(Origin{Tag: "d.1"}, true)
 	tree.AdoptOrphans(Origin{Tag: "d.1"})
@@ -71,13 +81,16 @@ func TestALongListingIsShared(t *testing.T) {
 	get(true, 1e9, 3)
 }
 
-func TestASurveyOutlastsALeaderThatIsYetToBeReaped(t *testing.T) {
-	f := newFake(t, "tend>sh", "sh>master setsid")
+func TestWhatASurveyFoundIsKeptWhileTheLeaderIsAZombie(t *testing.T) {
+	f := newFake(t, `
+		sh
+			master [setsid]`)
 	tree := f.newTree(Rules{})
 	tree.Survey()
-	f.named("sh").Zombie, f.named("master").Parent = true, 1
+	f.named("sh").Zombie = true
+	f.named("master").Parent = 1
 	tree.Suspended()
-	f.end("sh")
+	f.exit("sh", 0)
 	tree.LeaderEnded()
 	tree.Kill()
 	f.expect("KILL master")

@@ -27,8 +27,11 @@ func TestProcShowsAChild(t *testing.T) {
 	shell.Env = []string{"PS=web.1"}
 	stdin, _ := shell.StdinPipe()
 	stdout, _ := shell.StdoutPipe()
-	if !mounted() || shell.Start() != nil {
-		t.Skip("needs /proc and /bin/sh")
+	if !mounted() {
+		t.Skip("needs /proc")
+	}
+	if err := shell.Start(); err != nil {
+		t.Skip("needs /bin/sh")
 	}
 	defer shell.Wait()
 	defer stdin.Close()
@@ -61,11 +64,11 @@ func TestUsages(t *testing.T) {
 	got := Usages([]Process{
 		{PID: 1, Memory: 1000},
 		{PID: 2, Parent: 1, Group: 2, Memory: 1, CPU: 1},
-		{PID: 3, Parent: 2, Group: 3, Memory: 2, CPU: 1}, // called setsid
-		{PID: 4, Parent: 1, Group: 2, Memory: 4},         // an orphan
-		{PID: 5, Parent: 1, Group: 5, Memory: 8},         // in no run
+		{PID: 3, Parent: 2, Group: 3, Memory: 2, CPU: 1}, // This process has called setsid.
+		{PID: 4, Parent: 1, Group: 2, Memory: 4},         // This is an orphan in the run's group.
+		{PID: 5, Parent: 1, Group: 5, Memory: 8},         // This process is in no run.
 	}, []int{0, 2})
-	if want := (map[int]Usage{2: {7, 2}}); !maps.Equal(got, want) {
+	if want := (map[int]Usage{2: {Memory: 7, CPU: 2}}); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -93,7 +96,8 @@ func TestOnlyTheChildHasTheMark(t *testing.T) {
 	if given, shown := proc.Birth(pid).Mark, (&Proc{lineages: map[int]Lineage{}}).Lineage(pid).Mark; given != shown || given == 0 {
 		t.Errorf("gave the mark %v, and /proc shows %v", given, shown)
 	}
-	if unix.Getrlimit(unix.RLIMIT_LOCKS, &after); after != before {
+	unix.Getrlimit(unix.RLIMIT_LOCKS, &after)
+	if after != before {
 		t.Errorf("the parent's limit is %v, want %v", after, before)
 	}
 	if orphans := proc.Orphans(true); len(orphans) > 0 {

@@ -18,35 +18,41 @@ func (f *fake) sweep(s *Sweeper, sinceKill time.Duration, runs []*Tree, wantOver
 }
 
 func TestSweepSparesRuns(t *testing.T) {
-	f := newFake(t, "tend>app", "app>backend setsid", "tend>orphan setsid forked", "orphan>helper")
+	f := newFake(t, `
+		app
+			backend [setsid]
+		orphan [setsid forked]
+			helper`)
 	s, runs := NewSweeper(f, killAt, f.wire(Rules{})), []*Tree{f.newTree(Rules{})}
 	f.sweep(s, -time.Second, runs, false, "TERM orphan")
 	f.sweep(s, -time.Second, runs, false, "")
 	f.named("orphan").Forked = false
 	f.sweep(s, -time.Second, runs, false, "TERM orphan")
-	f.end("orphan")
+	f.exit("orphan", 0)
 	f.sweep(s, -time.Second, runs, false, "TERM helper")
-	f.end("helper")
+	f.exit("helper", 0)
 	f.sweep(s, 0, runs, true, "")
 	if s.Killed {
 		t.Error("Killed is true, want false")
 	}
 }
 
-func TestSweepIsBounded(t *testing.T) {
-	f := newFake(t, "tend>orphan setsid", "orphan>root protected")
+func TestSweepGivesUpOnAProcessThatItMayNotKill(t *testing.T) {
+	f := newFake(t, `
+		orphan [setsid]
+			root [protected]`)
 	f.spawned = 0
 	s := NewSweeper(f, killAt, f.wire(Rules{}))
 	f.sweep(s, 0, nil, false, "KILL orphan")
-	f.end("orphan")
+	f.exit("orphan", 0)
 	f.sweep(s, KillTimeout, nil, true, "")
 	if !s.Killed || s.Err != unix.EPERM {
 		t.Errorf("Killed is %v and Err %v, want true and EPERM", s.Killed, s.Err)
 	}
 }
 
-func TestSweepWithNoProc(t *testing.T) {
-	f := newFake(t, "tend>orphan setsid")
+func TestSweepWithNoProcSignalsAllAtOnceWhenNoRunIsLeft(t *testing.T) {
+	f := newFake(t, "orphan [setsid]")
 	f.noProc = true
 	s := NewSweeper(f, killAt, f.wire(Rules{}))
 	f.sweep(s, -time.Second, []*Tree{f.newTree(Rules{})}, true, "")
