@@ -32,7 +32,7 @@ func readStopScript(path string) stopScript {
 
 func TestStopRules(t *testing.T) {
 	t.Parallel()
-	need(t, "tini", "perl", "dash", "bash", "busybox", "gzip")
+	need(t, "tini", "perl", "dash", "bash", "busybox", "gzip", "pgrep")
 	needRoot(t)
 	interpreters := map[string]string{"dash": "/bin/dash", "bash": "/bin/bash", "ash": "/bin/busybox sh"}
 	inits := map[string][]string{

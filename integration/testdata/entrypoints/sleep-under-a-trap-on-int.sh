@@ -1,4 +1,5 @@
 # signal: INT
 # want: cleaned
 trap 'event cleaned; exit 0' INT
-while :; do idle sleep 2; done
+(until pgrep -x sleep >/dev/null; do :; done; event sleep up) &
+while :; do /bin/sleep 2; done
