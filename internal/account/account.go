@@ -17,11 +17,11 @@ import (
 	"tend/internal/raw"
 )
 
-// An Account is what a user setting stands for. The zero value is tend's own.
+// An Account is what a user setting stands for. The zero value is the account that tend runs as.
 type Account struct {
-	Credential *syscall.Credential // It is nil if tend runs as that user already.
-	Owner      *guard.Owner        // It is nil for tend's own.
-	Variables  []string            // These are the NAME=value pairs of a login.
+	Credential *syscall.Credential // Credential is nil if tend runs as that user already.
+	Owner      *guard.Owner        // Owner is nil in the zero value.
+	Variables  []string            // Variables has HOME, USER and LOGNAME, as NAME=value.
 }
 
 // UID returns the user's number.
@@ -32,10 +32,10 @@ func (a Account) UID() uint32 {
 	return a.Owner.UID
 }
 
-// IsLoginVariable reports whether an account gives a variable.
+// IsLoginVariable reports whether a variable is one of those that an account sets.
 func IsLoginVariable(name string) bool { return name == "HOME" || name == "USER" || name == "LOGNAME" }
 
-// Find resolves a user, which is name or uid, then :group or :gid. home is the container's HOME.
+// Find resolves USER or USER:GROUP, each of which is a name or a number. home is the container's HOME.
 // Only root can change user, so anyone else gets their own account.
 //
 // It reads the files itself. Without cgo, os/user takes $USER for the name of
@@ -56,10 +56,11 @@ func Find(user, home string) (Account, error) {
 	if err != nil {
 		return Account{}, err
 	}
-	if _, group, _ := strings.Cut(user, ":"); isGroupName(group) {
+	_, group, _ := strings.Cut(user, ":")
+	if isGroupName(group) {
 		inherited = nil
 	}
-	// A row of tend's own making decides nothing, so that every boot is as the first.
+	// The rows that tend has added are ignored, so that a later boot finds the same account as the first.
 	users = slices.DeleteFunc(users, func(row []string) bool { return row[4] == addedByTend })
 	a, err := findAccount(user, homeWithoutRow(home, users), users, groups, inherited)
 	if err != nil {
@@ -88,7 +89,8 @@ func homeWithoutRow(home string, users [][]string) string {
 // for a uid that has no row, and inherited are tend's supplementary groups.
 func findAccount(spec, home string, users, groups [][]string, inherited []int) (Account, error) {
 	user, group, _ := strings.Cut(spec, ":")
-	user, group = strings.TrimSpace(user), strings.TrimSpace(group)
+	user = strings.TrimSpace(user)
+	group = strings.TrimSpace(group)
 	if user == "" {
 		return Account{}, exit.Errorf(exit.CannotExecute, "the name is empty")
 	}
@@ -96,18 +98,23 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 	if !ok {
 		return Account{}, exit.Errorf(exit.CannotExecute, "not in /etc/passwd; add it, or write a number such as 1000:1000")
 	}
-	name, gid := user, uid
+	name := user
+	gid := uid
 	if row != nil {
-		name, home = row[0], cmp.Or(row[5], "/")
-		if primary, ok := parseID(row[3]); ok && (primary != 0 || user == name) { // a uid alone never gets root's group
+		name = row[0]
+		home = cmp.Or(row[5], "/")
+		if primary, ok := parseID(row[3]); ok && (primary != 0 || user == name) { // A row gives group 0 only to a user who is written by name.
 			gid = primary
 		}
 	}
 	var others []uint32
 	if group == "" {
 		others = groupsOf(name, groups)
-	} else if gid, _, ok = findID(groups, group); !ok {
-		return Account{}, exit.Errorf(exit.CannotExecute, "its group is not in /etc/group; add it, or write a number")
+	} else {
+		gid, _, ok = findID(groups, group)
+		if !ok {
+			return Account{}, exit.Errorf(exit.CannotExecute, "its group is not in /etc/group; add it, or write a number")
+		}
 	}
 	if !isGroupName(group) {
 		others = append(others, grantedGroups(inherited, groups)...)
@@ -121,7 +128,7 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 	return Account{Credential: credential, Owner: &guard.Owner{UID: uid, GID: gid}, Variables: []string{"HOME=" + home, "USER=" + name, "LOGNAME=" + name}}, nil
 }
 
-// isGroupName reports whether a group is written by name. It is then the user's only one.
+// isGroupName reports whether a group is written by name. Such a group is the only one that the user gets.
 func isGroupName(group string) bool { return strings.Trim(group, " 0123456789") != "" }
 
 // groupsOf returns the groups that list a user as a member.
@@ -175,19 +182,21 @@ func findID(rows [][]string, key string) (id uint32, row []string, ok bool) {
 	return id, nil, isNumber
 }
 
-// parseID refuses 4294967295, which to the kernel means "leave it as it is".
+// parseID parses a uid or a gid. It refuses 4294967295, which to the kernel means "leave it as it is".
 func parseID(text string) (uint32, bool) {
 	id, err := strconv.ParseUint(text, 10, 32)
-	return uint32(id), err == nil && id != 1<<32-1
+	return uint32(id), err == nil && id != math.MaxUint32
 }
 
-// fitNamespace checks that a user namespace, as of a rootless container, has the
-// user's ids. A group of tend's that it lacks shows as nogroup, and could never
-// be set again. So a user who is to keep such a group keeps just those of tend.
-func fitNamespace(c *syscall.Credential, keeps []int) error {
-	const nogroup, lastID = 65534, 1<<32 - 2 // only the machine's own namespace has the last
-	if slices.Contains(keeps, nogroup) && !isMapped("gid", lastID) {
-		c.NoSetGroups, c.Groups = true, c.Groups[:1]
+// fitNamespace checks that the user's ids are mapped in the user namespace, as they may not be in a rootless
+// container. An inherited group that is not mapped shows as nogroup, and setgroups could never set it again.
+// So if there is one, the child skips setgroups, and keeps exactly tend's supplementary groups.
+func fitNamespace(c *syscall.Credential, inherited []int) error {
+	const nogroup = 65534
+	const lastID = math.MaxUint32 - 1 // Only the host's own namespace maps this id.
+	if slices.Contains(inherited, nogroup) && !isMapped("gid", lastID) {
+		c.NoSetGroups = true
+		c.Groups = c.Groups[:1]
 	}
 	const unmapped = "%s %d is not mapped in this user namespace; use one that /proc/self/%[1]s_map has"
 	if !isMapped("uid", c.Uid) {
@@ -206,9 +215,10 @@ func isMapped(kind string, id uint32) bool {
 	ranges, err := raw.ReadFile("/proc/self/"+kind+"_map", nil)
 	for fields := range slices.Chunk(strings.Fields(string(ranges)), 3) {
 		first, _ := parseID(fields[0])
-		if count, _ := parseID(fields[2]); id >= first && id-first < count {
+		count, _ := parseID(fields[2])
+		if id >= first && id-first < count {
 			return true
 		}
 	}
-	return err != nil // with no /proc, the kernel has the last word
+	return err != nil // Without /proc the id counts as mapped, and the kernel refuses it later if it is not.
 }

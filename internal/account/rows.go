@@ -19,18 +19,19 @@ import (
 )
 
 const (
-	passwdFile, groupFile = "/etc/passwd", "/etc/group"
-	addedByTend           = "added by tend" // This is a row's comment field.
+	passwdFile  = "/etc/passwd"
+	groupFile   = "/etc/group"
+	addedByTend = "added by tend" // tend marks its rows in /etc/passwd with this comment field.
 )
 
 var (
-	listing sync.Mutex
-	listed  = map[guard.Owner]bool{} // These owners have been checked for rows.
+	checkedMu sync.Mutex
+	checked   = map[guard.Owner]bool{} // AddRows has dealt with these owners.
 
 	ownIDs = guard.Owner{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
 )
 
-// A NoRowError says why a root tend has added no row to /etc/passwd. The run can go on without.
+// A NoRowError says why tend, though it is root, has added no row to /etc/passwd. The start can go on without the row.
 type NoRowError struct {
 	UID   uint32
 	Cause error
@@ -42,16 +43,16 @@ func (e *NoRowError) Error() string {
 
 func (e *NoRowError) Unwrap() error { return e.Cause }
 
-// AddRows gives the account's uid and gid the rows that they lack, as Podman does: initdb, whoami and ssh
-// refuse to run without. The number is the name. Any error but a *NoRowError is a shortage of descriptors.
+// AddRows adds the account's uid to /etc/passwd and its gid to /etc/group if they are missing, as Podman does, because
+// initdb, whoami and ssh need them. Each row has its id as its name. Any error but a *NoRowError is a shortage of descriptors.
 func (a Account) AddRows(home string) error {
 	ids := *cmp.Or(a.Owner, &ownIDs)
-	listing.Lock()
-	defer listing.Unlock()
-	if ids.UID == 0 || listed[ids] {
+	checkedMu.Lock()
+	defer checkedMu.Unlock()
+	if ids.UID == 0 || checked[ids] {
 		return nil
 	}
-	if home == "" || strings.ContainsAny(home, ":\n") { // A row cannot hold those.
+	if home == "" || strings.ContainsAny(home, ":\n") { // A colon or a newline would break the row.
 		home = "/"
 	}
 	groupErr := addRow(groupFile, ids.GID, "")
@@ -59,14 +60,14 @@ func (a Account) AddRows(home string) error {
 	if both := errors.Join(groupErr, err); guard.LacksDescriptor(both) {
 		return fmt.Errorf("%s: %w", passwdFile, both)
 	}
-	listed[ids] = true
+	checked[ids] = true
 	if err != nil && ownIDs.UID == 0 {
 		return &NoRowError{UID: ids.UID, Cause: err}
 	}
 	return nil
 }
 
-// addRow appends a row for id, unless there is one, or the file is missing or read-only. It fails if the file may be a host's.
+// addRow appends a row for id, unless there is one, or the file is missing or read-only. It fails if the file may belong to the host.
 func addRow(path string, id uint32, rest string) error {
 	hasRow := func(rows [][]string) bool {
 		_, row, _ := findID(rows, fmt.Sprint(id))
@@ -76,7 +77,7 @@ func addRow(path string, id uint32, rest string) error {
 	if err != nil || hasRow(rows) || unix.Access(path, unix.W_OK) != nil {
 		return err
 	}
-	if err := checkIsContainers(path); err != nil {
+	if err := checkBelongsToContainer(path); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_APPEND|unix.O_NOFOLLOW, 0)
@@ -97,7 +98,8 @@ func addRow(path string, id uint32, rest string) error {
 	if len(text) > 0 && text[len(text)-1] != '\n' {
 		row = "\n" + row
 	}
-	if _, err = file.WriteString(row); err != nil {
+	_, err = file.WriteString(row)
+	if err != nil {
 		file.Truncate(int64(len(text))) // A full disk may have taken a part of the row.
 	}
 	return err
@@ -106,11 +108,11 @@ func addRow(path string, id uint32, rest string) error {
 // ErrMountedTable says that /etc/passwd is not the container's own.
 var ErrMountedTable = errors.New("the file is mounted from outside")
 
-// checkIsContainers returns an error unless a file in /etc is a container's own.
+// checkBelongsToContainer returns an error unless tend is in a container, and the file in /etc is not mounted from outside.
 //
-// Container runtimes mount an /etc/hosts, and no host does; /.dockerenv can be left in a machine that
-// was made from an image. Fly.io mounts none. A file that is a mount, or is in a mounted /etc, comes from elsewhere.
-func checkIsContainers(path string) error {
+// A container is known by its /etc/hosts, which runtimes mount and no host does. Fly.io does not mount it, and so is
+// known by a variable. /.dockerenv would prove nothing, as it can be left in a machine that was made from an image.
+func checkBelongsToContainer(path string) error {
 	mounts := linux.MountPoints()
 	switch {
 	case slices.Contains(mounts, path), slices.Contains(mounts, "/etc"):
@@ -124,7 +126,8 @@ func checkIsContainers(path string) error {
 // lockTable keeps another tend from adding the same row. It gives up after a second, as any user can take the lock.
 func lockTable(file *os.File) error {
 	for range 100 {
-		if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != unix.EWOULDBLOCK { // A file system may have no locks.
+		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err != unix.EWOULDBLOCK { // Other errors are ignored, as a file system may have no locks.
 			return nil
 		}
 		time.Sleep(10 * time.Millisecond)

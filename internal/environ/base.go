@@ -9,15 +9,15 @@ import (
 	"tend/internal/guard"
 )
 
-// A Base is what the environment of every entry starts from: tend's own variables, and below them those of the .env files.
+// A Base is what the environment of every entry starts from: tend's own variables, and those that the .env files add.
 type Base struct {
 	Env     Env
-	Authors guard.Writers // They can write a Procfile, and so are trusted as root is.
+	Authors guard.Writers // Authors can write a Procfile, and so are trusted as root is.
 
-	own     Env        // These are tend's own variables.
-	changes Env        // The caller of tend run has set these, and nothing replaces them.
-	lines   []variable // These are the lines of the .env files.
-	uses    []use
+	own        Env        // tend itself was started with these variables.
+	overrides  Env        // The caller of tend run has set these variables, and nothing replaces them.
+	lines      []variable // AddFile collects the lines of the .env files, so that Override can apply them again.
+	references []reference
 	trust
 }
 
@@ -35,32 +35,32 @@ func (b *Base) IsOwn(name string) bool {
 	return isSet
 }
 
-// AddFile adds the variables of a .env file that has these writers. It returns what may not be meant, and what has failed.
+// AddFile adds the variables of a .env file that has these writers.
 func (b *Base) AddFile(file *File, writers guard.Writers) (warnings []string, errs []error) {
-	env := Environment{Env: slices.Clone(b.Env), base: b, fixed: b.own, uses: b.uses, trust: b.trust.clone()}
+	env := Environment{Env: slices.Clone(b.Env), base: b, fixed: b.own, references: b.references, trust: b.trust.clone()}
 	env.applyFile(file, writers)
 	b.Env = env.Env
-	b.uses = env.uses
+	b.references = env.references
 	b.trust = env.trust
 	b.lines = append(b.lines, file.lines...)
 	return env.Warnings, env.Errors
 }
 
-// Override makes the variables that the caller of tend run has set win, also in what the .env
-// files make of them. It leaves out those that only say who and where the caller is.
+// Override gives precedence to the variables that the caller of tend run has set, and applies the .env lines again,
+// as those may use them. It ignores the variables that only describe the caller, such as PWD.
 func (b *Base) Override(changes Env) {
 	for _, pair := range changes {
 		name := nameOf(pair)
 		isOfCaller := slices.Contains([]string{"PWD", "PS", "TEND_ENTRY", "TEND_INSTANCE"}, name) || account.IsLoginVariable(name) && !b.IsOwn(name)
 		if !isOfCaller {
-			b.changes.Set(pair)
+			b.overrides.Set(pair)
 		}
 	}
 	env := Environment{fixed: slices.Clone(b.own)}
-	env.fixed.Set(b.changes...)
+	env.fixed.Set(b.overrides...)
 	env.Set(env.fixed...)
 	env.apply(b.lines, "")
-	env.unset("PORT") // A port setting may have replaced it.
+	env.unset("PORT") // b.Env keeps its PORT, which a port setting may have replaced.
 	b.Env = slices.Clone(b.Env)
 	b.Env.Set(env.Without(b.own)...)
 }

@@ -12,33 +12,33 @@ import (
 	"tend/internal/shellwords"
 )
 
-// An Environment is the variables of one start. It is made as far as it can be:
-// what has an error is left out, so that tend check can go on to find the next.
+// An Environment holds the variables of one start. A variable that has an error is
+// left out and the rest are still set, so that tend check can find further errors.
 type Environment struct {
 	Env
-	Account  account.Account // This is the entry's user.
-	Secrets  []string        // These values must be masked.
-	Warnings []string        // These are no errors, but may not be what was meant.
+	Account  account.Account // Account is the entry's user.
+	Secrets  []string        // Secrets has the values that must be masked.
+	Warnings []string
 	Errors   []error
 
 	base       *Base
 	fixed      Env // Nothing replaces these variables.
 	secrets    []Secret
 	emptyFiles []string        // These secrets have an empty file.
-	given      map[string]bool // A file or a line has set these names.
-	uses       []use
+	given      map[string]bool // An env file, a secret or an env line has set these names.
+	references []reference
 	trust
 }
 
-// A use is a line of an env file that makes its variable of another.
-type use struct {
-	of string
-	variable
+// A reference records that a line of an env file uses another variable.
+type reference struct {
+	line variable
+	to   string
 }
 
-// Evaluate returns the environment as of now. It has reader read the env files and secrets, so it may block.
+// Evaluate builds the environment. It reads the env files and secrets through reader, so it may block.
 func (s Spec) Evaluate(reader *guard.Reader) Environment {
-	env := Environment{base: s.Base, fixed: s.Base.changes, secrets: s.Secrets, uses: slices.Clip(s.Base.uses), trust: s.Base.trust.clone()}
+	env := Environment{base: s.Base, fixed: s.Base.overrides, secrets: s.Secrets, references: slices.Clip(s.Base.references), trust: s.Base.trust.clone()}
 	env.Env = append(make(Env, 0, len(s.Base.Env)+len(s.Added)), s.Base.Env...)
 	env.setTrusted(s.Added...)
 	env.setTrusted(env.fixed...)
@@ -56,7 +56,7 @@ func (s Spec) Evaluate(reader *guard.Reader) Environment {
 		}
 	}
 	env.apply(s.EnvLines.all(), "")
-	env.settleSecrets(fromFiles)
+	env.finishSecrets(fromFiles)
 	return env
 }
 
@@ -76,12 +76,12 @@ func (env *Environment) Warn(format string, args ...any) {
 	env.Warnings = append(env.Warnings, fmt.Sprintf(format, args...))
 }
 
-// CheckTrust refuses a user or a path, which tend is to act on, if it is made of a variable from an untrusted file.
+// CheckTrust returns an error if a value uses a variable from an untrusted file. It is for users and paths that tend acts on.
 func (env *Environment) CheckTrust(v shellwords.Value) error {
 	return env.CheckTrustOf(v.Names(env.Lookup)...)
 }
 
-// expandTrusted fills in a user or a path that tend is to act on.
+// expandTrusted fills in a value, unless CheckTrust refuses it.
 func (env *Environment) expandTrusted(v shellwords.Value) (string, error) {
 	if err := env.CheckTrust(v); err != nil {
 		return "", err
@@ -97,8 +97,8 @@ func (env *Environment) setTrusted(pairs ...string) {
 	}
 }
 
-// give sets a variable that a file or a line names. untrusted is as for apply.
-func (env *Environment) give(name, value, untrusted string) {
+// assign sets a variable from an env file, a secret or an env line. untrusted names the untrusted file that it comes from, if any.
+func (env *Environment) assign(name, value, untrusted string) {
 	if env.given == nil {
 		env.given = map[string]bool{}
 	}
@@ -118,7 +118,7 @@ func (env *Environment) apply(lines []variable, untrusted string) {
 		value, err := v.expand(env.Lookup, env.secretValues(), &used)
 		if err != nil {
 			env.Fail("%s%s: %w", cmp.Or(v.prefix(), "env "), v.name, err)
-			if !errors.Is(err, shellwords.ErrUnset) { // The value is too large, as each later one would be.
+			if !errors.Is(err, shellwords.ErrUnset) { // Only an unset variable lets the loop go on. After a size limit, later lines would fail too.
 				return
 			}
 			continue
@@ -128,14 +128,15 @@ func (env *Environment) apply(lines []variable, untrusted string) {
 		for _, name := range v.value.Names(env.Lookup) {
 			from = cmp.Or(from, env.untrusted[name])
 			if v.isInFile() && name != v.name {
-				env.uses = append(env.uses, use{name, v})
+				env.references = append(env.references, reference{line: v, to: name})
 			}
 		}
-		env.give(v.name, value, from)
+		env.assign(v.name, value, from)
 	}
 }
 
-// checkVariablesOf fails if a line lacks a secret, and warns of any other variable that it lacks. An env file is read before any secret.
+// checkVariablesOf fails if an env line uses a secret that has no value, and warns of any other unset variable.
+// A line of an env file only gets the warning, as it is read before any secret.
 func (env *Environment) checkVariablesOf(v variable) {
 	if !v.isInFile() {
 		env.RequireSecretsIn("env "+v.name, v.value)
@@ -148,7 +149,7 @@ func (env *Environment) checkVariablesOf(v variable) {
 	}
 }
 
-// login finds the entry's user, and adds the variables of that, but for those that a file has set.
+// login finds the entry's user, and sets HOME, USER and LOGNAME. It leaves those that a file or the caller of tend run has set.
 func (env *Environment) login(written shellwords.Value) error {
 	user, err := env.expandTrusted(written)
 	if err != nil {
@@ -189,7 +190,7 @@ func (env *Environment) applyFile(file *File, writers guard.Writers) {
 	env.apply(file.lines, untrusted)
 }
 
-// withLines returns what env lines will make of the environment, and leaves that as it is.
+// withLines returns a copy of the environment with the lines applied.
 func (env *Environment) withLines(lines []variable) *Environment {
 	ahead := &Environment{Env: slices.Clone(env.Env), fixed: env.fixed, trust: env.trust.clone()}
 	ahead.apply(lines, "")

@@ -8,10 +8,10 @@ import (
 	"tend/internal/shellwords"
 )
 
-// maxErrors is as many as anyone reads. A file with more is no env file.
+// maxErrors is the number of errors after which parsing stops, as such a file is probably not an env file.
 const maxErrors = 50
 
-// A File is a parsed env file. No error quotes it, as it holds secrets.
+// A File is a parsed env file. No error quotes its text, which may hold secrets.
 type File struct {
 	Name   string
 	Errors []LineError
@@ -22,7 +22,7 @@ type File struct {
 
 // A LineError is what is wrong with one line of an env file.
 type LineError struct {
-	Where string // This is the file and the line.
+	Where string // Where is FILE:LINE.
 	Cause error
 }
 
@@ -31,7 +31,8 @@ func (e LineError) Error() string { return e.Where + ": " + e.Cause.Error() }
 // ParseFile reads the text of an env file, as far as it can.
 func ParseFile(name, text string) *File {
 	f := &File{Name: name}
-	for number := 1; text != "" && len(f.Errors) <= maxErrors; {
+	number := 1
+	for text != "" && len(f.Errors) <= maxErrors {
 		line, rest, _ := strings.Cut(text, "\n")
 		if trimmed := strings.TrimSpace(line); trimmed != "" && trimmed[0] != '#' {
 			rest = f.addVariable(text, line, number)
@@ -42,7 +43,7 @@ func ParseFile(name, text string) *File {
 	return f
 }
 
-// addVariable adds the assignment that starts on line, the first of text, and returns what follows it.
+// addVariable adds the assignment at the start of text, and returns what follows it. line is the first line of text.
 func (f *File) addVariable(text, line string, number int) (rest string) {
 	v, rest, err := readVariable(text, line)
 	v.where = fmt.Sprint(f.Name, ":", number)
@@ -61,8 +62,8 @@ func (f *File) addVariable(text, line string, number int) (rest string) {
 // IsEmpty reports whether the file sets no variable.
 func (f *File) IsEmpty() bool { return len(f.lines) == 0 }
 
-// Contradiction returns the first line of a file that would give one of lower's variables another value, and
-// that variable. with is the environment that lower has made. It passes over the names for which isFixed holds.
+// Contradiction returns the place and the name of the first line in f that would change a variable which lower sets.
+// with is the environment after lower was applied. Variables for which isFixed is true are ignored.
 func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bool) (where, name string) {
 	isOfLower := map[string]bool{}
 	for _, v := range lower.lines {
@@ -82,7 +83,7 @@ func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bo
 	return "", ""
 }
 
-// readVariable reads the assignment that starts on line, the first of text.
+// readVariable parses the assignment at the start of text. line is the first line of text.
 func readVariable(text, line string) (v variable, rest string, err error) {
 	left, _, ok := strings.Cut(line, "=")
 	words := strings.Fields(left)
@@ -94,7 +95,8 @@ func readVariable(text, line string) (v variable, rest string, err error) {
 		return v, rest, errors.New("not NAME=value; quote a value of several lines, and start a comment with #")
 	}
 	v.name = words[0]
-	if v.value, rest, err = shellwords.ReadValue(text[len(left)+1:], shellwords.EnvFile); err != nil {
+	v.value, rest, err = shellwords.ReadValue(text[len(left)+1:], shellwords.EnvFile)
+	if err != nil {
 		err = fmt.Errorf("%s: %w", v.name, err)
 	}
 	return v, rest, err

@@ -44,7 +44,8 @@ func TestDotenvRefusals(t *testing.T) {
 		"A=xx\n" + strings.Repeat("A=${A}${A}\n", 99): "128 KiB",
 	} {
 		t.Run(want, func(t *testing.T) {
-			if _, problems := dotenv(text); !strings.Contains(fmt.Sprint(problems), want) || strings.Contains(fmt.Sprint(problems), "SECRET") {
+			_, problems := dotenv(text)
+			if !strings.Contains(fmt.Sprint(problems), want) || strings.Contains(fmt.Sprint(problems), "SECRET") {
 				t.Errorf("%.30q: got %v, want %q", text, problems, want)
 			}
 		})
@@ -56,7 +57,8 @@ func FuzzDotenv(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		env, _ := dotenv(text)
 		for _, pair := range env {
-			if name, value, _ := strings.Cut(pair, "="); !IsName(name) || env.Get(name) != value {
+			name, value, _ := strings.Cut(pair, "=")
+			if !IsName(name) || env.Get(name) != value {
 				t.Fatalf("bad variable %q", pair)
 			}
 		}

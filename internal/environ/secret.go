@@ -10,7 +10,7 @@ import (
 	"tend/internal/shellwords"
 )
 
-// ErrSecret is in the chain of each error in reading a secret.
+// ErrSecret is wrapped by each error in reading a secret.
 var ErrSecret = errors.New("secret")
 
 // A Secret is a variable that may be read from a file, and is never shown.
@@ -29,7 +29,7 @@ func SecretByVariable(name string) Secret {
 	return Secret{Name: name, file: shellwords.Variable(name + "_FILE"), byVariable: true}
 }
 
-// addSecrets sets the secrets that have a file, and returns what each of those holds. lines will go on top.
+// addSecrets sets the secrets that have a file, and returns their values by name. lines are the env lines, which are applied later.
 func (env *Environment) addSecrets(lines *Lines, reader *guard.Reader) (fromFiles map[string]string) {
 	fromFiles = map[string]string{}
 	for _, s := range env.secrets {
@@ -50,11 +50,11 @@ func (env *Environment) addSecret(s Secret, lines *Lines, reader *guard.Reader) 
 	if env.IsFixed(s.Name) {
 		return true, nil
 	}
-	final := env
+	pathEnv := env
 	if slices.ContainsFunc(s.file.Names(env.Lookup), lines.Has) {
-		final = env.withLines(lines.all())
+		pathEnv = env.withLines(lines.all())
 	}
-	path, err := final.expandTrusted(s.file)
+	path, err := pathEnv.expandTrusted(s.file)
 	switch {
 	case err != nil, s.byVariable && path == "":
 		return false, err
@@ -63,9 +63,9 @@ func (env *Environment) addSecret(s Secret, lines *Lines, reader *guard.Reader) 
 	}
 	content, writers, err := s.read(path, reader)
 	if err != nil {
-		return false, fmt.Errorf("%s: %w", s.file, s.file.Blame(err, final.Lookup))
+		return false, fmt.Errorf("%s: %w", s.file, s.file.Blame(err, pathEnv.Lookup))
 	}
-	env.give(s.Name, content, "")
+	env.assign(s.Name, content, "")
 	if env.base.Distrusts(writers) {
 		env.setSource(s.Name, s.file.String())
 	}
@@ -77,8 +77,8 @@ func (env *Environment) addSecret(s Secret, lines *Lines, reader *guard.Reader) 
 	return true, nil
 }
 
-// settleSecrets follows the env lines. It fails if one has replaced what a secret's file holds.
-func (env *Environment) settleSecrets(fromFiles map[string]string) {
+// finishSecrets runs after the env lines, and records the values to mask. It fails if a line has replaced a secret from a file.
+func (env *Environment) finishSecrets(fromFiles map[string]string) {
 	for _, s := range env.secrets {
 		content, hasFile := fromFiles[s.Name]
 		if content != "" && env.Get(s.Name) != content {
@@ -100,7 +100,7 @@ func (env *Environment) secretValues() (values []string) {
 	return values
 }
 
-// read returns what a secret's file holds, less a byte order mark and its last newlines.
+// read returns what a secret's file holds, without a byte order mark and its last newlines.
 func (s Secret) read(path string, reader *guard.Reader) (content string, writers guard.Writers, err error) {
 	const limit = maxValueSize + len("\ufeff\r\n")
 	source := reader.ReadSource(path, s.file.String(), limit)
@@ -121,27 +121,28 @@ func (s Secret) setTwice() error {
 	return fmt.Errorf("both $%s and $%[1]s_FILE are set; keep one", s.Name)
 }
 
-// refuseEarlyUse returns an error if an env file has made a variable of a secret's
-// before that was read, unless an env line makes it again.
+// refuseEarlyUse returns an error if a line of an env file uses the secret, which had not been read
+// by then. That is no error if an env line sets the same variable again.
 func (env *Environment) refuseEarlyUse(s Secret, lines *Lines) error {
-	for _, u := range env.uses {
-		if u.of == s.Name && !lines.Has(u.name) {
-			return fmt.Errorf("%s uses it, and is read before any secret; move that line to the Procfile, as env = %s=…", u.where, u.name)
+	for _, ref := range env.references {
+		if ref.to == s.Name && !lines.Has(ref.line.name) {
+			return fmt.Errorf("%s uses it, and is read before any secret; move that line to the Procfile, as env = %s=…", ref.line.where, ref.line.name)
 		}
 	}
 	return nil
 }
 
-// ErrNoValue is in the chain of the error for a secret that is used, and is unset or empty.
+// ErrNoValue is wrapped by the error for a secret that is used, but is unset or empty.
 var ErrNoValue = errors.New("it is a secret that is used")
 
-// Missing returns the error for a use of a variable, if that is a secret and has no value.
+// Missing returns an error if a variable is a secret that has no value, and so must not be used.
 func (env *Environment) Missing(name string) error {
 	if !slices.ContainsFunc(env.secrets, func(s Secret) bool { return s.Name == name }) {
 		return nil
 	}
 	cause := "is"
-	switch value, isSet := env.Lookup(name); {
+	value, isSet := env.Lookup(name)
+	switch {
 	case value != "":
 		return nil
 	case slices.Contains(env.emptyFiles, name):

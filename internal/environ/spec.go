@@ -7,24 +7,24 @@ import (
 	"tend/internal/shellwords"
 )
 
-// Settings are those of an entry that its environment is made of. Entries may share their slices.
+// Settings are the settings of an entry that decide its environment. Entries may share their slices.
 type Settings struct {
-	EnvFiles         []*shellwords.Value // These are the paths of its env files.
-	OptionalEnvFiles []*shellwords.Value // These are among EnvFiles, and may be missing.
+	EnvFiles         []*shellwords.Value
+	OptionalEnvFiles []*shellwords.Value // These paths are in EnvFiles too, and their files may be missing.
 	Secrets          []Secret
-	User             *shellwords.Value // It is nil if it is not set.
+	User             *shellwords.Value // User is nil if the entry sets none.
 	EnvLines         *Lines
 }
 
 // A Spec is all that decides the environment of one instance, apart from what its files hold.
 type Spec struct {
 	Base  *Base
-	Added Env // tend gives these to the instance.
+	Added Env // Added has the variables that tend sets for the instance.
 	Settings
 }
 
-// For returns the spec with only the settings that can decide one variable. So a load reads no
-// file that it can do without, which may be on a dead mount, and its cost does not grow with the other lines.
+// For returns the spec with only the settings that can affect one variable. A load then reads no needless
+// file, which might be on a dead mount, and its cost does not grow with the number of other lines.
 func (s Spec) For(name string) Spec {
 	if line, isSet := s.EnvLines.last(name); isSet && !line.value.HasVariables() {
 		s.Settings = Settings{EnvLines: &Lines{lines: []variable{line}}}
@@ -39,7 +39,7 @@ func (s Spec) For(name string) Spec {
 				continue
 			}
 			names[name] = true
-			for _, line := range s.EnvLines.setting(name) {
+			for _, line := range s.EnvLines.thatSet(name) {
 				need(line.value)
 			}
 			if i := slices.IndexFunc(s.Secrets, func(secret Secret) bool { return secret.Name == name }); i >= 0 {

@@ -14,21 +14,21 @@ import (
 // Distrusts reports whether one of a file's writers cannot write the Procfile too.
 func (b *Base) Distrusts(writers guard.Writers) bool { return !writers.AreAmong(b.Authors) }
 
-// An UntrustedFile is an env file that a user who cannot write the Procfile can write.
+// An UntrustedFile is an env file with a writer who cannot write the Procfile.
 type UntrustedFile struct {
 	Shown   string
 	Writers guard.Writers
 }
 
-// trust is what is known of the sources of an environment.
+// A trust records which env files and variables of an environment are untrusted.
 type trust struct {
 	UntrustedFiles []UntrustedFile
-	untrusted      map[string]string // This has the untrusted file that a variable comes from, or is made of.
+	untrusted      map[string]string // untrusted maps a variable to the untrusted file that it comes from, even through other variables.
 }
 
 func (t trust) clone() trust { return trust{slices.Clip(t.UntrustedFiles), maps.Clone(t.untrusted)} }
 
-// setSource records the untrusted file that a variable comes from, or with "" that there is none.
+// setSource records the untrusted file that a variable comes from. An empty file name marks the variable as trusted.
 func (t *trust) setSource(name, file string) {
 	if t.untrusted == nil {
 		t.untrusted = map[string]string{}

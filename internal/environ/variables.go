@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	maxValueSize = 128<<10 - 256 // execve takes 128 KiB for a name and its value
-	maxVariables = 10000         // in one env file, or in one list of env settings
+	maxValueSize = 128<<10 - 256 // Linux allows 128 KiB for a name and its value together.
+	maxVariables = 10000         // The limit applies to each env file, and to each list of env settings.
 )
 
 var (
@@ -22,8 +22,8 @@ var (
 	errTooManyVariables = fmt.Errorf("over the limit of %d variables", maxVariables)
 )
 
-// maxEnvSize returns what execve takes in all: a quarter of the stack limit,
-// from 128 KiB to 6 MiB.
+// maxEnvSize returns how many bytes execve accepts in all. That is a quarter of
+// the stack limit, but at least 128 KiB and at most 6 MiB.
 var maxEnvSize = sync.OnceValue(func() int {
 	var stack syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_STACK, &stack) != nil {
@@ -36,7 +36,8 @@ var maxEnvSize = sync.OnceValue(func() int {
 type budget int
 
 func (b *budget) spend(name string, valueSize int) error {
-	const overhead = len("=\x00") + strconv.IntSize/8 // and the pointer to it
+	const pointerSize = strconv.IntSize / 8
+	const overhead = len("=\x00") + pointerSize
 	if valueSize > maxValueSize {
 		return errValueTooLong
 	}
@@ -51,13 +52,13 @@ func (b *budget) spend(name string, valueSize int) error {
 type variable struct {
 	name  string
 	value shellwords.Value
-	where string // file:line in an env file; empty for a setting
-	size  int    // of the value, as far as a load can tell
+	where string // where is FILE:LINE for a line of an env file, and empty for a setting.
+	size  int    // size is the length of the expanded value, as far as a load can tell.
 }
 
 func (v variable) isInFile() bool { return v.where != "" }
 
-// prefix starts a message about a line of an env file.
+// prefix returns "FILE:LINE: " for a line of an env file, and "" for a setting.
 func (v variable) prefix() string {
 	if !v.isInFile() {
 		return ""
@@ -74,16 +75,16 @@ func (v variable) expand(lookup shellwords.Lookup, secrets []string, used *budge
 	return text, used.spend(v.name, len(text))
 }
 
-// Lines are env settings in order, each of which sees those before it. An
-// entry's own stand on its file's defaults, which all entries share. Nil is empty.
+// Lines are env settings in order, each of which can use those before it. An entry's own lines are a
+// layer above the defaults of its Procfile, which all entries share. A nil *Lines is empty.
 type Lines struct {
 	below   *Lines
 	lines   []variable
-	indexes map[string][]int // These are the indexes of the lines that set each name.
-	size    budget           // with all below
+	indexes map[string][]int // indexes maps a name to the positions of the lines that set it.
+	size    budget           // size includes the layers below.
 }
 
-// NewLayer returns lines to add to, leaving ls as it is.
+// NewLayer returns an empty layer above ls. Adding to that does not change ls.
 func (ls *Lines) NewLayer() *Lines {
 	layer := &Lines{below: ls}
 	if ls != nil {
@@ -92,12 +93,12 @@ func (ls *Lines) NewLayer() *Lines {
 	return layer
 }
 
-// setting returns the lines that set a variable, in order.
-func (ls *Lines) setting(name string) []variable {
+// thatSet returns the lines that set a variable, in order.
+func (ls *Lines) thatSet(name string) []variable {
 	if ls == nil {
 		return nil
 	}
-	lines := ls.below.setting(name)
+	lines := ls.below.thatSet(name)
 	for _, i := range ls.indexes[name] {
 		lines = append(lines, ls.lines[i])
 	}
@@ -145,12 +146,12 @@ func (ls *Lines) Has(name string) bool {
 	return isSet
 }
 
-// Add appends an env setting, unless no exec could take the result on top of
-// base. It keeps only lengths, so that a plan holds no expanded value.
+// Add appends an env setting. It fails if the lines, expanded with base, would be too large for an exec.
+// It keeps only the length of the expanded value, so that a plan holds no such value.
 func (ls *Lines) Add(name string, value shellwords.Value, base Env) error {
 	v := variable{name: name, value: value}
 	if int(ls.size) > maxEnvSize() || len(ls.lines) > maxVariables {
-		return nil // reported at the line that passed the limit
+		return nil // The line that passed the limit has reported it.
 	}
 	text, _ := v.value.Expand(func(name string) (string, bool) {
 		if earlier, isSet := ls.last(name); isSet {

@@ -11,24 +11,25 @@ import (
 )
 
 // A child inherits each descriptor that any thread has open, and closes it at its exec. That close waits for the
-// server of a file on FUSE, or of one that is written on any remote mount. So a file that was open when its server
-// died would hang every later fork, and the loop with it. The file helper is tend once more, as a child, and
-// opens such files in its place. It is given a folder or a path, which close with no wait.
+// server if the file is on FUSE, or is open for writing on any remote mount. So a file that was open when its server
+// died would hang every later fork, and the loop with it. tend therefore leaves such files to the file helper, which
+// is a child that runs tend's own program. tend passes it an O_PATH descriptor, whose close never waits.
 const (
 	// FileHelperFlag is the helper's one argument. Its request is on stdin, and its reply on stdout.
 	FileHelperFlag = "--file-helper"
-	// OwnFile is tend's program.
+	// OwnFile is the path of tend's own executable.
 	OwnFile = "/proc/self/exe"
 
-	subjectFD = 3
+	// targetFD is the helper's descriptor for the file to read, or for the folder to write in.
+	targetFD = 3
 )
 
 var usesFileHelper bool
 
-// UseFileHelper is called once by a process that is going to fork, and to reap all its children.
+// UseFileHelper turns the file helper on. The caller must reap all its children, as nothing here waits for a helper.
 func UseFileHelper() { usesFileHelper = true }
 
-// A fileRequest asks for the contents of the file that the helper is given. With a Name it asks for a new file in that folder.
+// A fileRequest asks the helper to read the file at targetFD or, if Name is set, to create a file in the folder at targetFD.
 type fileRequest struct {
 	Limit int
 
@@ -37,7 +38,7 @@ type fileRequest struct {
 	Mode    uint32
 	Owner   *Owner
 
-	// The exec resets the thread's ids for the file system, so the helper sets them again.
+	// UID and GID are the fsuid and fsgid of the asking thread. The exec resets them, so the helper sets them again.
 	UID, GID int
 }
 
@@ -54,8 +55,8 @@ type helperError struct {
 func (e *helperError) Error() string { return e.Text }
 func (e *helperError) Unwrap() error { return e.Errno }
 
-// askFileHelper has a helper do one request on an open folder or path. It may block.
-func askFileHelper(subject int, request fileRequest) ([]byte, error) {
+// askFileHelper starts a helper for one request on target, and waits for its reply.
+func askFileHelper(target int, request fileRequest) ([]byte, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func askFileHelper(subject int, request fileRequest) ([]byte, error) {
 	defer conn.Close()
 	_, err = syscall.ForkExec(OwnFile, []string{"tend", FileHelperFlag}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1"},
-		Files: []uintptr{theirs, theirs, theirs, uintptr(subject)},
+		Files: []uintptr{theirs, theirs, theirs, uintptr(target)},
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	})
 	unix.Close(pair[1])
@@ -74,10 +75,10 @@ func askFileHelper(subject int, request fileRequest) ([]byte, error) {
 	}
 	request.UID, _ = unix.SetfsuidRetUid(-1) // Setting the id -1 changes nothing, and returns the current id.
 	request.GID, _ = unix.SetfsgidRetGid(-1)
-	json.NewEncoder(conn).Encode(request) // If that fails, so does the read.
+	json.NewEncoder(conn).Encode(request) // If this write fails, so does the read of the reply.
 	var reply fileReply
 	switch err := json.NewDecoder(conn).Decode(&reply); {
-	case err != nil: // The Go runtime has died, as it does when it cannot have its threads.
+	case err != nil: // The helper has died, as a Go program does when it cannot start its threads.
 		return nil, unix.EAGAIN
 	case reply.Failure != nil:
 		return nil, reply.Failure
@@ -85,7 +86,7 @@ func askFileHelper(subject int, request fileRequest) ([]byte, error) {
 	return reply.Data, nil
 }
 
-// ServeFileRequest is the file helper.
+// ServeFileRequest is the main function of the file helper.
 func ServeFileRequest() error {
 	var request fileRequest
 	if err := json.NewDecoder(os.Stdin).Decode(&request); err != nil {
@@ -97,9 +98,9 @@ func ServeFileRequest() error {
 	var text string
 	var err error
 	if request.Name == "" {
-		text, err = ReadPath(pathOf(subjectFD), request.Limit)
+		text, err = ReadPath(pathOf(targetFD), request.Limit)
 	} else {
-		err = Create(subjectFD, request.Name, string(request.Content), request.Mode, request.Owner)
+		err = Create(targetFD, request.Name, string(request.Content), request.Mode, request.Owner)
 	}
 	reply := fileReply{Data: []byte(text)}
 	if err != nil {

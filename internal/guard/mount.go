@@ -9,26 +9,27 @@ import (
 	"tend/internal/linux"
 )
 
-// isMount reports whether an open file or folder is a mount, which nobody can move. Its path has no link in it.
+// isMount reports whether an open file or folder is a mount point, which nobody can move. path must have no link in it.
 func isMount(fd int, path string) bool {
 	var stat unix.Statx_t
 	err := unix.Statx(fd, "", unix.AT_EMPTY_PATH, 0, &stat)
-	if err != nil || stat.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT == 0 { // Linux before 5.8 and gVisor do not say.
+	if err != nil || stat.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT == 0 { // Linux before 5.8 and gVisor do not report this attribute.
 		return slices.Contains(linux.MountPoints(), path)
 	}
 	return stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
-// StatName returns the owner, mode and links of a name in a folder, and whether the kernel says that it is a mount.
+// StatName returns the owner and mode of a name in a folder, and whether the kernel says that it is a mount point.
+// Nlink only tells whether the file has more than one name.
 func StatName(dir int, name string) (stat unix.Stat_t, isMount bool, err error) {
 	var x unix.Statx_t
 	err = unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &x)
-	if err == unix.ENOSYS || err == unix.EPERM || err == unix.EINVAL { // Linux before 4.11, an old Docker and gVisor answer so.
+	if err == unix.ENOSYS || err == unix.EPERM || err == unix.EINVAL { // Linux before 4.11, an old Docker and gVisor refuse this statx.
 		err = unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 		return stat, false, err
 	}
 	stat = unix.Stat_t{Uid: x.Uid, Gid: x.Gid, Mode: uint32(x.Mode), Nlink: 1}
-	if x.Nlink > 1 { // The field's type differs between architectures.
+	if x.Nlink > 1 { // The count cannot be assigned, as its type differs between architectures.
 		stat.Nlink = 2
 	}
 	return stat, x.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0, err
@@ -40,7 +41,7 @@ func IsReadOnly(fd int) bool {
 	if unix.Fstatfs(fd, &mount) != nil {
 		return false
 	}
-	if mount.Flags == 0 { // Linux always sets one, and gVisor none.
+	if mount.Flags == 0 { // Linux always sets some flag, but gVisor sets none.
 		return unix.Access(pathOf(fd), unix.W_OK) == unix.EROFS
 	}
 	return mount.Flags&unix.ST_RDONLY != 0
@@ -52,11 +53,12 @@ func (w *Walk) IsOnVolume() bool {
 	return uint64(w.Stat.Dev) != w.rootDevice || slices.ContainsFunc(linux.MountPoints(), holdsIt)
 }
 
-// IsRemote reports whether a server stands behind a path.
+// IsRemote reports whether a path is on a network or FUSE mount, which hangs if its server dies.
 func IsRemote(path string) bool { return remoteType(path) != 0 }
 
-// remoteType returns the type of the file system at a path if a server stands behind that, and else 0.
-// The root file system does not count: some runtimes serve it by FUSE or 9P, and nothing outlives it.
+// remoteType returns the magic number of the file system at a path if that is remote, and else 0. The root file
+// system does not count: some runtimes serve it by FUSE or 9P, and if it dies the whole container is lost anyway.
+// Nothing counts if tend cannot execute itself, as it then has no helper to use.
 func remoteType(path string) uint32 {
 	var fs unix.Statfs_t
 	if unix.Statfs(path, &fs) != nil {
@@ -74,7 +76,7 @@ func remoteType(path string) uint32 {
 	return 0
 }
 
-// pathAt returns a path for a name in an open folder, or in unix.AT_FDCWD.
+// pathAt returns a path for a name in an open folder. dir may be unix.AT_FDCWD.
 func pathAt(dir int, name string) string {
 	if dir == unix.AT_FDCWD {
 		return name
@@ -84,3 +86,6 @@ func pathAt(dir int, name string) string {
 
 // pathOf returns a path for an open file.
 func pathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// IsOnRootDevice reports whether the walk's folder is on the same device as the root folder.
+func (w *Walk) IsOnRootDevice() bool { return uint64(w.Stat.Dev) == w.rootDevice }

@@ -1,21 +1,41 @@
 package guard
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
-	"tend/internal/phrase"
-
 	"golang.org/x/sys/unix"
 )
 
 var ErrNotRegular = errors.New("not a regular file")
 
-// ReadFile returns up to limit+1 bytes of a regular file, and also with an error who can write it or could make it.
-// It reads nothing for another user that they could not read themselves.
+// A MissingError says that a file to be read does not exist, and how to wait for it. It wraps ENOENT.
+type MissingError struct {
+	Shown string // Shown is the path with its variables unexpanded.
+}
+
+// Probe returns the probe that would wait for the file. It returns "" if the path has a variable,
+// because a probe's variables are made from the very files that it would wait for.
+func (e *MissingError) Probe() string {
+	if strings.Contains(e.Shown, "$") {
+		return ""
+	}
+	return "file:" + e.Shown
+}
+
+func (e *MissingError) Error() string {
+	probe := cmp.Or(e.Probe(), "file:PATH, with no variable in PATH")
+	return fmt.Sprintf("%v; if it comes later, wait for it with after = %s", unix.ENOENT, probe)
+}
+
+func (*MissingError) Unwrap() error { return unix.ENOENT }
+
+// ReadFile returns up to limit+1 bytes of a regular file. It refuses a private file to which another user could have
+// led the path. Even after an error, writers says who can write the file or could create it. shown is the path for messages.
 func ReadFile(path, shown string, limit int) (data string, writers Writers, err error) {
 	w, found, err := WalkTo(path, true)
 	defer w.Close()
@@ -27,10 +47,8 @@ func ReadFile(path, shown string, limit int) (data string, writers Writers, err 
 		return "", writers, unix.EISDIR
 	case w.Path+"/"+w.Rest[0] == os.DevNull:
 		return "", nil, nil
-	case found == nil && strings.Contains(shown, "$"): // A probe's variables are made from the entry's files, so it could not wait for one.
-		return "", writers, fmt.Errorf("%w; if it comes later, wait for it with after = file:PATH, with no variable in PATH", unix.ENOENT)
 	case found == nil:
-		return "", writers, fmt.Errorf("%w; if it comes later, wait for it with after = file:%s", unix.ENOENT, shown)
+		return "", writers, &MissingError{Shown: shown}
 	case !HasType(found, unix.S_IFREG):
 		return "", writers, ErrNotRegular
 	}
@@ -49,39 +67,22 @@ func (w *Walk) read(limit int) (string, error) {
 	stat := f.stat
 	movable := w.othersCanWrite() && !isMount(int(f.Fd()), w.Target())
 	public := stat.Mode&0o044 == 0o044 && stat.Size > 0 // Files in /proc have no size, and need more rights than their mode says.
-	linked := slices.ContainsFunc(w.planters, func(uid uint32) bool { return uid == 0 || uid != stat.Uid })
+	viaOthersLink := slices.ContainsFunc(w.plantedLinkOwners, func(uid uint32) bool { return uid == 0 || uid != stat.Uid })
 	switch {
 	case err != nil, data == "":
-	case linked && (w.private || !public):
+	case viaOthersLink && (w.inPrivateDir || !public):
 		return "", ErrPlanted
 	case os.Geteuid() != 0:
-	case movable && w.belowMoved, movable && !public && isForeign(&stat, w.Stat.Uid):
+	case movable && w.inMovablePrivateDir, movable && !public && isForeign(&stat, w.Stat.Uid):
 		return "", ErrMoved
 	}
 	return data, err
 }
 
-// isForeign reports whether a file is root's, or another's than its folder's owner.
-// In a folder of root's that is open to all, the owner of a file with one name is
-// taken to have put it there.
+// isForeign reports whether a file belongs to root, or to someone other than the owner of its folder.
+// In a folder of root's, such as /tmp, a user's file with only one name is not foreign: that user
+// is taken to have put it there.
 func isForeign(file *unix.Stat_t, folderOwner uint32) bool {
 	mayDiffer := folderOwner == 0 && file.Nlink == 1
 	return file.Uid == 0 || file.Uid != folderOwner && !mayDiffer
-}
-
-// MaxTextSize is the most that a Procfile or an env file may have.
-const MaxTextSize = 1 << 20
-
-// AsText returns what a read gave, with plain newlines and no byte order mark.
-func AsText(data string, err error) (string, error) {
-	switch {
-	case err != nil:
-		return "", phrase.WithoutPath(err)
-	case len(data) > MaxTextSize:
-		return "", errors.New("over the limit of 1 MiB")
-	case strings.Contains(data, "\x00"):
-		return "", errors.New("not UTF-8 text (saved as UTF-16?); save it as UTF-8")
-	}
-	text := strings.ReplaceAll(strings.ReplaceAll(data, "\r\n", "\n"), "\r", "\n")
-	return strings.ReplaceAll("\n"+text, "\n\ufeff", "\n")[1:], nil
 }

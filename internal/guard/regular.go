@@ -2,7 +2,6 @@ package guard
 
 import (
 	"cmp"
-	"errors"
 	"io"
 	"os"
 	"strings"
@@ -18,10 +17,10 @@ import (
 type readable struct {
 	*os.File
 	stat        unix.Stat_t
-	needsHelper bool // It is open only as a path.
+	needsHelper bool // The file is open with O_PATH, and the file helper has to read it.
 }
 
-// openReadable opens a name in a folder, or a path with unix.AT_FDCWD. flags may be unix.O_NOFOLLOW.
+// openReadable opens a regular file as openat does. flags is 0 or unix.O_NOFOLLOW.
 func openReadable(dir int, name string, flags int) (*readable, error) {
 	r := &readable{needsHelper: usesFileHelper && remoteType(pathAt(dir, name)) == unix.FUSE_SUPER_MAGIC}
 	if r.needsHelper {
@@ -56,7 +55,7 @@ func (r *readable) readUpTo(limit int) (string, error) {
 	return data.String(), phrase.WithoutPath(err)
 }
 
-// ReadPath returns at most limit bytes of a regular file, with no guard on its path.
+// ReadPath returns at most limit bytes of a regular file. It does not check who could have changed the path.
 func ReadPath(path string, limit int) (string, error) {
 	r, err := openReadable(unix.AT_FDCWD, path, 0)
 	if err != nil {
@@ -66,7 +65,7 @@ func ReadPath(path string, limit int) (string, error) {
 	return r.readUpTo(limit)
 }
 
-// Create makes a new file in a folder. Only its maker can read it until it is whole.
+// Create makes a new file in a folder. The file has mode 0600 until all its content is written.
 func Create(dir int, name, content string, mode uint32, to *Owner) error {
 	if usesFileHelper && IsRemote(pathAt(dir, ".")) {
 		_, err := askFileHelper(dir, fileRequest{Name: name, Content: []byte(content), Mode: mode, Owner: to})
@@ -78,7 +77,7 @@ func Create(dir int, name, content string, mode uint32, to *Owner) error {
 	}
 	_, err = out.WriteString(content)
 	if err == nil {
-		err = SetMode(int(out.Fd()), &stat, mode) // It comes first, as on another's file it takes CAP_FOWNER.
+		err = SetMode(int(out.Fd()), &stat, mode) // After the chown, a chmod would need CAP_FOWNER.
 	}
 	if err == nil && !to.Owns(&stat) {
 		err = to.Give(int(out.Fd()), "")
@@ -87,8 +86,8 @@ func Create(dir int, name, content string, mode uint32, to *Owner) error {
 	return phrase.WithoutPath(cmp.Or(err, closeErr))
 }
 
-// Snapshot returns at most limit bytes of the file that the walk has led to, and its status. It checks nothing, and
-// so is only for contents that go back to that place.
+// Snapshot returns at most limit bytes of the file that the walk has led to, and its status. It makes none of
+// ReadFile's checks, so the content must only ever be written back to the same place.
 func (w *Walk) Snapshot(limit int) (content string, stat *unix.Stat_t, err error) {
 	f, err := openReadable(w.Dir, w.Rest[0], unix.O_NOFOLLOW)
 	if err != nil {
@@ -97,9 +96,4 @@ func (w *Walk) Snapshot(limit int) (content string, stat *unix.Stat_t, err error
 	defer f.Close()
 	content, err = f.readUpTo(limit)
 	return content, &f.stat, err
-}
-
-// LacksDescriptor reports whether an error is for want of a descriptor, which may pass.
-func LacksDescriptor(err error) bool {
-	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }

@@ -11,13 +11,13 @@ import (
 // A Source is an env file, a secret or a template, as a start has read it.
 type Source struct {
 	Path     string
-	Shown    string // This is the path with its variables unexpanded.
-	Absolute string // This is the same for all spellings of the path.
+	Shown    string // Shown is the path with its variables unexpanded.
+	Absolute string // Absolute is the cleaned, absolute form of Path.
 	Writers  Writers
 	Err      error
 
-	Result string  // For a template, this is the absolute path of its result.
-	Mode   *uint32 // Only a template has one.
+	Result string  // Result is the absolute path of a template's result.
+	Mode   *uint32 // Mode is nil unless the file is a template.
 
 	text *string
 }
@@ -30,7 +30,7 @@ func (s Source) equals(other Source) bool {
 	return *s.text == *other.text && (s.Err == nil) == (other.Err == nil) && sameMode
 }
 
-// Sources are all that one start has read.
+// Sources are all the files that one start has read.
 type Sources []Source
 
 func (all Sources) find(path string) (Source, bool) {
@@ -41,7 +41,7 @@ func (all Sources) find(path string) (Source, bool) {
 	return all[i], true
 }
 
-// ChangedSince returns the sources that an earlier start did not read as they are.
+// ChangedSince returns the sources that are new or different since an earlier start.
 func (all Sources) ChangedSince(earlier Sources) (changed Sources) {
 	for _, s := range all {
 		if was, found := earlier.find(s.Path); !found || !s.equals(was) {
@@ -63,14 +63,15 @@ func (all Sources) LostSince(earlier Sources) string {
 
 // A Reader reads the files of one start, or of a load, and records them.
 type Reader struct {
-	From Sources // These take the place of the files, whatever those hold by now.
-	Read Sources // These have been read, in order.
+	From Sources // A file that is in From is taken from there, and not from the disk.
+	Read Sources // Read lists the files that have been read, in order.
 
-	// If Lease is set, each file is read on the lease of that owner, and one that does not answer fails with threads.ErrNoAnswer.
+	// If Lease is set, it names the entry on whose leased thread the files are read.
+	// A read that hangs then fails with threads.ErrNoAnswer.
 	Lease string
 }
 
-// ReadSource returns up to limit+1 bytes of a file, as ReadFile does. The result is good until the next call.
+// ReadSource returns up to limit+1 bytes of a file, as ReadFile does. The pointer is valid until the next call.
 func (r *Reader) ReadSource(path, shown string, limit int) *Source {
 	source, isKnown := r.From.find(path)
 	if !isKnown {
@@ -98,8 +99,8 @@ func (r *Reader) readAnew(path, shown string, limit int) Source {
 // lastTexts has the text that was last read from each path, as a weak.Pointer[string].
 var lastTexts sync.Map
 
-// share returns the last text of a path in place of an equal one, so that a hundred
-// instances hold it once, for as long as one of them keeps the pointer. Package unique would copy it first.
+// share returns a pointer to text. If the last read of the path gave the same text and that is still in use, it returns
+// that pointer, so that a hundred instances hold one copy. Package unique would do this too, but would copy the text first.
 func share(path, text string) *string {
 	if last, ok := lastTexts.Load(path); ok {
 		if kept := last.(weak.Pointer[string]).Value(); kept != nil && *kept == text {

@@ -21,7 +21,7 @@ const (
 	ByAnyone
 )
 
-// Writers are all those of one file. There are none unless tend is root.
+// Writers are all who can decide what one file holds. The list is empty unless tend is root.
 type Writers []Writer
 
 // Include reports whether a user with these groups is among the writers.
@@ -54,5 +54,5 @@ func writersOf(stat *unix.Stat_t) (writers Writers) {
 	return writers
 }
 
-// IsShared reports whether a file or folder is open to the writes of a user other than root.
+// IsShared reports whether a file or folder can be written by a user other than root.
 func IsShared(stat *unix.Stat_t) bool { return writersOf(stat) != nil }

@@ -14,9 +14,9 @@ import (
 	"tend/internal/shellwords"
 )
 
-// Check returns what a start of instance n would read, and the first error that it, or its exec
-// probes, would meet in that. Whether its folders and files can be made
-// shows only at the start. find looks for a launch's dir and program.
+// Check returns the files that a start of instance n would read, and the first error that the start or its
+// probes would meet. It changes nothing on disk, and so cannot tell whether the folders and results can
+// be made. find looks for a launch's dir and program.
 func Check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) (guard.Sources, error) {
 	s := check(plan, e, n, find)
 	return s.reader.Read, s.firstError()
@@ -25,29 +25,37 @@ func Check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 // A Finding is one thing that tend check has to say of an entry.
 type Finding struct {
 	Text     string
-	Expected bool // at an image's build, where the secrets and the variables are yet to come
+	Expected bool // The finding is normal while an image is built, when secrets and variables are not there yet.
 }
 
-// Review is Check for tend check, with every error and warning.
+// Review makes the same checks as Check, and returns every error and warning for tend check.
 func Review(plan *procfile.Plan, e *procfile.Entry) (findings []Finding) {
 	add := func(f Finding) {
 		if !slices.Contains(findings, f) {
 			findings = append(findings, f)
 		}
 	}
-	for n := 1; n <= min(e.Count, 2); n++ { // two, as they may clash over a template
+	for n := 1; n <= min(e.Count, 2); n++ { // The second instance may clash with the first over a template.
 		s := check(plan, e, n, (*Launch).Find)
 		for _, warning := range s.Warnings {
 			add(Finding{phrase.HidePasswords(warning), true})
 		}
 		for _, err := range s.Errors {
 			missingSecret := errors.Is(err, environ.ErrSecret) && errors.Is(err, fs.ErrNotExist)
-			text := s.mask(err).Error() // which for a missing file ends with the probe that would wait for it
-			isAwaited := slices.ContainsFunc(e.AfterProbes, func(p *procfile.Probe) bool { return strings.HasSuffix(text, p.Shown) })
-			add(Finding{text, isAwaited || missingSecret || errors.Is(err, shellwords.ErrUnset)})
+			isExpected := missingSecret || isAwaitedFile(err, e) || errors.Is(err, shellwords.ErrUnset)
+			add(Finding{s.mask(err).Error(), isExpected})
 		}
 	}
 	return findings
+}
+
+// isAwaitedFile reports whether err is about a missing file for which the entry waits with after.
+func isAwaitedFile(err error, e *procfile.Entry) bool {
+	missing, ok := errors.AsType[*guard.MissingError](err)
+	if !ok || missing.Probe() == "" {
+		return false
+	}
+	return slices.ContainsFunc(e.AfterProbes, func(p *procfile.Probe) bool { return p.Shown == missing.Probe() })
 }
 
 func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) *setup {
@@ -70,11 +78,12 @@ func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 	if e.ReadyIsShared(s.Env) {
 		s.Warn("ready: any instance may answer on the port that they share, so this proves nothing about a new one; use notify, or an exec or file probe of its own")
 	}
-	for _, probe := range e.AfterProbes { // which a load leaves unchecked if they may depend on an env file or a secret
+	for _, probe := range e.AfterProbes { // A load does not check a probe that may depend on an env file or a secret.
 		if probe.Exec != nil {
 			continue
 		}
-		switch target, err := probe.Target(s.Env, s.Secrets...); {
+		target, err := probe.Target(s.Env, s.Secrets...)
+		switch {
 		case err != nil:
 			s.Fail("after %s: %w", probe.Shown, err)
 		case target.Skipped != nil:
@@ -87,13 +96,13 @@ func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 // checkCommand looks for a command's dir and program, but not for one that the
 // entry's own mkdir or template will make.
 func (s *setup) checkCommand(command *procfile.Command, find func(l *Launch) error) {
-	var ofAJob []string
+	var jobVariables []string
 	if s.entry.Kind == procfile.Tube {
-		ofAJob = JobVariables(1, s.entry.Tubes[0], 1)
+		jobVariables = JobVariables(1, s.entry.Tubes[0], 1)
 	}
-	l, err := s.launch(command, ofAJob)
+	l, err := s.launch(command, jobVariables)
 	if err == nil {
-		if slices.ContainsFunc(s.files, func(f file) bool { return filepath.Base(f.path) == filepath.Base(l.Argv[0]) }) {
+		if slices.ContainsFunc(s.results, func(f resultFile) bool { return filepath.Base(f.path) == filepath.Base(l.Argv[0]) }) {
 			return
 		}
 		if slices.ContainsFunc(s.folders, func(f folder) bool { return guard.IsWithin(f.path, l.Dir) }) {

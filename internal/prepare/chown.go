@@ -16,7 +16,7 @@ import (
 	"tend/internal/threads"
 )
 
-// maxDepth bounds the descriptors that a chown holds.
+// maxDepth is how deep a chown goes. It holds one descriptor for each level.
 const maxDepth = 256
 
 var (
@@ -26,7 +26,7 @@ var (
 )
 
 // chown gives a folder, if it exists, and all in it to the entry's user, as far as it can. It fails
-// only if the folder is held for another user, or if it has to wait for its turn or for a descriptor to begin with.
+// only if the folder is locked for another user, if it has to wait for another chown, or if it lacks a descriptor to begin.
 func (s *setup) chown(f folder) error {
 	if f.to == nil || s.plan.IsOneOff() {
 		return nil
@@ -38,22 +38,23 @@ func (s *setup) chown(f folder) error {
 	case turn == nil:
 		return nil
 	}
-	t := tree{to: *f.to, entry: s.entry.Name}
-	err := s.walkTree(&t, f.path)
+	p := chownPass{to: *f.to, entry: s.entry.Name}
+	err := s.chownTree(&p, f.path)
 	mustFail := errors.Is(err, errTaken) || err == errSecondOwner || guard.LacksDescriptor(err)
 	chowns.end(turn, !mustFail)
 	if mustFail {
 		return err
 	}
-	t.leave(f.path, err)
-	if t.changed+t.left > 0 {
-		s.Warn("chown %s: %s", f.Path, &t)
+	p.leave(f.path, err)
+	if p.changed+p.left > 0 {
+		s.Warn("chown %s: %s", f.Path, &p)
 	}
 	return nil
 }
 
-// walkTree returns the error that has kept it from the whole of a tree, or errTaken or errSecondOwner.
-func (s *setup) walkTree(t *tree, path string) error {
+// chownTree runs a pass over the folder at path. It returns an error that concerns that folder itself, or errTaken
+// for a locked folder below it. The pass counts the other errors, and goes on.
+func (s *setup) chownTree(p *chownPass, path string) error {
 	w, found, err := guard.WalkTo(path, true)
 	defer w.Close()
 	err = w.CheckFolder(found, err)
@@ -63,55 +64,55 @@ func (s *setup) walkTree(t *tree, path string) error {
 	if err := w.CheckHandover(); err != nil {
 		return err
 	}
-	if isGivenToOther(w, t.to.UID) {
-		return takingError(t.to.UID)
+	if isGivenToOther(w, p.to.UID) {
+		return secondOwnerError(p.to.UID)
 	}
-	err = checkLocks(w, t.to.UID, true)
+	err = checkLocks(w, p.to.UID, true)
 	if err == nil {
-		err = lockFolder(path, w, t.to.UID)
+		err = lockFolder(path, w, p.to.UID)
 	}
 	isTaken := errors.Is(err, errTaken) // Another tend's lock is an error only if an owner has to change.
 	if err != nil && !isTaken {
 		return err
 	}
-	t.device = uint64(w.Stat.Dev)
-	t.skipped = map[string][]string{}
+	p.device = uint64(w.Stat.Dev)
+	p.skipped = map[string][]string{}
 	for _, path := range slices.Concat(s.othersFolders(), linux.MountPoints()) {
 		name := filepath.Base(path)
-		t.skipped[name] = append(t.skipped[name], filepath.Dir(path))
+		p.skipped[name] = append(p.skipped[name], filepath.Dir(path))
 	}
 	top := subfolder{path: w.Path, isTaken: isTaken}
-	if w.Stat.Uid != t.to.UID { // Much is going to change, so a lock further down must not be met halfway.
-		trial := *t
-		trial.onlyTestsLocks = true
-		if err := trial.give(w.Dir, ".", top); errors.Is(err, errTaken) {
+	if w.Stat.Uid != p.to.UID { // Most files will change, so a dry run looks for locks first. The chown must not stop halfway.
+		dryRun := *p
+		dryRun.isDryRun = true
+		if err := dryRun.give(w.Dir, ".", top); errors.Is(err, errTaken) {
 			return err
 		}
 	}
-	return t.give(w.Dir, ".", top)
+	return p.give(w.Dir, ".", top)
 }
 
-// A tree is one chown in progress.
-type tree struct {
+// A chownPass is one pass of a chown over a folder and all that is in it.
+type chownPass struct {
 	to      guard.Owner
-	entry   string // The chown runs on this entry's lease.
+	entry   string // The pass runs on the thread that is leased to this entry.
 	device  uint64
-	skipped map[string][]string // This has the names of mounts and of other users' folders, each with the folders in which it is one.
+	skipped map[string][]string // skipped has the mount points and other users' folders. It maps a base name to the parents' paths.
 
-	onlyTestsLocks bool // It goes through the folders alone, and changes nothing.
+	isDryRun bool // A dry run only tests the locks of the folders, and changes nothing.
 
 	changed, left int
-	firstLeft     string // This has the path of the first that was left, and the cause.
+	firstLeft     string // firstLeft has the path of the first file that was left as it is, and the cause.
 }
 
-// A subfolder is a place in a tree.
+// A subfolder is a folder that a pass has reached. The top folder has depth 0.
 type subfolder struct {
 	path    string
 	depth   int
 	isTaken bool // Another tend has locked it, or the nearest locked folder above it, for another user.
 }
 
-// takenError names a folder that is taken, unless it is the top of the tree.
+// takenError returns errTaken with the folder's path. The top folder needs none, as the caller names it.
 func (at subfolder) takenError() error {
 	if at.depth == 0 {
 		return errTaken
@@ -119,27 +120,27 @@ func (at subfolder) takenError() error {
 	return fmt.Errorf("%s: %w", phrase.OneLine(at.path), errTaken)
 }
 
-func (t *tree) String() string {
-	text := fmt.Sprintf("changed the owner of %d files and folders to %d:%d", t.changed, t.to.UID, t.to.GID)
-	if t.left > 0 {
-		text += fmt.Sprintf(", and left %d as they are; the first is %s", t.left, t.firstLeft)
+func (p *chownPass) String() string {
+	text := fmt.Sprintf("changed the owner of %d files and folders to %d:%d", p.changed, p.to.UID, p.to.GID)
+	if p.left > 0 {
+		text += fmt.Sprintf(", and left %d as they are; the first is %s", p.left, p.firstLeft)
 	}
 	return text
 }
 
-// leave counts a file that could not be changed, if there is a cause. A file that has vanished is not counted.
-func (t *tree) leave(path string, cause error) {
+// leave counts a file that could not be changed. It does nothing if cause is nil, or if the file has vanished.
+func (p *chownPass) leave(path string, cause error) {
 	if cause == nil || errors.Is(cause, unix.ENOENT) {
 		return
 	}
-	if t.left == 0 {
-		t.firstLeft = phrase.OneLine(path + ": " + phrase.WithoutPath(cause).Error())
+	if p.left == 0 {
+		p.firstLeft = phrase.OneLine(path + ": " + phrase.WithoutPath(cause).Error())
 	}
-	t.left++
+	p.left++
 }
 
-// give gives away what a folder holds, and then the folder.
-func (t *tree) give(parent int, name string, at subfolder) error {
+// give changes the owner of all that a folder holds, and then of the folder.
+func (p *chownPass) give(parent int, name string, at subfolder) error {
 	if at.depth > maxDepth {
 		return errTooDeep
 	}
@@ -149,39 +150,39 @@ func (t *tree) give(parent int, name string, at subfolder) error {
 	}
 	defer dir.Close()
 	fd := int(dir.Fd())
-	if uint64(stat.Dev) != t.device || at.depth > 0 && isLockedForOther(guard.IDOf(&stat), t.to.UID) {
+	if uint64(stat.Dev) != p.device || at.depth > 0 && isLockedForOther(guard.IDOf(&stat), p.to.UID) {
 		return nil
 	}
-	if found := holderOf(fd, guard.IDOf(&stat), t.to.UID); found != nobody {
+	if found := holderOf(fd, guard.IDOf(&stat), p.to.UID); found != nobody {
 		at.isTaken = found == otherUser
 	}
-	if at.isTaken && !t.to.Owns(&stat) {
+	if at.isTaken && !p.to.Owns(&stat) {
 		return at.takenError()
 	}
 	for {
-		names, err := t.nextNames(dir)
+		names, err := p.nextNames(dir)
 		if err == io.EOF {
-			return t.change(fd, ".", &stat, at)
+			return p.change(fd, ".", &stat, at)
 		} else if err != nil {
 			return err
 		}
 		for _, name := range names {
-			threads.Renew(t.entry)
-			err := t.giveName(fd, name, at, guard.IsShared(&stat))
+			threads.Renew(p.entry)
+			err := p.giveName(fd, name, at, guard.IsShared(&stat))
 			if errors.Is(err, errTaken) {
 				return err
 			} else if err != nil {
-				t.leave(at.path+"/"+name, err)
+				p.leave(at.path+"/"+name, err)
 			}
 		}
 	}
 }
 
-// nextNames returns some more of the names in a folder that the chown has to look at, which may be none.
-func (t *tree) nextNames(dir *os.File) (names []string, err error) {
+// nextNames returns the next batch of names in a folder, or io.EOF. A dry run gets only folders, so its batch may be empty.
+func (p *chownPass) nextNames(dir *os.File) (names []string, err error) {
 	const atOnce = 256
-	threads.Renew(t.entry)
-	if !t.onlyTestsLocks {
+	threads.Renew(p.entry)
+	if !p.isDryRun {
 		return dir.Readdirnames(atOnce)
 	}
 	entries, err := dir.ReadDir(atOnce)
@@ -193,9 +194,9 @@ func (t *tree) nextNames(dir *os.File) (names []string, err error) {
 	return names, err
 }
 
-// giveName gives away one name in a folder, which other users may be able to write.
-func (t *tree) giveName(dir int, name string, in subfolder, isShared bool) error {
-	if slices.Contains(t.skipped[name], in.path) {
+// giveName changes the owner of one name in a folder, and of all below it. isShared says that a user other than root can write the folder.
+func (p *chownPass) giveName(dir int, name string, in subfolder, isShared bool) error {
+	if slices.Contains(p.skipped[name], in.path) {
 		return nil
 	}
 	stat, isMount, err := guard.StatName(dir, name)
@@ -203,30 +204,30 @@ func (t *tree) giveName(dir int, name string, in subfolder, isShared bool) error
 	case err != nil, isMount:
 		return err
 	case guard.HasType(&stat, unix.S_IFDIR):
-		return t.give(dir, name, subfolder{in.path + "/" + name, in.depth + 1, in.isTaken})
-	case isShared && stat.Uid == 0 && stat.Nlink > 1 && !t.to.Owns(&stat):
+		return p.give(dir, name, subfolder{path: in.path + "/" + name, depth: in.depth + 1, isTaken: in.isTaken})
+	case isShared && stat.Uid == 0 && stat.Nlink > 1 && !p.to.Owns(&stat):
 		return errHardLink
 	}
-	return t.change(dir, name, &stat, in)
+	return p.change(dir, name, &stat, in)
 }
 
-func (t *tree) change(dir int, name string, stat *unix.Stat_t, in subfolder) error {
+func (p *chownPass) change(dir int, name string, stat *unix.Stat_t, in subfolder) error {
 	switch {
-	case t.to.Owns(stat):
+	case p.to.Owns(stat):
 		return nil
 	case in.isTaken:
 		return in.takenError()
-	case t.onlyTestsLocks:
+	case p.isDryRun:
 		return nil
 	}
-	if err := t.to.Give(dir, name); err != nil {
+	if err := p.to.Give(dir, name); err != nil {
 		return err
 	}
-	if t.changed == 0 { // Some shares take the call, and do nothing.
-		if now, _, err := guard.StatName(dir, name); err == nil && !t.to.Owns(&now) {
+	if p.changed == 0 { // The first change is verified, as some network shares accept a chown and do nothing.
+		if now, _, err := guard.StatName(dir, name); err == nil && !p.to.Owns(&now) {
 			return errIgnored
 		}
 	}
-	t.changed++
+	p.changed++
 	return nil
 }

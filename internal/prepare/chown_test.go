@@ -14,7 +14,7 @@ import (
 	"tend/internal/procfile"
 )
 
-// chownNotices leaves out the notice for a uid that this machine has no row for.
+// chownNotices returns a launch's warnings about chown. There may be another, for a uid that is not in this machine's /etc/passwd.
 func chownNotices(l *Launch) []string {
 	return slices.DeleteFunc(l.Warnings, func(notice string) bool { return !strings.HasPrefix(notice, "chown") })
 }
@@ -37,8 +37,8 @@ tool: /bin/true
 	}
 	expectFile(t, "data/a/b/x", "-rw-r--r-- 0:0")
 	l, err := Start(plan, e, 1, Options{})
-	want := "[chown data: changed the owner of 6 files and folders to 1000:1000, and left 1 as they are; the first is " + realPath("data/a/hard") + ": " + errHardLink.Error() + "]"
-	if err != nil || fmt.Sprint(chownNotices(l)) != want {
+	want := "chown data: changed the owner of 6 files and folders to 1000:1000, and left 1 as they are; the first is " + realPath("data/a/hard") + ": " + errHardLink.Error()
+	if err != nil || !slices.Equal(chownNotices(l), []string{want}) {
 		t.Fatalf("got %v and %v, want %s", l, err, want)
 	}
 	for path, want := range map[string]string{
@@ -126,11 +126,11 @@ func TestChownTakesAFolderThatRootHasMade(t *testing.T) {
 func TestAFileThatVanishesIsNotCounted(t *testing.T) {
 	needRoot(t)
 	inFolder(t, "")
-	walk := tree{to: guard.Owner{UID: 1000, GID: 1000}}
-	walk.leave("gone", walk.giveName(unix.AT_FDCWD, "gone", subfolder{}, false))
-	walk.leave("gone", walk.change(unix.AT_FDCWD, "gone", new(unix.Stat_t), subfolder{}))
-	if walk.changed+walk.left != 0 {
-		t.Errorf("got %s, want nothing", &walk)
+	pass := chownPass{to: guard.Owner{UID: 1000, GID: 1000}}
+	pass.leave("gone", pass.giveName(unix.AT_FDCWD, "gone", subfolder{}, false))
+	pass.leave("gone", pass.change(unix.AT_FDCWD, "gone", new(unix.Stat_t), subfolder{}))
+	if pass.changed+pass.left != 0 {
+		t.Errorf("got %s, want nothing", &pass)
 	}
 }
 
@@ -208,7 +208,9 @@ func TestAFolderThatIsMadeAgainKeepsOneLock(t *testing.T) {
 		sh(t, "rmdir scratch")
 		return len(locks.byID)
 	}
-	if first, second := count(), count(); first != second {
+	first := count()
+	second := count()
+	if first != second {
 		t.Errorf("%d locks are held, want %d", second, first)
 	}
 }

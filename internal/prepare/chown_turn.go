@@ -7,13 +7,13 @@ import (
 	"tend/internal/guard"
 )
 
-// maxChowns is how many may be under way at once. That leaves one of the threads for files to starts and probes.
+// maxChowns is how many chowns may run at once. It leaves one of the threads for file work free for starts and probes.
 const maxChowns = 2
 
-// A ChownWait is the error of a start that is to be made again when another start's chown has ended.
+// A ChownWait is the error of a start that has to wait for another start's chown. The caller tries again when Ended is closed.
 type ChownWait struct {
 	Ended    <-chan struct{}
-	Warnings []string // The next try may not repeat these warnings.
+	Warnings []string // The caller logs these warnings, as the next try might not repeat them.
 }
 
 func (*ChownWait) Error() string { return "another chown is under way" }
@@ -31,8 +31,8 @@ type chownLog struct {
 	sync.Mutex
 	begun    int
 	underWay []*chownTurn
-	ended    chan struct{}           // It is closed and replaced at the end of each.
-	finished map[string][]*chownTurn // These are the last for each path and owner.
+	ended    chan struct{}           // Whenever a chown ends, this channel is closed and replaced.
+	finished map[string][]*chownTurn // finished maps a path to its last chown for each owner.
 }
 
 var chowns = chownLog{ended: make(chan struct{}), finished: map[string][]*chownTurn{}}
@@ -44,8 +44,8 @@ func ChownsBegun() int {
 	return chowns.begun
 }
 
-// begin returns a turn, or a channel that is closed when there may be one. It returns
-// neither if a chown with a number above before has given the path to that owner.
+// begin returns a turn to chown a path or, if the caller has to wait, a channel that is closed when it may try again.
+// It returns neither if a chown whose number is greater than before has already given the path to that owner.
 func (l *chownLog) begin(entry, path string, to guard.Owner, before int) (_ *chownTurn, busy <-chan struct{}) {
 	l.Lock()
 	defer l.Unlock()

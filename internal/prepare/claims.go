@@ -11,29 +11,33 @@ import (
 
 // A claim is a folder that some entries of a plan name.
 type claim struct {
-	uids     []uint32      // These are the entries' users.
-	realPath func() string // This resolves the links when it is first asked to, as the folder may be on a dead mount.
+	uids     []uint32      // The entries run as these users.
+	realPath func() string // realPath resolves the links only when it is called, as the folder may be on a dead mount.
 }
 
-// planClaims are those of a plan, by absolute path.
+// A planClaims holds all the claims of a plan, by absolute path.
 type planClaims struct {
 	plan   *procfile.Plan
 	byPath map[string]*claim
 }
 
-// lastClaims keeps the cost of a plan's chowns linear in its entries.
+// lastClaims caches the result of claimsOf, so that each chown does not evaluate every entry again.
 var lastClaims atomic.Pointer[planClaims]
 
 func claimsOf(plan *procfile.Plan) map[string]*claim {
 	if last := lastClaims.Load(); last != nil && last.plan == plan {
 		return last.byPath
 	}
-	claims, areAllKnown := map[string]*claim{}, true
+	claims := map[string]*claim{}
+	areAllKnown := true
 	for _, e := range plan.Declared {
-		for n := 1; len(e.Folders) > 0 && n <= max(e.Count, 1); n++ {
+		if len(e.Folders) == 0 {
+			continue
+		}
+		for n := 1; n <= max(e.Count, 1); n++ {
 			s := newSetup(plan, e, n)
 			s.listFolders()
-			areAllKnown = areAllKnown && s.Errors == nil // An env file may yet be written.
+			areAllKnown = areAllKnown && s.Errors == nil // An error is not cached, as a missing env file may yet be written.
 			for _, f := range s.folders {
 				path := guard.Absolute(f.path)
 				if claims[path] == nil {
@@ -51,7 +55,7 @@ func claimsOf(plan *procfile.Plan) map[string]*claim {
 	return claims
 }
 
-// realPath returns a path with no link in it, also if its end is yet to be made.
+// realPath resolves the links in a path, even if the end of the path does not exist yet.
 func realPath(path string) string {
 	w, _, _ := guard.WalkTo(path, true) // After an error the rest stays as it is written.
 	defer w.Close()

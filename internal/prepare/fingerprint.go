@@ -6,11 +6,29 @@ import (
 	"slices"
 )
 
-// A Fingerprint sums up all of a launch that only a new start can change. It has
-// a hash for each of fingerprintParts. The zero value is that of no launch.
-type Fingerprint [len(fingerprintParts)]uint32
+// A Fingerprint has a hash for each part of a launch that only a new start can change.
+// The zero value stands for a launch that could not be prepared.
+type Fingerprint [len(partNames)]uint32
 
-var fingerprintParts = [...]string{"command", "variables", "user", "dir", "umask", "folders", "templates"}
+const (
+	partCommand = iota
+	partVariables
+	partUser
+	partDir
+	partUmask
+	partFolders
+	partTemplates
+)
+
+var partNames = [...]string{
+	partCommand:   "command",
+	partVariables: "variables",
+	partUser:      "user",
+	partDir:       "dir",
+	partUmask:     "umask",
+	partFolders:   "folders",
+	partTemplates: "templates",
+}
 
 var seed = maphash.MakeSeed()
 
@@ -19,7 +37,7 @@ func (f Fingerprint) Differences(other Fingerprint) (parts []string) {
 	if f != other && (f == Fingerprint{} || other == Fingerprint{}) {
 		return []string{"setup"}
 	}
-	for i, part := range fingerprintParts {
+	for i, part := range partNames {
 		if f[i] != other[i] {
 			parts = append(parts, part)
 		}
@@ -27,16 +45,16 @@ func (f Fingerprint) Differences(other Fingerprint) (parts []string) {
 	return parts
 }
 
-// ForgetResults makes the fingerprint differ from any other in its templates, as their results are no longer in place.
-func (f *Fingerprint) ForgetResults() { f[slices.Index(fingerprintParts[:], "templates")] = 0 }
+// ForgetResults records that the templates' results are no longer on disk. The fingerprint then differs from that of any new start.
+func (f *Fingerprint) ForgetResults() { f[partTemplates] = 0 }
 
-// Fingerprint touches no file, and leaves out the variables of Options. The launch may be nil.
+// Fingerprint returns the fingerprint of a launch, which may be nil. It reads no file, and ignores Options.Variables.
 func (l *Launch) Fingerprint() Fingerprint {
 	if l == nil {
 		return Fingerprint{}
 	}
 	s := l.setup
-	argv, assigned, _ := s.entry.Command.Arguments(s.Lookup) // It may fail without the variables of a job.
+	argv, assigned, _ := s.entry.Command.Arguments(s.Lookup) // An error is ignored, as the variables of a tube job are missing here.
 	var dir, umask string
 	if s.entry.Dir != nil {
 		dir, _ = s.entry.Dir.Expand(s.Lookup)
@@ -48,13 +66,21 @@ func (l *Launch) Fingerprint() Fingerprint {
 	for _, f := range s.folders {
 		folders = append(folders, f.path, fmt.Sprint(f.Action, f.Mode))
 	}
-	for _, f := range s.files {
-		if !f.isFirstBoots {
+	for _, f := range s.results {
+		if !f.isFirstBootOnly {
 			results = append(results, f.path, fmt.Sprint(f.mode, f.sum))
 		}
 	}
 	user := fmt.Sprint(s.Account.Credential, s.Account.Owner)
-	return Fingerprint{hash(slices.Concat(assigned, argv)...), hash(s.Env...), hash(user), hash(dir), hash(umask), hash(folders...), hash(results...)}
+	return Fingerprint{
+		partCommand:   hash(slices.Concat(assigned, argv)...),
+		partVariables: hash(s.Env...),
+		partUser:      hash(user),
+		partDir:       hash(dir),
+		partUmask:     hash(umask),
+		partFolders:   hash(folders...),
+		partTemplates: hash(results...),
+	}
 }
 
 func hash(texts ...string) uint32 {

@@ -17,10 +17,10 @@ import (
 type folder struct {
 	procfile.Folder
 	path string
-	to   *guard.Owner
+	to   *guard.Owner // to is nil if the folder keeps its owner.
 }
 
-// listFolders lists the entry's folders. Of two alike, the one written last holds.
+// listFolders fills in s.folders. If two have the same action and path, the one written last wins.
 func (s *setup) listFolders() {
 	for _, written := range s.entry.Folders {
 		path, err := s.expandPath(written.Path)
@@ -28,22 +28,23 @@ func (s *setup) listFolders() {
 			s.Fail("%s %s: %w", written.Action, written.Path, err)
 			continue
 		}
-		f := folder{written, path, s.Account.Owner}
+		f := folder{Folder: written, path: path, to: s.Account.Owner}
 		if f.Borrowed {
 			f.to = nil
 		}
-		s.folders = append(slices.DeleteFunc(s.folders, func(earlier folder) bool {
+		s.folders = slices.DeleteFunc(s.folders, func(earlier folder) bool {
 			return earlier.Action == f.Action && filepath.Clean(earlier.path) == filepath.Clean(path)
-		}), f)
+		})
+		s.folders = append(s.folders, f)
 	}
 }
 
 func (s *setup) makeFolders() {
 	folders := slices.Clone(s.folders)
-	sort.SliceStable(folders, func(i, j int) bool { return folders[i].turn() < folders[j].turn() })
+	sort.SliceStable(folders, func(i, j int) bool { return folders[i].sortKey() < folders[j].sortKey() })
 	for _, f := range folders {
 		if f.Action == procfile.Mkdir {
-			s.touch(fmt.Sprintf("mkdir %s: ", f.Path), func() error { return s.mkdir(f) })
+			s.runStep(fmt.Sprintf("mkdir %s: ", f.Path), func() error { return s.mkdir(f) })
 		} else if s.Errors == nil {
 			if err := s.chown(f); err != nil {
 				s.Fail("chown %s: %w", f.Path, err)
@@ -52,10 +53,10 @@ func (s *setup) makeFolders() {
 	}
 }
 
-// turn puts the chowns first. Then come the folders that exist, each before its
-// parent, as the user can move things about in one that is theirs. Last come
-// the others, parents first, so that each gets its own mode.
-func (f folder) turn() int {
+// sortKey puts the chowns first. Then come the folders that exist, each before its parent,
+// because once the user owns the parent they can swap what is in it. Last come the
+// missing folders, parents first, so that each is made with its own mode.
+func (f folder) sortKey() int {
 	length := len(guard.Absolute(f.path))
 	if f.Action == procfile.Chown {
 		return length - 2*unix.PathMax
@@ -65,9 +66,9 @@ func (f folder) turn() int {
 	return length
 }
 
-// unfinished is the mode with which a folder is made if mkdir alone cannot give it its own. No umask changes it,
-// and it has no other use. So a start knows a folder that tend made just before it was killed.
-const unfinished = 0o1700
+// unfinishedMode is the first mode of a new folder that needs a chmod after its mkdir. No usual umask changes it, and
+// nobody else uses it. So if tend is killed between the two calls, the next start recognizes the folder and finishes it.
+const unfinishedMode = 0o1700
 
 // mkdir makes what is missing of a folder's path, gives the folder to its owner, and locks it for them.
 func (s *setup) mkdir(f folder) error {
@@ -85,7 +86,8 @@ func (s *setup) mkdir(f folder) error {
 		if err := makeNext(w, mode, s.isRoot() && user != 0); err != nil {
 			return err
 		}
-		if err := w.CheckFolder(w.Advance(true)); err != nil {
+		found, err := w.Advance(true)
+		if err := w.CheckFolder(found, err); err != nil {
 			return err
 		}
 	}
@@ -93,7 +95,7 @@ func (s *setup) mkdir(f folder) error {
 		return err
 	}
 	isForAUser := f.to != nil || user != 0
-	if isForAUser && !s.isGuest && w.Stat.Uid == user {
+	if isForAUser && !s.takesNoLocks && w.Stat.Uid == user {
 		return lockFolder(f.path, w, user)
 	}
 	return nil
@@ -107,24 +109,24 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 	user := s.Account.UID()
 	isTheirs := f.to == nil || w.Stat.Uid == user
 	refusal := w.CheckHandover()
-	if s.plan.IsOneOff() && f.to != nil && w.Stat.Uid != 0 { // a running container may have it, with another PUID or PGID
+	if s.plan.IsOneOff() && f.to != nil && w.Stat.Uid != 0 { // A running container may be using the folder, with another PUID or PGID.
 		if !isTheirs {
 			s.Warn("mkdir %s: it belongs to uid %d, and stays so; the command runs as uid %d", f.Path, w.Stat.Uid, user)
 		}
 		return nil
 	}
-	if w.Stat.Uid != user && user != 0 && guard.IsReadOnly(w.Dir) { // Whoever has mounted it so wants the user only to read it.
+	if w.Stat.Uid != user && user != 0 && guard.IsReadOnly(w.Dir) { // A read-only mount means that the user is only to read the folder.
 		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.Stat.Uid)
 		return nil
 	}
 	if !isTheirs && isGivenToOther(w, user) {
-		return takingError(user)
+		return secondOwnerError(user)
 	}
 	if !isTheirs {
 		if refusal != nil {
 			return refusal
 		}
-		isNew := w.Stat.Uid == 0 && !guard.HasFiles(w.Dir) // An empty folder of root's is free, even inside a locked folder.
+		isNew := w.Stat.Uid == 0 && !guard.HasFiles(w.Dir) // An empty folder of root's may be given away, even inside a locked folder.
 		if err := checkLocks(w, user, !isNew); err != nil {
 			return err
 		}
@@ -137,7 +139,7 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.Stat.Uid, user, err)
 		}
 	} else if refusal == nil && !f.to.Owns(&w.Stat) {
-		if err := f.to.Give(w.Dir, "."); err != nil && !isTheirs { // With only the wrong group, the user can work in it.
+		if err := f.to.Give(w.Dir, "."); err != nil && !isTheirs { // If only the group is wrong, the user can still work in the folder.
 			return err
 		}
 		w.Stat.Uid = user
@@ -145,11 +147,11 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 	return nil
 }
 
-// setFolderMode takes from a folder the permissions that its written mode lacks. An unfinished folder gets exactly the written mode.
+// setFolderMode takes from a folder the permissions that its written mode lacks. An empty folder with unfinishedMode gets exactly the written mode.
 func (s *setup) setFolderMode(f folder, w *guard.Walk) {
 	was := w.Stat.Mode &^ unix.S_IFMT
 	mode := was & (f.Mode.Bits | 0o7000)
-	if was&^unix.S_ISGID == unfinished && !guard.HasFiles(w.Dir) {
+	if was&^unix.S_ISGID == unfinishedMode && !guard.HasFiles(w.Dir) {
 		mode = f.Mode.Bits
 	}
 	if mode == was {
@@ -164,13 +166,14 @@ func (s *setup) setFolderMode(f folder, w *guard.Walk) {
 	}
 }
 
-// makeNext makes the next name a folder of exactly this mode, whatever the umask,
-// unless another start has just made it. With asRoot it must come out as root's:
-// on a mount that squashes root, nobody could use it.
+// makeNext creates the walk's next name as a folder of exactly this mode, whatever the umask,
+// unless another start has just made it. With asRoot it fails unless the new folder belongs
+// to root. On a mount that squashes root it does not, and the entry's user could not use it.
 func makeNext(w *guard.Walk, mode procfile.Mode, asRoot bool) error {
-	name, atFirst := w.Rest[0], mode.Bits|0o700
-	if mode.Written && mode.Bits&^0o755 != 0 { // The usual umask leaves any other as it is, and some shares refuse chmod.
-		atFirst = unfinished
+	name := w.Rest[0]
+	atFirst := mode.Bits | 0o700
+	if mode.Written && mode.Bits&^0o755 != 0 { // Modes within 0755 are left to mkdir, as they survive the usual umask and some shares refuse chmod.
+		atFirst = unfinishedMode
 	}
 	if err := unix.Mkdirat(w.Dir, name, atFirst); err == unix.EEXIST {
 		return nil
@@ -182,12 +185,12 @@ func makeNext(w *guard.Walk, mode procfile.Mode, asRoot bool) error {
 		defer unix.Close(fd)
 		if asRoot && stat.Uid != 0 {
 			err = unix.EPERM
-		} else if !guard.HasFiles(fd) { // or another has been put in its place
+		} else if !guard.HasFiles(fd) { // A folder with files in it is not the new one: someone has swapped it.
 			err = guard.SetMode(fd, &stat, mode.Bits)
 		}
 	}
 	if err != nil {
-		unix.Unlinkat(w.Dir, name, unix.AT_REMOVEDIR) // or the next start would accept it as it is
+		unix.Unlinkat(w.Dir, name, unix.AT_REMOVEDIR) // If the folder stayed, the next start would accept it as it is.
 	}
 	return err
 }

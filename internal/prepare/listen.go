@@ -11,9 +11,9 @@ import (
 	"tend/internal/sock"
 )
 
-// Listen returns the socket of an entry's listen. One that is a file is made once
-// the folders above it are, and the guard has passed its path. Errors in the
-// rest of the entry are left to its start, as a once entry may yet mend them.
+// Listen opens the socket of an entry's listen setting. For a socket file, it first makes the entry's
+// folders above that file, and checks the path for planted links. Errors in the rest of
+// the entry are left to its start, as a once entry may yet mend them.
 func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
 	path := e.Listen.Addr
 	if e.Listen.Network != "unix" || path[0] == '@' {
@@ -23,18 +23,22 @@ func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
 	s.listFolders()
 	s.folders = slices.DeleteFunc(s.folders, func(f folder) bool { return f.Action == procfile.Chown || !guard.IsWithin(path, f.path) })
 	s.Errors = nil
-	// The load has filled in the path with no guard, so the same must come out here.
+	// The load filled in the path without checking whether its variables are trusted.
+	// The check here proves that only if they still give the same path.
 	written := e.Expanded["listen"]
 	text, _ := written.Expand(s.Lookup)
-	if now, _ := procfile.ParseAddress(strings.TrimSpace(text), ""); written.HasVariables() && now.Addr != path {
+	now, _ := procfile.ParseAddress(strings.TrimSpace(text), "")
+	if written.HasVariables() && now.Addr != path {
 		return 0, errors.New("its variables have changed since the load")
-	} else if err := s.CheckTrust(written); err != nil {
+	}
+	if err := s.CheckTrust(written); err != nil {
 		return 0, err
 	}
-	if s.makeFolders(); s.Errors != nil {
+	s.makeFolders()
+	if s.Errors != nil {
 		return 0, &exit.Error{Status: exit.CannotExecute, Cause: s.firstError()}
 	}
-	s.touch("", func() error {
+	s.runStep("", func() error {
 		w, _, err := guard.WalkTo(path, false)
 		defer w.Close()
 		if w.HasPlantedLink() {

@@ -11,14 +11,14 @@ import (
 )
 
 // tend takes no folder from another running tend. Each holds a read lock on the folders that it has given
-// to a user, until it exits. The lock is on the byte with that user's number, so that a tend with the same user
+// to a user, until it exits. The lock is on the byte whose offset is the uid, so that a tend with the same user
 // is no obstacle. It is an open file description lock, which works on a folder and does not collide with flock.
 
 var errTaken = errors.New("another running tend has given it, or a folder that it is in, to another user; stop that container first, or start this one with the same user")
 
-// A folderLock is one that this tend holds.
+// A folderLock is a lock that this tend holds.
 type folderLock struct {
-	fd  int // It is -1 if the folder could not be opened.
+	fd  int // fd is -1 if the folder could not be opened.
 	uid uint32
 }
 
@@ -37,7 +37,8 @@ func lockedFor(path string) (uid uint32, id guard.FileID, isLocked bool) {
 	return lock.uid, id, isLocked
 }
 
-// isLockedForOther reports whether this tend has locked a folder for another user than uid. Root can do without its folders.
+// isLockedForOther reports whether this tend has locked a folder for a user other than uid.
+// A lock for root does not count, as root can use a folder whoever owns it.
 func isLockedForOther(id guard.FileID, uid uint32) bool {
 	locks.Lock()
 	defer locks.Unlock()
@@ -58,13 +59,13 @@ func lockedForOthers(uid uint32) map[string]uint32 {
 	return holders
 }
 
-// lockFolder locks the folder that a walk along path has reached. It fails only for want
-// of a descriptor, so that a start goes on where the file system has no locks.
+// lockFolder locks the folder that a walk along path has reached. It fails only if descriptors
+// have run out, so that a start goes on where the file system has no locks.
 func lockFolder(path string, w *guard.Walk, uid uint32) error {
 	path = guard.Absolute(path)
 	id := guard.IDOf(&w.Stat)
 	holder, earlier, isLocked := lockedFor(path)
-	if isLocked && holder == uid && earlier == id || guard.IsReadOnly(w.Dir) { // Through a read-only mount, nothing has been given.
+	if isLocked && holder == uid && earlier == id || guard.IsReadOnly(w.Dir) { // A read-only mount needs no lock, as tend has changed no owner there.
 		return nil
 	}
 	fd, _, err := guard.OpenAt(w.Dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
@@ -74,7 +75,7 @@ func lockFolder(path string, w *guard.Walk, uid uint32) error {
 	locks.Lock()
 	defer locks.Unlock()
 	unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: int64(uid), Len: 1})
-	for _, replaced := range []guard.FileID{earlier, id} { // The earlier folder at the path has been removed or moved.
+	for _, replaced := range []guard.FileID{earlier, id} { // The new lock replaces this folder's old one, and that of a folder which was at the path before.
 		if lock, isLocked := locks.byID[replaced]; isLocked {
 			unix.Close(lock.fd)
 			delete(locks.byID, replaced)
@@ -85,17 +86,18 @@ func lockFolder(path string, w *guard.Walk, uid uint32) error {
 	return nil
 }
 
-// A holder says for whom other tends have locked a folder.
-type holder int
+// A lockHolder says for whom other tends have locked a folder.
+type lockHolder int
 
 const (
-	nobody holder = iota
+	nobody lockHolder = iota
 	sameUser
 	otherUser
 )
 
-// holderOf takes a folder that is open for reading. Through a read-only mount nothing can be taken, so no lock counts there.
-func holderOf(dir int, id guard.FileID, uid uint32) holder {
+// holderOf says for whom other tends have locked a folder, which must be open for reading.
+// On a read-only mount another user's lock does not count, as tend can change no owner there.
+func holderOf(dir int, id guard.FileID, uid uint32) lockHolder {
 	found := testLocks(dir, id, uid)
 	if found == otherUser && guard.IsReadOnly(dir) {
 		return nobody
@@ -103,17 +105,17 @@ func holderOf(dir int, id guard.FileID, uid uint32) holder {
 	return found
 }
 
-func testLocks(dir int, id guard.FileID, uid uint32) holder {
+func testLocks(dir int, id guard.FileID, uid uint32) lockHolder {
 	locks.Lock()
 	defer locks.Unlock()
-	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // A lock does not show through its own descriptor.
+	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // Testing through the descriptor that holds this tend's lock hides that lock.
 		dir = own.fd
 	}
 	const toTheEnd = 0
 	isLocked := func(start, length int64) bool {
 		lock := unix.Flock_t{Type: unix.F_WRLCK, Start: start, Len: length}
 		err := unix.FcntlFlock(uintptr(dir), unix.F_OFD_GETLK, &lock)
-		return err == nil && lock.Type != unix.F_UNLCK && lock.Pid == -1 // A lock with a pid is of another kind, and some program's.
+		return err == nil && lock.Type != unix.F_UNLCK && lock.Pid == -1 // A lock with a pid is a POSIX lock, which no tend takes.
 	}
 	switch {
 	case !isLocked(0, toTheEnd):
@@ -124,8 +126,8 @@ func testLocks(dir int, id guard.FileID, uid uint32) holder {
 	return sameUser
 }
 
-// checkLocks returns errTaken if another tend has locked the folder that a walk has reached for another user
-// than uid. With upwards, the nearest folder above it that is locked decides, if it has no lock itself.
+// checkLocks returns errTaken if another tend has locked the folder that a walk has reached for a user other
+// than uid. If upwards is set and the folder has no lock, the nearest locked folder above it decides.
 func checkLocks(w *guard.Walk, uid uint32, upwards bool) error {
 	for path := w.Path; path != "/"; path = filepath.Dir(path) {
 		found := nobody

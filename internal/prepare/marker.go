@@ -1,7 +1,6 @@
 package prepare
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -14,21 +13,25 @@ import (
 
 // A Marker is the path of a creates setting. While it exists, its entry counts as done.
 type Marker struct {
-	Shown string // This has its variables unexpanded.
-	Found bool   // It was there when the start was prepared, which is therefore skipped.
+	Shown string // Shown is the path with its variables unexpanded.
+	Found bool   // The path existed when the start was prepared, so the start is skipped.
 
 	path  string
 	setup *setup
 }
 
-// findMarker looks for the entry's marker. One that may be there, but cannot be
-// seen, is an error: to run a first boot again could destroy what that made.
+// findMarker looks for the entry's marker. If it cannot tell whether the marker exists, it
+// fails, because running a first-boot step again could destroy what that step has made.
 func (s *setup) findMarker() *Marker {
 	written := s.entry.Creates
 	m := &Marker{Shown: written.String(), setup: s}
-	s.touch("creates "+m.Shown+": ", func() (err error) {
+	s.runStep("creates "+m.Shown+": ", func() (err error) {
 		m.path, err = s.expandPath(*written)
-		if err = cmp.Or(err, unix.Lstat(m.path, new(unix.Stat_t))); err == unix.ENOENT {
+		if err != nil {
+			return err
+		}
+		err = unix.Lstat(m.path, new(unix.Stat_t))
+		if err == unix.ENOENT {
 			return nil
 		}
 		m.Found = err == nil
@@ -37,8 +40,9 @@ func (s *setup) findMarker() *Marker {
 	return m
 }
 
-// lookForMarker sets the setup's marker. If the entry is skipped, it takes out the errors of secrets that cannot be read, and returns
-// them: those may be for the first boot alone. For tend run, whose command runs in any case, a marker that cannot be seen counts as found.
+// lookForMarker sets s.marker. If the entry is skipped, it removes the errors of unreadable secrets from s.Errors and
+// returns them, as only the first boot may have needed those secrets. For tend run, whose command runs in any case,
+// a marker that cannot be checked counts as found.
 func (s *setup) lookForMarker() (secretErrors []error) {
 	if s.entry.Creates == nil {
 		return nil
@@ -64,32 +68,32 @@ func (s *setup) lookForMarker() (secretErrors []error) {
 	return secretErrors
 }
 
-// isSkipped reports whether the entry's command is not to run. That of tend run always is.
+// isSkipped reports whether the entry's command is not to run. The command of tend run is never skipped.
 func (s *setup) isSkipped() bool { return s.marker != nil && s.marker.Found && !s.entry.Foreground }
 
-// refuseSharedMarker fails an instance whose marker is the first one's too, as one of them would be skipped.
+// refuseSharedMarker fails if an instance has the same marker as instance 1, as one of the two would be skipped.
 func (s *setup) refuseSharedMarker() {
 	if s.marker == nil || s.n == 1 || s.Errors != nil {
 		return
 	}
-	first, _ := newSetup(s.plan, s.entry, 1).expandPath(*s.entry.Creates) // That instance reports its own error.
+	first, _ := newSetup(s.plan, s.entry, 1).expandPath(*s.entry.Creates) // Instance 1 reports its own error.
 	if first == s.marker.path {
 		s.Fail("creates %s: %w", s.marker.Shown, procfile.ErrSharedMarker)
 	}
 }
 
-// firstBootResult reports whether the result of a template is for the first boot alone, as it is if it is the entry's
-// marker or is on a volume. Once the marker exists, such a result is left as it is, since someone may have edited it.
-func (s *setup) firstBootResult(t procfile.Template) (isFirstBoots, isLeft bool) {
+// firstBootResult reports whether a template's result is written at the first boot only. That is so if the entry has a marker,
+// and the result is that marker or is on a volume. isLeft says that both exist, so the result stays: someone may have edited it.
+func (s *setup) firstBootResult(t procfile.Template) (isFirstBootOnly, isLeft bool) {
 	dest, err := s.expandPath(t.Dest)
 	if s.marker == nil || err != nil {
 		return false, false
 	}
 	w, found, err := guard.WalkTo(dest, false)
 	defer w.Close()
-	isFirstBoots = guard.Absolute(dest) == guard.Absolute(s.marker.path) || w.IsOnVolume()
+	isFirstBootOnly = guard.Absolute(dest) == guard.Absolute(s.marker.path) || w.IsOnVolume()
 	mayExist := found != nil || err != nil
-	return isFirstBoots, isFirstBoots && mayExist && s.marker.Found
+	return isFirstBootOnly, isFirstBootOnly && mayExist && s.marker.Found
 }
 
 // Exists reports whether the marker is there now. It may block.
@@ -98,13 +102,13 @@ func (m *Marker) Exists() bool {
 	return s.findMarker().Found
 }
 
-// Make makes the marker as an empty file, unless the run has made it. It follows
-// a run that has exited 0, and may block.
+// Make makes the marker as an empty file, unless the run has made it. It is called
+// after a run has exited 0, and may block.
 func (m *Marker) Make() error {
 	s := *m.setup
 	if !s.findMarker().Found {
-		s.touch("creates "+m.Shown+": ", func() error {
-			return s.write(file{path: m.path, mode: procfile.Mode{Bits: 0o644}})
+		s.runStep("creates "+m.Shown+": ", func() error {
+			return s.write(resultFile{path: m.path, mode: procfile.Mode{Bits: 0o644}})
 		})
 	}
 	return s.firstError()

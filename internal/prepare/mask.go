@@ -15,51 +15,63 @@ import (
 const (
 	masked = "***"
 
-	// shortest is the fewest bytes that are masked wherever they stand. Less
-	// would blot out parts of ordinary words, and so give the secret away.
+	// shortest is the length from which a secret is masked even inside a word. Masking a shorter
+	// one there would blot out parts of ordinary words, and so give the secret away.
 	shortest = 4
 
-	// A Masker forgets the secrets that were added longest ago. Small ones and
-	// large ones each have this room, so that no large one pushes a small one out.
+	// maxSecretBytes is how much a Masker holds before it forgets the oldest secrets. Small
+	// and large secrets each get this much, so that no large one pushes a small one out.
 	maxSecretBytes = 2 << 20
-	smallSecret    = 2 << 10 // and the least room that one counts for
+
+	// smallSecret is the largest size of a small secret. Each small secret is counted as this size.
+	smallSecret = 2 << 10
 )
 
 // A Masker hides secrets in text. The zero value knows of none. It is not safe
 // for concurrent use.
 type Masker struct {
-	secrets []secret // the one added last is first
+	secrets []maskedValue // The newest secret comes first.
 }
 
-type secret struct {
+// A maskedValue is one secret, with the texts to search for.
+type maskedValue struct {
 	value string
-	forms []string // the ways in which a message may spell it, or a line of it
-	words []string // if it has several
+	forms []string // forms are the ways in which a message may spell the value, or one of its lines.
+	words []string // words is empty unless the value has several words.
 	size  int
 }
 
 // Add makes the Masker hide these values, as well as those that it knows.
 func (m *Masker) Add(secrets ...string) {
 	for _, value := range secrets {
-		var s secret
-		if i := slices.IndexFunc(m.secrets, func(s secret) bool { return s.value == value }); i >= 0 {
+		var s maskedValue
+		if i := slices.IndexFunc(m.secrets, func(s maskedValue) bool { return s.value == value }); i >= 0 {
 			s = m.secrets[i]
 			m.secrets = slices.Delete(m.secrets, i, i+1)
 		} else {
-			s = newSecret(value)
+			s = newMaskedValue(value)
 		}
-		taken := map[bool]int{} // by whether they are large
-		m.secrets = slices.DeleteFunc(slices.Insert(m.secrets, 0, s), func(s secret) bool {
-			large := s.size > smallSecret
-			before := taken[large]
-			taken[large] += max(s.size, smallSecret)
-			return before > 0 && taken[large] > maxSecretBytes
-		})
+		m.secrets = slices.Insert(m.secrets, 0, s)
+		m.forgetOldest()
 	}
 }
 
-func newSecret(value string) secret {
-	s := secret{value: value, size: len(value)}
+// forgetOldest drops the secrets beyond maxSecretBytes. It keeps the newest large one, whatever its size.
+func (m *Masker) forgetOldest() {
+	var smallBytes, largeBytes int
+	m.secrets = slices.DeleteFunc(m.secrets, func(s maskedValue) bool {
+		if s.size <= smallSecret {
+			smallBytes += smallSecret
+			return smallBytes > maxSecretBytes
+		}
+		isNewest := largeBytes == 0
+		largeBytes += s.size
+		return !isNewest && largeBytes > maxSecretBytes
+	})
+}
+
+func newMaskedValue(value string) maskedValue {
+	s := maskedValue{value: value, size: len(value)}
 	add := func(text string) {
 		for _, form := range []string{text, phrase.OneLine(text)} {
 			quoted := strconv.Quote(form)
@@ -68,10 +80,11 @@ func newSecret(value string) secret {
 	}
 	add(strings.TrimSpace(value))
 	s.forms = append(s.forms, shellwords.Spellings(value)[1:]...)
-	asJSON, _ := json.Marshal(value) // Programs in Go escape more than tend does.
+	asJSON, _ := json.Marshal(value) // Go's JSON encoder escapes more characters than tend's json filter does.
 	s.forms = append(s.forms, string(asJSON[1:len(asJSON)-1]))
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= shortest { // a lone brace is no secret
+		line = strings.TrimSpace(line)
+		if len(line) >= shortest { // A short line, such as a lone brace, is no secret.
 			add(line)
 		}
 	}
@@ -79,10 +92,12 @@ func newSecret(value string) secret {
 		s.words = slices.DeleteFunc(words, func(word string) bool { return len(word) < shortest })
 	}
 	slices.Sort(s.forms)
-	s.forms = slices.Clone(slices.DeleteFunc(slices.Compact(s.forms), func(form string) bool { return form == "" }))
+	s.forms = slices.Compact(s.forms)
+	s.forms = slices.DeleteFunc(s.forms, func(form string) bool { return form == "" })
+	s.forms = slices.Clone(s.forms) // The copy frees the room of the duplicates.
 	for _, form := range slices.Concat(s.forms, s.words) {
-		const header = 16
-		s.size += header + len(form)
+		const stringHeader = 16
+		s.size += stringHeader + len(form)
 	}
 	return s
 }
@@ -93,21 +108,23 @@ func newSecret(value string) secret {
 func (m *Masker) Mask(text string) string { return m.mask(text, false) }
 
 // MaskOutput is Mask for what a program has printed. It hides each word of a secret
-// too, as an unquoted $SECRET is split. In tend's own text that would give them away.
+// too, as an unquoted $SECRET is split. In tend's own text, masking a common word would give it away.
 func (m *Masker) MaskOutput(text string) string { return m.mask(text, true) }
 
 func (m *Masker) mask(text string, words bool) string {
 	if len(m.secrets) == 0 {
 		return phrase.HidePasswords(text)
 	}
-	// All are found before any is replaced, as secrets may overlap.
+	// All secrets are found before any is replaced, as they may overlap.
 	hidden := make([]bool, len(text))
 	for _, s := range m.secrets {
 		for _, form := range s.forms {
 			markForm(hidden, text, form)
 		}
-		for i := 0; words && i < len(s.words); i++ {
-			markForm(hidden, text, s.words[i])
+		if words {
+			for _, word := range s.words {
+				markForm(hidden, text, word)
+			}
 		}
 	}
 	var out strings.Builder
@@ -123,10 +140,11 @@ func (m *Masker) mask(text string, words bool) string {
 
 // markForm sets hidden for each byte of text that is part of form.
 func markForm(hidden []bool, text, form string) {
-	// A cut may be followed by half a character, an ellipsis or a closing mark.
+	// If the text was cut off within a secret, half a character, an ellipsis or a closing quote may follow the cut.
 	cut := len(strings.TrimRight(text, "\ufffd?….\"') \r\n"))
 	head := form[:min(len(form), shortest)]
-	for start, marked := 0, 0; ; start++ {
+	marked := 0 // Overlapping matches do not set the bytes before this offset again.
+	for start := 0; ; start++ {
 		skip := strings.Index(text[start:], head)
 		if skip < 0 {
 			return
@@ -140,9 +158,10 @@ func markForm(hidden []bool, text, form string) {
 		if differs || len(form) < shortest && !isWord(text, start, end) {
 			continue
 		}
-		for marked = max(marked, start); marked < end; marked++ {
-			hidden[marked] = true
+		for i := max(marked, start); i < end; i++ {
+			hidden[i] = true
 		}
+		marked = max(marked, end)
 	}
 }
 
@@ -152,3 +171,19 @@ func isWord(text string, start, end int) bool {
 	after, _ := utf8.DecodeRuneInString(text[end:])
 	return !unicode.In(before, unicode.Letter, unicode.Digit) && !unicode.In(after, unicode.Letter, unicode.Digit)
 }
+
+// mask returns err with no secret in its text.
+func (s *setup) mask(err error) error {
+	var m Masker
+	m.Add(s.Secrets...)
+	return &maskedError{text: m.Mask(err.Error()), cause: err}
+}
+
+// A maskedError wraps an error, and replaces its text with one that shows no secret.
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e *maskedError) Error() string { return e.text }
+func (e *maskedError) Unwrap() error { return e.cause }

@@ -13,26 +13,26 @@ func TestMask(t *testing.T) {
 		secrets    []string
 		text, want string
 	}{
-		{"none", nil, "hunter2", "hunter2"},
-		{"empty", []string{"", " \n"}, "a b", "a b"},
-		{"whole", []string{"hunter2"}, "pg://u:hunter2@db hunter2!", "pg://u:***@db ***!"},
-		{"inside a word", []string{"hunter2"}, "xhunter2x", "x***x"},
-		{"several lines", []string{key}, "got " + key + " back", "got *** back"},
-		{"one line", []string{key}, `bad: second "line" } here`, "bad: *** } here"},
-		{"folded", []string{key}, `got { first line second "line" } back`, "got *** back"},
-		{"folded line", []string{"one\ta  b\ntwo"}, "got one a b back", "got *** back"},
-		{"quoted", []string{key}, fmt.Sprintf("got %q back", key), `got "***" back`},
-		{"not UTF-8", []string{"ab\xffcd"}, `ab?cd, ab\xffcd, and`, "***, ***, and"},
-		{"cut", []string{"hunter2hunter3"}, "said hunter2hu", "said ***"},
-		{"cut and quoted", []string{"hunter2hunter3"}, `said "hunter2h…"`, `said "***…"`},
-		{"cut in a character", []string{"geheimé"}, "said geheim?", "said ***?"},
-		{"cut too short to tell", []string{"hunter2"}, "said hun", "said hun"},
-		{"the same start", []string{"hunter2"}, "hunters are out", "hunters are out"},
-		{"overlapping", []string{"abcdef", "defghi"}, "<abcdefghi>", "<***>"},
-		{"one within another", []string{"pass", "a password!"}, "<a password!>", "<***>"},
-		{"in a URL", []string{"a/b c+d"}, "pg://u:a%2Fb%20c%2Bd@db", "pg://u:***@db"},
-		{"in JSON", []string{"a<b\x01c"}, `{"a\u003cb\u0001c"}`, `{"***"}`},
-		{"short", []string{"ed"}, "exited: pin=ed, éed", "exited: pin=***, éed"},
+		{name: "none", text: "hunter2", want: "hunter2"},
+		{name: "empty", secrets: []string{"", " \n"}, text: "a b", want: "a b"},
+		{name: "whole", secrets: []string{"hunter2"}, text: "pg://u:hunter2@db hunter2!", want: "pg://u:***@db ***!"},
+		{name: "inside a word", secrets: []string{"hunter2"}, text: "xhunter2x", want: "x***x"},
+		{name: "several lines", secrets: []string{key}, text: "got " + key + " back", want: "got *** back"},
+		{name: "one line", secrets: []string{key}, text: `bad: second "line" } here`, want: "bad: *** } here"},
+		{name: "folded", secrets: []string{key}, text: `got { first line second "line" } back`, want: "got *** back"},
+		{name: "folded line", secrets: []string{"one\ta  b\ntwo"}, text: "got one a b back", want: "got *** back"},
+		{name: "quoted", secrets: []string{key}, text: fmt.Sprintf("got %q back", key), want: `got "***" back`},
+		{name: "not UTF-8", secrets: []string{"ab\xffcd"}, text: `ab?cd, ab\xffcd, and`, want: "***, ***, and"},
+		{name: "cut", secrets: []string{"hunter2hunter3"}, text: "said hunter2hu", want: "said ***"},
+		{name: "cut and quoted", secrets: []string{"hunter2hunter3"}, text: `said "hunter2h…"`, want: `said "***…"`},
+		{name: "cut in a character", secrets: []string{"geheimé"}, text: "said geheim?", want: "said ***?"},
+		{name: "cut too short to tell", secrets: []string{"hunter2"}, text: "said hun", want: "said hun"},
+		{name: "the same start", secrets: []string{"hunter2"}, text: "hunters are out", want: "hunters are out"},
+		{name: "overlapping", secrets: []string{"abcdef", "defghi"}, text: "<abcdefghi>", want: "<***>"},
+		{name: "one within another", secrets: []string{"pass", "a password!"}, text: "<a password!>", want: "<***>"},
+		{name: "in a URL", secrets: []string{"a/b c+d"}, text: "pg://u:a%2Fb%20c%2Bd@db", want: "pg://u:***@db"},
+		{name: "in JSON", secrets: []string{"a<b\x01c"}, text: `{"a\u003cb\u0001c"}`, want: `{"***"}`},
+		{name: "short", secrets: []string{"ed"}, text: "exited: pin=ed, éed", want: "exited: pin=***, éed"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var m Masker
@@ -71,7 +71,9 @@ func TestWordsAreMaskedOnlyInOutput(t *testing.T) {
 	var m Masker
 	m.Add("we started with status quo")
 	const text = "'started' and 'status' are unknown"
-	if own, output := m.Mask(text), m.MaskOutput(text); own != text || output != "'***' and '***' are unknown" {
+	own := m.Mask(text)
+	output := m.MaskOutput(text)
+	if own != text || output != "'***' and '***' are unknown" {
 		t.Errorf("Mask gave %q and MaskOutput %q, want the words hidden by the second alone", own, output)
 	}
 }

@@ -71,7 +71,7 @@ func mustStart(t *testing.T, text string, env ...string) *Launch {
 	return l
 }
 
-// reboot lets go of the locks, as tend's exit does.
+// reboot releases the folder locks, as tend's exit does.
 func reboot() {
 	for _, lock := range locks.byID {
 		syscall.Close(lock.fd)
@@ -106,7 +106,8 @@ func expectContent(t *testing.T, path, want string) {
 
 func TestModesAreExactWhateverTheUmask(t *testing.T) {
 	inFolder(t, "mkdir -m 711 old kept; mkdir -m 2750 group; echo text > in; chmod 4775 in")
-	defer syscall.Umask(syscall.Umask(0o077))
+	oldUmask := syscall.Umask(0o077)
+	defer syscall.Umask(oldUmask)
 	mustStart(t, "mkdir = a/b/c a/b:0710 old:0700 kept group:0705 twice\n mkdir = twice:3770\n template = in a/out")
 	for path, want := range map[string]string{
 		"a": "drwxr-xr-x", "a/b": "drwx--x---", "a/b/c": "drwxr-xr-x", "old": "drwx------", "kept": "drwx--x--x", "group": "dgrwx------",
@@ -147,14 +148,14 @@ func TestRootLeavesAFolderToTheEntryThatNeedsIt(t *testing.T) {
 
 func TestFileThatHoldsASecretIsPrivate(t *testing.T) {
 	for _, c := range []struct{ name, source, want, mode string }{
-		{"directly", `"${PW}"`, `"${X} #1"`, "-rw-------"},
-		{"through a variable", "${URL|raw}", "pg://${X} #1@db", "-rw-------"},
-		{"encoded", "${LINK}", "pg://u:%24%7BX%7D%20%231@db", "-rw-------"},
-		{"with no braces", `"$PW"`, `"${X} #1"`, "-rw-------"},
-		{"through a filter", "${QUOTED}", "%24%7BX%7D%20%231", "-rw-------"},
-		{"through two", "${TWICE}", "%2524%257BX%257D%2520%25231", "-rw-------"},
-		{"only whether it is set", "${PW:+yes}", "yes", "-rw-r--r--"},
-		{"not used", "$PW $${PW}", "$PW ${PW}", "-rw-r--r--"},
+		{name: "directly", source: `"${PW}"`, want: `"${X} #1"`, mode: "-rw-------"},
+		{name: "through a variable", source: "${URL|raw}", want: "pg://${X} #1@db", mode: "-rw-------"},
+		{name: "encoded", source: "${LINK}", want: "pg://u:%24%7BX%7D%20%231@db", mode: "-rw-------"},
+		{name: "with no braces", source: `"$PW"`, want: `"${X} #1"`, mode: "-rw-------"},
+		{name: "through a filter", source: "${QUOTED}", want: "%24%7BX%7D%20%231", mode: "-rw-------"},
+		{name: "through two", source: "${TWICE}", want: "%2524%257BX%257D%2520%25231", mode: "-rw-------"},
+		{name: "only whether it is set", source: "${PW:+yes}", want: "yes", mode: "-rw-r--r--"},
+		{name: "not used", source: "$PW $${PW}", want: "$PW ${PW}", mode: "-rw-r--r--"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inFolder(t, "echo '${X} #1' > pw; printf %s '"+c.source+"' > in")
@@ -240,7 +241,7 @@ func TestFailuresNameTheirCause(t *testing.T) {
 			_, met := Start(plan, e, 1, Options{})
 			errs := []error{checked, met}
 			if strings.HasPrefix(setting, "mkdir = in") || strings.HasPrefix(setting, "template = in ") && !strings.Contains(setting, "SAME") {
-				errs = errs[1:] // whether a path can be written shows only at the start
+				errs = errs[1:] // Whether a path can be written shows only at the start.
 			}
 			for _, err := range errs {
 				if !strings.HasPrefix(fmt.Sprint(err), want) || exit.StatusOf(err, exit.CannotExecute) != exit.CannotExecute {
@@ -262,7 +263,7 @@ func TestShortageIsNoFailureOfTheEntry(t *testing.T) {
 	syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max})
 	_, err := Start(plan, e, 1, Options{})
 	syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
-	if errno, _ := errors.AsType[syscall.Errno](err); errno != syscall.EMFILE || exit.StatusOf(err, 0) != 0 {
+	if !errors.Is(err, syscall.EMFILE) || exit.StatusOf(err, 0) != 0 {
 		t.Errorf("got %v with status %d, want EMFILE with none", err, exit.StatusOf(err, 0))
 	}
 }
@@ -285,11 +286,11 @@ func TestInstancesShareOnlyAFileThatIsTheSame(t *testing.T) {
 
 func TestEntriesShareOnlyAFileThatSuitsBoth(t *testing.T) {
 	for _, c := range []struct{ name, source, more, want string }{
-		{"the same", "${PW}", "", "<nil>"},
-		{"different", "${PS}", "", "template out: web.1 and other.1 would fill it in differently"},
-		{"different, in a once entry", "${PS}", "once = true", "<nil>"},
-		{"another user", "text", "user = 1000", "<nil>"},
-		{"another user and a secret", "${PW}", "user = 1000", "template out: web.1 and other.1 have different users, and only its owner can read it"},
+		{name: "the same", source: "${PW}", want: "<nil>"},
+		{name: "different", source: "${PS}", want: "template out: web.1 and other.1 would fill it in differently"},
+		{name: "different, in a once entry", source: "${PS}", more: "once = true", want: "<nil>"},
+		{name: "another user", source: "text", more: "user = 1000", want: "<nil>"},
+		{name: "another user and a secret", source: "${PW}", more: "user = 1000", want: "template out: web.1 and other.1 have different users, and only its owner can read it"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			needRoot(t)
@@ -309,15 +310,15 @@ func TestFingerprint(t *testing.T) {
 		name, script, more string
 		same               bool
 	}{
-		{"nothing", "", "", true},
-		{"the template, to the same result", "echo '${X:-text}' > in", "", true},
-		{"the result", "echo other > in", "", false},
-		{"the mode", "chmod 600 in", "", false},
-		{"a secret", "echo rotated > pw", "", false},
-		{"a folder", "", "mkdir = more", false},
-		{"a destination", "", "template = in more", false},
-		{"dir", "", "dir = data", false},
-		{"umask", "", "umask = 0", false},
+		{name: "nothing", same: true},
+		{name: "the template, to the same result", script: "echo '${X:-text}' > in", same: true},
+		{name: "the result", script: "echo other > in", same: false},
+		{name: "the mode", script: "chmod 600 in", same: false},
+		{name: "a secret", script: "echo rotated > pw", same: false},
+		{name: "a folder", more: "mkdir = more", same: false},
+		{name: "a destination", more: "template = in more", same: false},
+		{name: "dir", more: "dir = data", same: false},
+		{name: "umask", more: "umask = 0", same: false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inFolder(t, "echo text > in; echo secret > pw")
@@ -345,13 +346,18 @@ func TestMarker(t *testing.T) {
 	const settings = "once = true\n mkdir = data\n creates = $DONE"
 	first := mustStart(t, settings, "DONE=data/.done").Marker
 	expectFile(t, "data/.done", "missing")
-	if err := first.Make(); err != nil || first.Found {
+	err := first.Make()
+	if err != nil || first.Found {
 		t.Errorf("got %+v and %v, want it missing, and then made", first, err)
 	}
 	expectContent(t, "data/.done", "")
 	for _, path := range []string{"data/.done", "own"} {
-		if m := mustStart(t, settings, "DONE="+path).Marker; !m.Found || m.Make() != nil {
+		m := mustStart(t, settings, "DONE="+path).Marker
+		if !m.Found {
 			t.Errorf("%s is not found", path)
+		}
+		if err := m.Make(); err != nil {
+			t.Error(err)
 		}
 	}
 	expectContent(t, "own", "own\n")
@@ -433,15 +439,15 @@ func TestWritesOfOneResultAtOnceAllSucceed(t *testing.T) {
 
 func TestResultIsNeverMoreOpenThanWhatItReplaces(t *testing.T) {
 	for _, c := range []struct{ name, old, settings, want string }{
-		{"private", "chmod 600 out", "template = plain out", "-rw------- 0:0"},
-		{"for a group", "chmod 640 out; chown 7:8 out", "template = plain out", "-rw-r----- 0:8"},
-		{"wider", "chmod 777 out", "template = plain out", "-rw-r--r-- 0:0"},
-		{"with a user", "chmod 600 out", "user = 5:5\n template = plain out", "-rw------- 5:5"},
-		{"with a secret", "chown 7:8 out", "template = secret out", "-rw------- 0:0"},
-		{"group access", "chmod 600 out", "user = 0:33\n template = secret out:0640", "-rw-r----- 0:33"},
-		{"for the old file's group", "chown 0:33 out", "template = secret out:0640", "-rw-r----- 0:33"},
-		{"but not one that another user has chosen", "chown 1000:1000 out", "template = secret out:0640", "-rw-r----- 0:0"},
-		{"but no more", "", "template = secret out:0644", "-rw-r----- 0:0"},
+		{name: "private", old: "chmod 600 out", settings: "template = plain out", want: "-rw------- 0:0"},
+		{name: "for a group", old: "chmod 640 out; chown 7:8 out", settings: "template = plain out", want: "-rw-r----- 0:8"},
+		{name: "wider", old: "chmod 777 out", settings: "template = plain out", want: "-rw-r--r-- 0:0"},
+		{name: "with a user", old: "chmod 600 out", settings: "user = 5:5\n template = plain out", want: "-rw------- 5:5"},
+		{name: "with a secret", old: "chown 7:8 out", settings: "template = secret out", want: "-rw------- 0:0"},
+		{name: "group access", old: "chmod 600 out", settings: "user = 0:33\n template = secret out:0640", want: "-rw-r----- 0:33"},
+		{name: "for the old file's group", old: "chown 0:33 out", settings: "template = secret out:0640", want: "-rw-r----- 0:33"},
+		{name: "but not one that another user has chosen", old: "chown 1000:1000 out", settings: "template = secret out:0640", want: "-rw-r----- 0:0"},
+		{name: "but no more", settings: "template = secret out:0644", want: "-rw-r----- 0:0"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			needRoot(t)
@@ -467,6 +473,22 @@ func TestMissingFileSuggestsAfter(t *testing.T) {
 	for _, setting := range []string{"env-file = late", "secret = PW=late", "template = late out"} {
 		if _, err := start(t, setting); !strings.HasSuffix(fmt.Sprint(err), "after = file:late") {
 			t.Errorf("%s: got %v, want it to suggest after", setting, err)
+		}
+	}
+}
+
+func TestAMissingFileIsExpectedOnlyIfTheEntryWaitsForIt(t *testing.T) {
+	inFolder(t, "")
+	for settings, want := range map[string]bool{
+		"env-file = late\n after = file:late":      true,
+		"template = late out\n after = file:late":  true,
+		"template = late out":                      false,
+		"template = late out\n after = file:other": false,
+		"template = $V out\n after = file:$V":      false,
+	} {
+		plan, e := load(t, settings, "V=late")
+		if got := Review(plan, e); len(got) != 1 || got[0].Expected != want {
+			t.Errorf("%q: got %+v, want one finding with Expected %v", settings, got, want)
 		}
 	}
 }

@@ -9,18 +9,20 @@ import (
 	"tend/internal/procfile"
 )
 
-// This file keeps tend from giving a folder to a second owner. What still
-// runs as the first would lose its files, and a halt could not give them back.
+// This file keeps tend from giving a folder to a second owner. Processes that still run
+// as the first would lose their files, and a reload that halts could not give them back.
 
 var errSecondOwner = errors.New("tend has given it to another user or group, and gives no folder away twice; name it for one user only, and restart the container")
 
-// isGivenToOther reports whether this tend has given the folder that a walk has reached to another user than uid, who could lose it.
+// isGivenToOther reports whether this tend has given the folder that a walk has reached to a user other than uid.
+// A read-only mount does not count, as that user can lose nothing there.
 func isGivenToOther(w *guard.Walk, uid uint32) bool {
 	return w.Stat.Uid != uid && isLockedForOther(guard.IDOf(&w.Stat), uid) && !guard.IsReadOnly(w.Dir)
 }
 
-// takingError returns the error of a start that wants such a folder for uid. Root has none, as it can leave the folder to that user.
-func takingError(uid uint32) error {
+// secondOwnerError returns the error for uid wanting a folder that tend has given to another user.
+// For root it returns nil, as root can use the folder without owning it.
+func secondOwnerError(uid uint32) error {
 	if uid == 0 {
 		return nil
 	}
@@ -32,7 +34,7 @@ func takingError(uid uint32) error {
 func CheckOwners(plan *procfile.Plan, e *procfile.Entry, n int, oldPlan *procfile.Plan, old *procfile.Entry) error {
 	earlier := foldersGivenBy(oldPlan, old, n)
 	for _, f := range foldersGivenBy(plan, e, n) {
-		if err := f.checkOwner(plan, e.Name, !slices.ContainsFunc(earlier, f.isAlike)); err != nil {
+		if err := f.checkOwner(plan, e.Name, !slices.ContainsFunc(earlier, f.equals)); err != nil {
 			return fmt.Errorf("%s %s: %w", f.Action, f.Path, err)
 		}
 	}
@@ -45,11 +47,11 @@ func foldersGivenBy(plan *procfile.Plan, e *procfile.Entry, n int) []folder {
 		return nil
 	}
 	s := newSetup(plan, e, n)
-	s.listFolders() // Check reports an error.
+	s.listFolders() // Errors are left for Check to report.
 	return slices.DeleteFunc(s.folders, func(f folder) bool { return f.to == nil })
 }
 
-func (f folder) isAlike(other folder) bool {
+func (f folder) equals(other folder) bool {
 	return f.Action == other.Action && guard.Absolute(f.path) == guard.Absolute(other.path) && *f.to == *other.to
 }
 
@@ -61,29 +63,32 @@ func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error 
 	if f.Action == procfile.Chown {
 		turns = chowns.turnsOf(guard.Absolute(f.path))
 	}
-	isAlike := func(t *chownTurn) bool { return t.to == *f.to }
-	// Two entries of one plan may want two groups for a folder.
-	isTakenBack := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
+	hasSameOwner := func(t *chownTurn) bool { return t.to == *f.to }
+	// An unchanged setting may differ from another entry's chown in the group alone, as one plan may have both.
+	conflicts := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
 	switch {
-	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, isAlike): // There is nothing to take.
+	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, hasSameOwner): // There is nothing to take.
 	case isGivenToOther(w, f.to.UID):
-		return takingError(f.to.UID)
-	case slices.ContainsFunc(turns, isTakenBack), isNew && f.overlapsLocks(plan, w.Stat.Uid):
+		return secondOwnerError(f.to.UID)
+	case slices.ContainsFunc(turns, conflicts), isNew && f.overlapsLocks(plan, w.Stat.Uid):
 		return errSecondOwner
 	}
 	return nil
 }
 
-// overlapsLocks reports whether the folder, which belongs to uid, has files of another user for whom this tend has locked a folder
-// above it or, for a chown, below it. One below does not count while the plan leaves that to other users, as a chown passes it over.
+// overlapsLocks reports whether giving away the folder, which now belongs to uid, would take files from a user for whom this
+// tend holds a lock. That is so if the folder is inside one that is locked for uid, or if it is a chown with a locked folder
+// inside it. A locked folder that the plan names only for other users does not count, as the chown skips it.
 func (f folder) overlapsLocks(plan *procfile.Plan, uid uint32) bool {
 	for locked, holder := range lockedForOthers(f.to.UID) {
-		isPassedOver := func() bool {
-			c := claimsOf(plan)[locked]
-			return c != nil && !slices.Contains(c.uids, f.to.UID)
-		}
-		if guard.IsWithin(f.path, locked) && uid == holder || f.Action == procfile.Chown && guard.IsWithin(locked, f.path) && !isPassedOver() {
+		if guard.IsWithin(f.path, locked) && uid == holder {
 			return true
+		}
+		if f.Action == procfile.Chown && guard.IsWithin(locked, f.path) {
+			c := claimsOf(plan)[locked]
+			if c == nil || slices.Contains(c.uids, f.to.UID) {
+				return true
+			}
 		}
 	}
 	return false

@@ -9,7 +9,7 @@ import (
 )
 
 // requireSecrets fails if the entry's command or one of its settings needs a secret that has no
-// value. Its env lines have been checked in their turn, and a path needs every variable.
+// value. Env lines and paths are checked elsewhere, when they are expanded.
 func (s *setup) requireSecrets() {
 	e := s.entry
 	if len(e.Secrets) == 0 {
@@ -30,7 +30,7 @@ func (s *setup) requireSecrets() {
 	s.requireSecretsOf(e.AfterProbes...)
 }
 
-// requireSecretsOf fails if a probe needs a secret that has no value. It skips one that is nil.
+// requireSecretsOf fails if a probe needs a secret that has no value. It skips nil probes.
 func (s *setup) requireSecretsOf(probes ...*procfile.Probe) {
 	for _, p := range probes {
 		if p != nil {

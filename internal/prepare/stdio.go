@@ -7,8 +7,8 @@ import (
 )
 
 // LendStdio lets the launch's user open this process's stdin, stdout and stderr
-// by name, as /dev/stdout, as docker run --user does. That is for pipes, and for
-// a terminal that a container made for this very command. Where it is refused,
+// by a name such as /dev/stdout, as docker run --user does. It changes only pipes, and
+// a terminal that a container made for this very command. Errors are ignored, as
 // the descriptors themselves still work.
 func (l *Launch) LendStdio() {
 	if l.Credential == nil {
@@ -20,7 +20,7 @@ func (l *Launch) LendStdio() {
 			continue
 		}
 		if fs.Type == unix.PIPEFS_MAGIC {
-			unix.Fchmod(fd, 0o666) // it has no name but under /proc/PID
+			unix.Fchmod(fd, 0o666) // The wide mode is safe, as a pipe can only be reached through /proc/PID.
 		} else if fs.Type == unix.DEVPTS_SUPER_MAGIC && os.Getppid() <= 1 {
 			unix.Fchown(fd, int(l.Credential.Uid), -1)
 		}

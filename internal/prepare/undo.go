@@ -1,7 +1,6 @@
 package prepare
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -13,25 +12,25 @@ import (
 	"tend/internal/shellwords"
 )
 
-// A Journal holds what the results of some starts have replaced. It is for one goroutine at a time.
+// A Journal holds the files that templates have replaced, so that they can be put back. It is not safe for concurrent use.
 type Journal struct{ replaced []replacedFile }
 
 type replacedFile struct {
-	file
-	owner    *guard.Owner // It is nil if there was no file.
+	resultFile
+	owner    *guard.Owner // owner is nil if there was no file.
 	account  account.Account
 	unedited *string // A result that people may edit is put back only while it has this content.
-	lost     error   // This says why the file could not be read.
+	lost     error   // lost says why the old file could not be saved.
 }
 
-// note records what a walk has led to, unless an earlier start has replaced that already. j may be nil.
-// The contents need no guard, as they only ever go back to that place, with that owner and mode.
-func (j *Journal) note(w *guard.Walk, result file, by account.Account) {
+// note saves the file that a walk has led to, unless the journal has that path already. j may be nil. The read
+// needs no check for planted links, as the content only ever goes back to the same place, with the same owner and mode.
+func (j *Journal) note(w *guard.Walk, result resultFile, by account.Account) {
 	if j == nil || slices.ContainsFunc(j.replaced, func(old replacedFile) bool { return old.path == result.path }) {
 		return
 	}
-	old := replacedFile{file: file{path: result.path}, account: by}
-	if result.isFirstBoots {
+	old := replacedFile{resultFile: resultFile{path: result.path}, account: by}
+	if result.isFirstBootOnly {
 		old.unedited = &result.content
 	}
 	content, stat, err := w.Snapshot(shellwords.MaxFilled + 1)
@@ -42,7 +41,8 @@ func (j *Journal) note(w *guard.Walk, result file, by account.Account) {
 	}
 	switch {
 	case len(old.content) > shellwords.MaxFilled:
-		old.content, old.lost = "", errTooLarge
+		old.content = ""
+		old.lost = errTooLarge
 	case err == unix.ELOOP, err == guard.ErrNotRegular:
 		old.lost = errors.New("it was a link")
 	case err != unix.ENOENT:
@@ -52,13 +52,13 @@ func (j *Journal) note(w *guard.Walk, result file, by account.Account) {
 }
 
 // PutBack gives each file its old contents, mode and owner, or removes it if it was not there.
-// It returns the absolute paths of those for which that has worked.
+// It returns the absolute paths of the files for which that has worked.
 func (j *Journal) PutBack() (restored []string, _ error) {
 	var errs []error
 	for _, old := range j.replaced {
 		var s setup
 		s.Account = old.account
-		s.touch("template "+old.path+": ", old.putBack)
+		s.runStep("template "+old.path+": ", old.putBack)
 		errs = append(errs, s.Errors...)
 		if s.Errors == nil {
 			restored = append(restored, guard.Absolute(old.path))
@@ -79,8 +79,10 @@ func (old replacedFile) putBack() error {
 	w, _, err := walkToResult(old.path)
 	defer w.Close()
 	switch {
-	case err != nil, old.lost != nil:
-		return cmp.Or(err, old.lost)
+	case err != nil:
+		return err
+	case old.lost != nil:
+		return old.lost
 	case old.wasEdited():
 		return errors.New("it has been edited since, and stays")
 	case old.owner != nil && os.Geteuid() != 0:

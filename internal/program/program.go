@@ -1,4 +1,4 @@
-// Package program finds the file that a command names, as a shell would, and says why none will do.
+// Package program finds the file that a command names, as a shell would, or says why it cannot be run.
 package program
 
 import (
@@ -17,58 +17,65 @@ import (
 // A Call is a program with its arguments, and what decides where it is looked for.
 type Call struct {
 	Argv []string
-	Env  environ.Env // In wrap mode it is unsorted.
+	Env  environ.Env // Env is not sorted in wrap mode, so Lookup does not work there.
 	Dir  string
 
-	// Messages use these, which have their variables unexpanded.
+	// ShownProgram and ShownDir are for messages, and have their variables unexpanded.
 	ShownProgram, ShownDir string
 
-	// Find sets these.
+	// Find sets Path and IsRemote.
 	Path     string
 	IsRemote bool // The program, its interpreter or Dir is on a mount that can hang.
 }
 
-// Find sets the call's Path by its own PATH, and from its own directory. It touches each path
-// that the spawn will, as a child that hangs before its exec would take all of tend with it. It may block.
+// Find looks for the program in the call's own PATH and directory, and sets Path. It may block. It visits each path that
+// the spawn will use, so that a dead mount hangs this thread: a child that hung before its exec would hang all of tend.
 func (c *Call) Find() (err error) {
 	if c.Dir != "" {
 		if err := unix.Access(c.Dir+"/.", unix.X_OK); err != nil {
 			return exit.Errorf(exit.CannotExecute, "dir %s: %w", c.ShownDir, err)
 		}
 	}
-	if c.Path, err = c.search(); err != nil {
+	c.Path, err = c.search()
+	if err != nil {
 		return err
 	}
 	c.IsRemote = c.Dir != "" && guard.IsRemote(c.Dir)
 	return c.checkInterpreter(c.Path)
 }
 
-// search returns the path of argv[0], or says why none will do.
+// search returns the path of Argv[0], or an error that says why it cannot be run.
 func (c *Call) search() (string, error) {
-	name, folders, where := c.Argv[0], "", ""
-	if !strings.Contains(name, "/") {
-		folders, where = c.searchPath(), " in PATH"
+	name := c.Argv[0]
+	isPath := strings.Contains(name, "/")
+	folders := []string{""}
+	var where string
+	if !isPath {
+		folders = strings.Split(c.searchPath(), ":")
+		where = " in PATH"
 	}
 	var refusal error
 	var file unix.Stat_t
-	for folder := range strings.SplitSeq(folders, ":") {
+	for _, folder := range folders {
 		path := name
 		if folder != "" {
 			path = folder + "/" + name
 		}
 		err := unix.Stat(c.Resolve(path), &file)
-		switch regular := err == nil && file.Mode&unix.S_IFMT == unix.S_IFREG; {
+		regular := err == nil && guard.HasType(&file, unix.S_IFREG)
+		switch {
 		case regular && file.Mode&0o111 != 0:
 			return path, nil
 		case regular:
 			refusal = exit.Errorf(exit.CannotExecute, "%s is not executable; chmod +x it", c.Program())
-		case err == nil && where == "":
+		case err == nil && isPath:
 			refusal = exit.Errorf(exit.CannotExecute, "%s is not a regular file", c.Program())
-		case err == unix.EACCES && where == "":
+		case err == unix.EACCES && isPath:
 			refusal = exit.Errorf(exit.CannotExecute, "%s: %w", c.Program(), err)
 		}
 	}
-	if unix.Stat(c.Resolve(name), &file) == nil && file.Mode&unix.S_IFMT == unix.S_IFREG {
+	err := unix.Stat(c.Resolve(name), &file)
+	if err == nil && guard.HasType(&file, unix.S_IFREG) {
 		where += "; for the file in this directory, write ./" + c.Program()
 	}
 	return "", cmp.Or(refusal, exit.Errorf(exit.NotFound, "%s: not found%s", c.Program(), where))
@@ -77,7 +84,7 @@ func (c *Call) search() (string, error) {
 // searchPath returns the PATH in which to look for a program with no slash.
 func (c *Call) searchPath() string {
 	folders := "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	for _, pair := range c.Env { // which wrap mode leaves unsorted
+	for _, pair := range c.Env { // Env.Lookup would not do, as wrap mode leaves Env unsorted.
 		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
 			folders = value
 		}
@@ -85,7 +92,7 @@ func (c *Call) searchPath() string {
 	return folders
 }
 
-// Resolve returns a path of the child's as tend must spell it.
+// Resolve turns a path that is relative to the child's Dir into one that tend can use.
 func (c *Call) Resolve(path string) string {
 	if c.Dir == "" || filepath.IsAbs(path) {
 		return path
@@ -94,7 +101,7 @@ func (c *Call) Resolve(path string) string {
 }
 
 // Program returns the program's name for a message. It is quoted if
-// it holds what would not show, as a no-break space.
+// it has a character that would not show, such as a no-break space.
 func (c *Call) Program() string {
 	name := cmp.Or(c.ShownProgram, c.Argv[0])
 	if quoted := strconv.Quote(name); len(quoted) != len(name)+2 {

@@ -26,7 +26,7 @@ func (s *setup) refuseUntrustedVariables() {
 }
 
 // mayWrite reports whether the account may be among a file's writers, and not among the Procfile's.
-// One that could not be found may be, as the file itself can be why.
+// An account that could not be found counts as a writer, as the file itself may have made the lookup fail.
 func mayWrite(a account.Account, writers, authors guard.Writers) bool {
 	if a.Owner == nil {
 		return true

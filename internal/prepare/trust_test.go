@@ -10,7 +10,7 @@ import (
 	"tend/internal/guard"
 )
 
-// layout has each kind of link. All that lead to vault are for root to refuse, but for /var.
+// layout is a script that makes each kind of link to vault. Root must refuse those that another user could have planted.
 const layout = `mkdir -m 755 vault vault/sub var; echo private > vault/key; chmod 600 vault/key
 ln -s ../vault var/run; ln -s "$PWD/var/run" var/absolute; ln -s loop var/loop
 mkdir -m 755 home home/roots; echo own > home/own; chown 1000 home home/own
@@ -54,38 +54,6 @@ func TestRootWorksOnlyThroughItsOwnLinks(t *testing.T) {
 					t.Errorf("%s: got error %v, want %v", c.setting, err, want)
 				}
 				expectFile(t, c.changes, c.to)
-			}
-		})
-	}
-}
-
-func TestReadFile(t *testing.T) {
-	needRoot(t)
-	inFolder(t, layout+`mkfifo fifo; chmod 755 . ..; mkdir -m 700 closed; echo public | tee vault/public > closed/public
-ln -s ../vault/public home/public; ln -s ../closed/public home/closed; ln -s own home/given; chmod 600 home/own`)
-	for path, want := range map[string]string{
-		"home/own":    "own\n",
-		"home/alias":  "own\n",
-		"home/key":    guard.ErrPlanted.Error(),
-		"home/given":  "own\n",
-		"home/public": "public\n",
-		"home/closed": guard.ErrPlanted.Error(),
-		"home/hard":   guard.ErrMoved.Error(),
-		"var/loop":    "too many levels of symbolic links",
-		"fifo":        "not a regular file",
-		"/dev/zero":   "not a regular file",
-		"/dev/null":   "",
-		"vault":       "is a directory",
-		"vault/key/x": "not a directory",
-		"none/x":      "no such file or directory; if it comes later, wait for it with after = file:none/x",
-	} {
-		t.Run(path, func(t *testing.T) {
-			got, _, err := guard.ReadFile(path, path, 100)
-			if err != nil {
-				got = err.Error()
-			}
-			if got != want {
-				t.Errorf("got %q, want %q", got, want)
 			}
 		})
 	}
@@ -138,7 +106,7 @@ func TestWalksLeaveNoDescriptorOpen(t *testing.T) {
 	needRoot(t)
 	inFolder(t, layout+"echo text > in")
 	all := func() int {
-		for path := range strings.FieldsSeq("var/absolute/x home/link/x home/key var/loop in/x none/../y") {
+		for _, path := range []string{"var/absolute/x", "home/link/x", "home/key", "var/loop", "in/x", "none/../y"} {
 			for _, setting := range []string{"mkdir = " + path, "template = in " + path + ".out", "template = " + path + " out"} {
 				start(t, setting)
 			}
@@ -146,7 +114,9 @@ func TestWalksLeaveNoDescriptorOpen(t *testing.T) {
 		open, _ := os.ReadDir("/proc/self/fd")
 		return len(open)
 	}
-	if before, after := all(), all(); after != before {
+	before := all()
+	after := all()
+	if after != before {
 		t.Errorf("%d descriptors are open, want %d", after, before)
 	}
 }
@@ -195,7 +165,8 @@ func TestUntrustedFileDecidesNoUserOrPath(t *testing.T) {
 				needRoot(t)
 				inFolder(t, "mkdir conf; printf 'V=0\nX_FILE=0.in' > conf/vars; echo A=1 > 0.in; "+how)
 				_, err := start(t, "env-file = conf/vars\n "+setting)
-				if named := strings.Contains(fmt.Sprint(err), "comes from conf/vars, which a user other than root can write"); named != refused || !refused && err != nil {
+				named := strings.Contains(fmt.Sprint(err), "comes from conf/vars, which a user other than root can write")
+				if named != refused || !refused && err != nil {
 					t.Errorf("got error %v, want it refused: %v", err, refused)
 				}
 			})

@@ -11,19 +11,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// touch runs work unless an earlier step has failed. Its error is prefixed with what. If the file system
-// refuses root, as NFS does when it squashes root, it does the work again with the
-// rights of the entry's user, which can give that user nothing new.
-func (s *setup) touch(what string, work func() error) {
+// runStep runs work unless an earlier step has failed, and records its error with a prefix. If the file
+// system refuses root, as NFS does when it squashes root, it does the work again with the
+// rights of the entry's user. That is safe, as the user could do the same themselves.
+func (s *setup) runStep(prefix string, work func() error) {
 	if s.Errors != nil {
 		return
 	}
 	err := work()
-	if s.Account.Credential != nil && errors.Is(err, fs.ErrPermission) && s.workAsUser(work) == nil {
-		return
+	if s.Account.Credential != nil && errors.Is(err, fs.ErrPermission) {
+		if retryErr := s.workAsUser(work); retryErr == nil {
+			return
+		}
 	}
 	if err != nil {
-		s.Fail("%s%w", what, err)
+		s.Fail("%s%w", prefix, err)
 	}
 }
 
@@ -38,7 +40,7 @@ func (s *setup) workAsUser(work func() error) error {
 			groups = append(groups, int(gid))
 		}
 		own, _ := unix.Getgroups()
-		if err := unix.Setgroups(groups); err != nil { // The work would have root's groups.
+		if err := unix.Setgroups(groups); err != nil { // The work must not run with root's groups.
 			return err
 		}
 		defer unix.Setgroups(own)
