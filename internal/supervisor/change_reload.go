@@ -179,8 +179,8 @@ func (s *supervisor) setRemoved(e *entry, removed bool) {
 	s.wakeSchedule(e)
 }
 
-// outage says why tend health fails, from when a daemon is removed until all that are
-// added are up, as one of those may be its successor.
+// outage returns why tend health fails during a reload, or "". It fails from the removal of a running
+// daemon until every added daemon is up, because one of those may be its successor.
 func (c *change) outage() string {
 	if !c.hasRemovedDaemon {
 		return ""

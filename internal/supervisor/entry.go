@@ -146,13 +146,13 @@ type order struct {
 	blockedBy         *entry
 
 	asDependency dependencyState
-	waiters      map[*entry]bool // are woken when the outlook changes
+	waiters      map[*entry]bool // These entries are woken when asDependency changes.
 
 	delaysDependencies bool // it needs what it is after, for a stop that is under way
 	dependentsToStop   int  // entries that hold it so
 }
 
-// A dependencyState is what an entry means for those that wait for it.
+// A dependencyState tells the entries that are after an entry whether they can start.
 type dependencyState int
 
 const (
@@ -201,12 +201,12 @@ func (e *entry) advance(s *supervisor) {
 		return
 	}
 	var blocker *entry
-	cleared := true
+	allReady := true
 	for _, before := range e.after {
 		if before.asDependency == readyForDependents {
 			continue
 		}
-		cleared = false
+		allReady = false
 		if before.asDependency == willNotBeReady {
 			blocker = before
 		}
@@ -218,8 +218,8 @@ func (e *entry) advance(s *supervisor) {
 	if blocker != nil && e.blockedBy == nil {
 		s.warn("%s cannot start: it is after %s", e.Name, blocker.describeBlocker())
 	}
-	e.dependenciesReady, e.blockedBy = cleared, blocker
-	if cleared {
+	e.dependenciesReady, e.blockedBy = allReady, blocker
+	if allReady {
 		e.chownsBefore = prepare.ChownsBegun()
 		s.allowStarts(e)
 	}
@@ -325,7 +325,8 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 		s.fitTags()
 	}
 	byNumber := map[int]*instance{}
-	for _, in := range slices.Backward(e.instances) { // so that no twin is taken
+	// Going backwards, an original overwrites the extra instances that share its number.
+	for _, in := range slices.Backward(e.instances) {
 		byNumber[in.number] = in
 	}
 	for n := 1; n <= count; n++ {
@@ -343,7 +344,7 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 
 func (s *supervisor) addInstance(e *entry, n int) *instance {
 	in := &instance{slot: s.newSlot(), entry: e, number: n, tag: tagOf(e.Name, n), next: e.definition}
-	in.role, in.traits = newRole(in)
+	in.assignRole()
 	e.instances = append(e.instances, in)
 	s.revive(in)
 	return in

@@ -20,8 +20,13 @@ type instance struct {
 	number int
 	tag    string
 	role   role
-	traits
-	original *instance // if this is a twin, which exists only to run a cron job beside that one
+
+	initial state // The instance rests in this state before its first run.
+	// isService is set for a daemon, whose run lasts until all its processes have ended. Any other
+	// run ends with its leader, and what it put in the background may finish.
+	isService bool
+	// original is nil except in an extra instance, which makes an overlapping run of the original's cron job.
+	original *instance
 
 	// Its state, which only state.go changes.
 	want      want

@@ -19,7 +19,7 @@ type start struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	outside *outsideWait // nil unless it is at that stage
+	outside *outsideWait // outside is nil unless the start is waiting for a probe in after.
 	then    func()       // follows that
 
 	awaitsChown bool   // The start is tried again when another start's chown ends.

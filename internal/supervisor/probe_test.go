@@ -128,15 +128,15 @@ func TestTryThatReachesNothingIsRepeatedSoon(t *testing.T) {
 }
 
 func TestInstancesOnOnePortAreRestartedInTurn(t *testing.T) {
-	for culprit, want := range map[string]string{
+	for broken, want := range map[string]string{
 		"d.1": "2s TERM d.1",
 		"d.3": "2s TERM d.1, 7s TERM d.2, 12s TERM d.3",
 	} {
-		t.Run(culprit, func(t *testing.T) {
+		t.Run(broken, func(t *testing.T) {
 			t.Chdir(t.TempDir())
 			w := newWorld(t, "d[x3]: x drain=1s\n listen = unix:d.sock\n health = http://:1/\n health-interval = 1\n health-retries = 2")
 			w.runProbing(0, passing)
-			bad := w.instance(culprit).run
+			bad := w.instance(broken).run
 			w.runProbing(time.Minute, func(*instance) error {
 				if bad.exited() {
 					return nil

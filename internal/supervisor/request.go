@@ -302,7 +302,8 @@ func (s *supervisor) report(names []string) (*control.Report, error) {
 	}
 	rows := make([]control.InstanceReport, 0, len(instances))
 	for _, in := range instances {
-		if spareTwin := in.original != nil && !in.busy(); in.isListed() && !spareTwin {
+		isIdleExtra := in.original != nil && !in.busy()
+		if in.isListed() && !isIdleExtra {
 			rows = append(rows, in.describe(s, len(names) > 0))
 		}
 	}
@@ -336,7 +337,7 @@ func (s *supervisor) unhealthy(yield func(reason string) bool) {
 		if t.change == nil {
 			continue
 		}
-		if gap := t.change.outage(); gap != "" && !yield(gap) {
+		if outage := t.change.outage(); outage != "" && !yield(outage) {
 			return
 		}
 	}

@@ -41,26 +41,23 @@ type role interface {
 	describe(*control.InstanceReport)
 }
 
-// traits are the facts of an instance that its role fixes.
-type traits struct {
-	initial state // at rest, before its first run
-	// A service has ended when all its processes have. Any other run ends with
-	// its leader, and what it put in the background may finish.
-	isService bool
-}
-
-func newRole(in *instance) (role, traits) {
-	switch common := (commonRole{in}); {
+// assignRole gives a new instance the role of its entry's kind.
+func (in *instance) assignRole() {
+	common := commonRole{in}
+	in.initial = waiting
+	switch {
 	case in.entry.Foreground:
-		return &foreground{once{commonRole: common}}, traits{initial: waiting}
+		in.role = &foreground{once{commonRole: common}}
 	case in.entry.Kind == procfile.Once:
-		return &once{commonRole: common}, traits{initial: waiting}
+		in.role = &once{commonRole: common}
 	case in.entry.Kind == procfile.Cron:
-		return &cronJob{commonRole: common, history: new(cronHistory)}, traits{initial: idle}
+		in.role = &cronJob{commonRole: common, history: new(cronHistory)}
+		in.initial = idle
 	case in.entry.Kind == procfile.Tube:
-		return &tubeWorker{commonRole: common, counts: map[beanstalk.Action]int{}}, traits{initial: waiting}
+		in.role = &tubeWorker{commonRole: common, counts: map[beanstalk.Action]int{}}
 	default:
-		return &daemon{commonRole: common}, traits{initial: waiting, isService: true}
+		in.role = &daemon{commonRole: common}
+		in.isService = true
 	}
 }
 

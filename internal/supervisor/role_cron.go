@@ -18,12 +18,12 @@ const maxOverlap = 100
 // A cronJob runs when its entry's schedule, or tend trigger, fires it.
 type cronJob struct {
 	commonRole
-	isQueued bool
-	extras   []*cronJob   // run beside it, under overlap = allow
-	history  *cronHistory // which they share
+	isQueued bool         // A run has been asked for, and has not started.
+	extras   []*cronJob   // These make the overlapping runs under overlap = allow.
+	history  *cronHistory // The job shares its history with its extras.
 
-	// These are told how the run that is owed, and the one under way, ended. nil
-	// means that it was stopped before it began.
+	// onQueuedEnd and onRunEnd, if set, get the outcome of the queued run and of the current one.
+	// A nil outcome means that the run was stopped before it began.
 	onQueuedEnd, onRunEnd func(*outcome)
 }
 
@@ -33,7 +33,8 @@ type cronHistory struct {
 	streak
 }
 
-// reset keeps a run that has been queued. Before the entry is cleared, only a @reboot can have one.
+// reset queues the run of a @reboot job. It keeps a run that is queued already, unless the entry still
+// waits for its dependencies: then only an earlier @reboot can have queued it.
 func (c *cronJob) reset() {
 	c.isQueued = c.isQueued && c.in.entry.dependenciesReady || c.in.next.Schedule.Reboot && c.in.original == nil
 }
@@ -74,24 +75,24 @@ func (c *cronJob) pickForRun(s *supervisor) (*cronJob, error) {
 	return c, nil
 }
 
-// freeExtra returns a twin of the instance, so that a run has pipes of its own.
-// Twins are kept for the next time.
+// freeExtra returns an idle extra instance for an overlapping run, which needs pipes of its own. It
+// adds one if none is idle, and keeps it for the next time.
 func (c *cronJob) freeExtra(s *supervisor) (*cronJob, error) {
-	c.extras = slices.DeleteFunc(c.extras, func(twin *cronJob) bool { return twin.in.want == gone })
-	free := slices.IndexFunc(c.extras, func(twin *cronJob) bool { return !twin.in.busy() && !twin.isQueued })
+	c.extras = slices.DeleteFunc(c.extras, func(extra *cronJob) bool { return extra.in.want == gone })
+	free := slices.IndexFunc(c.extras, func(extra *cronJob) bool { return !extra.in.busy() && !extra.isQueued })
 	if free < 0 && len(c.extras)+1 >= maxOverlap {
 		return nil, fmt.Errorf("%s has %d runs going, which is the limit", c.in.tag, maxOverlap)
 	} else if free < 0 {
 		in := s.addInstance(c.in.entry, c.in.number)
-		twin := &cronJob{commonRole: commonRole{in}, history: c.history}
-		in.original, in.role = c.in, twin
-		free, c.extras = len(c.extras), append(c.extras, twin)
+		extra := &cronJob{commonRole: commonRole{in}, history: c.history}
+		in.original, in.role = c.in, extra
+		free, c.extras = len(c.extras), append(c.extras, extra)
 	}
 	s.putBack(c.extras[free].in, c.in.want, idle)
 	return c.extras[free], nil
 }
 
-// dequeue makes the run that was owed the one under way.
+// dequeue makes the queued run the current one.
 func (c *cronJob) dequeue() { c.isQueued, c.onRunEnd, c.onQueuedEnd = false, c.onQueuedEnd, nil }
 
 func (c *cronJob) started(s *supervisor, r *run) {
@@ -142,8 +143,8 @@ func (c *cronJob) dismiss(s *supervisor) {
 func (c *cronJob) ready() bool { return c.in.entry.dependenciesReady }
 
 func (c *cronJob) countsAsUp() bool {
-	state, owesARun := c.in.state(), c.isQueued && c.in.run == nil
-	return state != waiting && state != stopping && !owesARun
+	state, awaitsStart := c.in.state(), c.isQueued && c.in.run == nil
+	return state != waiting && state != stopping && !awaitsStart
 }
 
 func (c *cronJob) unhealthy(*supervisor) string {

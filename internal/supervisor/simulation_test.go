@@ -25,7 +25,7 @@ var seeds = flag.Uint64("seeds", 1500, "how many worlds TestSimulation runs")
 //   - nothing starts before what it is after, or during a stop;
 //   - no job is deleted unless its command exited 0 unsignalled;
 //   - the tallies are true, and no deadline is missing from the agenda;
-//   - nothing on trial stops tend, and with no change under way the entries, their
+//   - no instance in a change stops tend, and with no change under way the entries, their
 //     counts and every later start are those of the last plan that was taken whole;
 //   - whenever the loop is idle, each queued cron run is still queued, has run or was stopped, and each
 //     trigger that has no answer has a run that will give it;
@@ -35,7 +35,7 @@ type simulation struct {
 	*world
 	*rand.Rand
 	answers   []*control.Response
-	cleared   map[*entry]bool
+	mayStart  map[*entry]bool
 	succeeded map[*instance]bool
 	passed    map[*run]bool
 	kinds     map[int]procfile.Kind // by group
@@ -44,7 +44,7 @@ type simulation struct {
 }
 
 func newSimulation(t *testing.T, r *rand.Rand, text string) *simulation {
-	return &simulation{world: newWorld(t, text), Rand: r, cleared: map[*entry]bool{}, succeeded: map[*instance]bool{}, passed: map[*run]bool{}, kinds: map[int]procfile.Kind{}, queued: map[*instance]int{}}
+	return &simulation{world: newWorld(t, text), Rand: r, mayStart: map[*entry]bool{}, succeeded: map[*instance]bool{}, passed: map[*run]bool{}, kinds: map[int]procfile.Kind{}, queued: map[*instance]int{}}
 }
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
@@ -143,7 +143,7 @@ func (sim *simulation) checkStart(p *fakeProcess) {
 		sim.Fatalf("%s started during a stop, or after its removal", p.tag)
 	}
 	sim.noteReadiness()
-	if !sim.cleared[e] {
+	if !sim.mayStart[e] {
 		sim.Fatalf("%s started before what it is after", p.tag)
 	}
 	sim.kinds[p.PID] = e.Kind
@@ -174,14 +174,14 @@ func (sim *simulation) noteReadiness() {
 	}
 	for range sim.s.entries { // they are in no useful order
 		for _, e := range sim.s.entries {
-			sim.cleared[e] = sim.cleared[e] || !slices.ContainsFunc(e.after, func(before *entry) bool {
-				return !sim.cleared[before] || slices.ContainsFunc(before.instances, unready)
+			sim.mayStart[e] = sim.mayStart[e] || !slices.ContainsFunc(e.after, func(before *entry) bool {
+				return !sim.mayStart[before] || slices.ContainsFunc(before.instances, unready)
 			})
 		}
 	}
 }
 
-// checkShutdownCause sees that an instance on trial is never the cause of tend's stop.
+// checkShutdownCause checks that an instance that is part of a change never causes tend's stop.
 func (sim *simulation) checkShutdownCause() {
 	if len(sim.log) == 0 {
 		return
@@ -192,7 +192,7 @@ func (sim *simulation) checkShutdownCause() {
 	}
 	for in := range sim.s.instances {
 		if in.change != nil && in.want != gone && strings.HasPrefix(cause, in.tag+" ") {
-			sim.Fatalf("%s has stopped tend while on trial", in.tag)
+			sim.Fatalf("%s has stopped tend during its change", in.tag)
 		}
 	}
 }
@@ -233,7 +233,7 @@ func (sim *simulation) checkDefinitions() {
 		}
 		for _, in := range e.instances {
 			if in.change != nil || in.want != gone && in.next != e.definition {
-				sim.Fatalf("%s is still on trial, or would start from another definition", in.tag)
+				sim.Fatalf("%s is still part of a change, or would start from another definition", in.tag)
 			}
 		}
 	}

@@ -37,11 +37,11 @@ type task struct {
 	note      string          // for the client, whatever the outcome
 	launch    *control.Launch // for tend run
 
-	failure  error // From when this is set, the task only waits for the culprit's last lines.
+	failure  error // Once this is set, the task only waits for the last lines of failedRun.
 	answerBy time.Time
 }
 
-// stepResult says how some work stands.
+// A stepResult says whether some work is done, has failed, or must be advanced again.
 type stepResult struct {
 	done   bool
 	err    error
