@@ -18,8 +18,8 @@ type actor interface {
 // A slot is an actor's place on an agenda.
 type slot struct {
 	at    time.Time
-	rank  int // of those that are due together, the oldest actor goes first
-	index int // in the heap, from 1; 0 while it is not there
+	rank  int // Of the actors that are due together, the oldest goes first.
+	index int // This is the position in the heap, counted from 1, or 0 for an actor that is not in it.
 }
 
 func (p *slot) place() *slot { return p }
@@ -88,7 +88,8 @@ func (g *agenda) Push(a any) {
 func (g *agenda) Pop() any {
 	last := len(*g) - 1
 	a := (*g)[last]
-	(*g)[last], *g = nil, (*g)[:last]
+	(*g)[last] = nil
+	*g = (*g)[:last]
 	a.place().index = 0
 	return a
 }

@@ -17,14 +17,16 @@ func (s *supervisor) adoptFirstPlan() {
 		s.logger = s.newEntry(&definition{Entry: spec, plan: s.Plan}, 0)
 		in := s.addInstance(s.logger, 1)
 		in.tag, in.boot = "logger", queued
-		in.stdio, in.stdioFor = s.Output.OpenLogger(), in.next
+		in.stdio = s.Output.OpenLogger()
+		in.stdioFor = in.next
 	}
 	s.logPlan(s.Plan)
 	byName := map[string]*entry{}
 	defs, _ := definitionsOf(s.Plan)
 	for i, spec := range s.Plan.Entries {
 		e := s.newEntry(defs[spec.Name], i)
-		s.entries, byName[e.Name] = append(s.entries, e), e
+		s.entries = append(s.entries, e)
+		byName[e.Name] = e
 		for _, in := range s.grow(e, e.Count) {
 			if e.schedule == nil {
 				in.boot = queued
@@ -39,7 +41,7 @@ func (s *supervisor) adoptFirstPlan() {
 	}
 }
 
-// logPlan logs what its author may not expect of a plan.
+// logPlan logs the things about a plan that may surprise its author.
 func (s *supervisor) logPlan(plan *procfile.Plan) {
 	for _, path := range plan.EnvFiles {
 		s.notice("read variables from %s", path)
@@ -57,12 +59,12 @@ func (s *supervisor) logPlan(plan *procfile.Plan) {
 	}
 }
 
-// ownDescriptors are enough for tend's own files, and for the starts that are under way.
+// ownDescriptors is how many descriptors are set aside for tend's own files and for starts under way.
 const ownDescriptors = 24
 
-// checkLimits refuses a plan whose counts pass a limit; counts has those that differ
-// from the file's, by name. What fits can still meet a shortage
-// of descriptors for a while, as when many probes are out at once.
+// checkLimits refuses a plan that needs too many instances or descriptors. counts overrides the plan's
+// counts, by entry name. A plan that fits can still run short of descriptors for a while, as when many
+// probes run at once.
 func (s *supervisor) checkLimits(plan *procfile.Plan, counts map[string]int) error {
 	instances, descriptors := 0, ownDescriptors+control.Room()
 	for _, e := range plan.Entries {
@@ -72,15 +74,17 @@ func (s *supervisor) checkLimits(plan *procfile.Plan, counts map[string]int) err
 		}
 		each := s.Output.Descriptors(e)
 		if e.Kind == procfile.Tube {
-			each += 2 // its connection, and a job's body
+			each += 2 // A worker holds a connection and a job's body.
 		} else if e.Ready != nil && e.Ready.Notify {
 			each++
 		}
-		instances, descriptors = instances+count, descriptors+count*each
+		instances += count
+		descriptors += count * each
 	}
 	if instances > procfile.MaxInstances {
 		return exit.Usagef("over the limit of %d instances in all", procfile.MaxInstances)
-	} else if limit := linux.OpenFiles(); descriptors > limit {
+	}
+	if limit := linux.OpenFiles(); descriptors > limit {
 		return exit.Usagef("%d instances need %d open files, and the hard limit is %d; raise it, as with docker run --ulimit nofile=%[2]d", instances, descriptors, limit)
 	}
 	return nil
@@ -91,12 +95,12 @@ type bootStage int
 
 const (
 	booted   bootStage = iota
-	queued             // for its turn
-	admitted           // and has not yet been started
+	queued             // The instance waits for its turn.
+	admitted           // Its turn has come, and it has not started yet.
 )
 
-// The bootQueue gives out the first starts one at a time, which keeps them in
-// file order and spawn-interval apart. One that is held up does not hold up the rest.
+// The bootQueue admits the first starts one at a time, which keeps them in file order and
+// spawn-interval apart. A start that is blocked does not delay the rest.
 type bootQueue struct {
 	slot
 	queue   []*instance
@@ -113,11 +117,12 @@ func (q *bootQueue) idle() bool { return q.current == nil && len(q.queue) == 0 }
 
 func (q *bootQueue) advance(s *supervisor) {
 	if in := q.current; in != nil {
-		heldUp := in.rest == backoff || in.entry.files.stalled() || in.waitsOutside() || in.awaitsChown()
-		if in.boot == admitted && !heldUp {
+		isBlocked := in.rest == backoff || in.entry.files.stalled() || in.waitsOutside() || in.awaitsChown()
+		if in.boot == admitted && !isBlocked {
 			return
 		}
-		q.current, q.nextAt = nil, s.now.Add(s.Plan.SpawnInterval)
+		q.current = nil
+		q.nextAt = s.now.Add(s.Plan.SpawnInterval)
 	}
 	for len(q.queue) > 0 && q.current == nil && !q.nextAt.After(s.now) {
 		in := q.queue[0]

@@ -15,28 +15,30 @@ import (
 	"tend/internal/procfile"
 )
 
-// loadOwner owns the calls that read the Procfile. No entry can have its name.
+// loadOwner owns the file calls that read the Procfile. No entry can have this name.
 const loadOwner = "the reload"
 
-// A reload is what the operations of one share. It checks what it can before it
-// stops anything, updates each entry in its order, and stops what is gone as late as it can.
+// A reload is the state that the operations of one reload share. A reload checks what it can before it
+// stops anything, updates the entries in the order of after, and stops removed entries as late as it
+// can.
 type reload struct {
 	restartSignal string // This signal has asked for each running daemon to be restarted too.
 	plan          *procfile.Plan
 	defs          map[string]*definition
 	byName        map[string]*entry // These are the entries that stay, and those added so far.
 
-	unchecked     []*definition     // These are in the order of their updates.
+	unchecked     []*definition     // These have yet to be checked, and are in the order of their updates.
 	willRun       map[string]bool   // These once entries are to run, and have not begun.
-	checks        map[string]*check // These have refused nothing.
-	hasRemovedAll bool              // All that is gone has been stopped.
+	checks        map[string]*check // These checks have passed.
+	hasRemovedAll bool              // Every entry that the new plan lacks has been stopped.
 }
 
 // reloadAndRestart is the reload action of a signal.
 func (s *supervisor) reloadAndRestart(signalName string) {
 	name := "reload on " + signalName
 	if s.shutdown != nil || slices.ContainsFunc(s.tasks.tasks, func(t *task) bool { return t.name == name && !t.begun }) {
-		return // One that has yet to begin will see all that this one would.
+		// A queued reload will see all that this one would.
+		return
 	}
 	s.addChange(s.newTask(name, func(control.Response) {}), &load{reload: reload{restartSignal: signalName}})
 }
@@ -76,6 +78,7 @@ func (op *load) read(load func() (*procfile.Plan, error), open map[procfile.Addr
 	return nil
 }
 
+// begin plans the operations of a reload whose plan has been read.
 func (r *reload) begin(c *change) stepResult {
 	old, plan := c.Plan, r.plan
 	if plan.Name != old.Name || plan.Socket != old.Socket || loggerCommand(plan) != loggerCommand(old) {
@@ -83,11 +86,14 @@ func (r *reload) begin(c *change) stepResult {
 		c.warn("%s", c.task.note)
 	}
 	plan.Name, plan.Socket, plan.Logger = old.Name, old.Socket, old.Logger
-	r.byName, r.willRun, r.checks = map[string]*entry{}, map[string]bool{}, map[string]*check{}
+	r.byName = map[string]*entry{}
+	r.willRun = map[string]bool{}
+	r.checks = map[string]*check{}
 	r.defs, r.unchecked = definitionsOf(plan)
-	// An entry that waits for another then holds up none that need not.
+	// Sorting by depth keeps an entry that waits for another from delaying those that need not wait.
 	slices.SortStableFunc(r.unchecked, func(a, b *definition) int { return a.depth - b.depth })
-	counts := map[string]int{} // These stand, even if scale has set them.
+	// An entry whose count is unchanged in the file keeps the one that tend scale gave it.
+	counts := map[string]int{}
 	for _, e := range c.entries {
 		def := r.defs[e.Name]
 		if e.removed || def == nil || def.Kind != e.Kind {
@@ -128,11 +134,12 @@ func (op announce) advance(c *change) stepResult {
 	return finished()
 }
 
-// remove stops the entries that the new plan lacks. What is being added may take their
-// place, so one that is at work goes on until the outside services of that are there.
+// remove stops the entries that the new plan lacks. An added entry may be the successor of one of
+// them, so if any is busy, remove first waits for the probes in the added entries' after.
 type remove struct {
 	*reload
-	// onlyClashes spares all but a once, which must not run beside its successor, and an entry whose name is taken.
+	// onlyClashes limits the removal to once entries, which must not run beside their successors, and
+	// to entries whose name the new plan gives to another kind.
 	onlyClashes bool
 	hasWaited   bool
 }
@@ -146,10 +153,10 @@ func (op *remove) advance(c *change) stepResult {
 	})
 	if !op.hasWaited && len(due) > 0 {
 		op.hasWaited = true
-		isAtWork := slices.ContainsFunc(due, func(e *entry) bool { return e.tally.busy > 0 })
+		isBusy := slices.ContainsFunc(due, func(e *entry) bool { return e.tally.busy > 0 })
 		waits := []operation{awaitUp{}}
 		for _, def := range c.toAdd {
-			if isAtWork && len(def.AfterProbes) > 0 && op.byName[def.Name] == nil {
+			if isBusy && len(def.AfterProbes) > 0 && op.byName[def.Name] == nil {
 				waits = append(waits, &awaitOutside{def: def})
 			}
 		}
@@ -214,7 +221,7 @@ func (op *awaitOutside) advance(c *change) stepResult {
 	return p
 }
 
-// adopt makes the new plan tend's own, once all runs by it.
+// adopt makes the new plan tend's own, once every entry follows it.
 type adopt struct{ *reload }
 
 func (adopt) String() string { return "finishing" }
@@ -238,8 +245,8 @@ func (op adopt) advance(c *change) stepResult {
 	return finished()
 }
 
-// checkAhead checks that each entry could start. It leaves those for later that are
-// after a once which is yet to run, as that may supply what they lack.
+// checkAhead checks that each entry could start. It defers the check of an entry that is after a once
+// which has yet to run, because that once may supply what the entry lacks.
 type checkAhead struct{ *reload }
 
 func (checkAhead) String() string { return "planning" }
@@ -266,22 +273,26 @@ type check struct {
 	sources guard.Sources
 	err     error
 	refusal error
-	runs    bool // It is a once that will run.
+	runs    bool // The entry is a once that will run.
 }
 
 func (op *check) String() string { return "checking " + op.def.Name }
 
 func (op *check) advance(c *change) stepResult {
-	def, e, files := op.def, op.byName[op.def.Name], c.filesOf(op.def.Name)
-	count, old, lastRun := def.Count, (*definition)(nil), fingerprint{}
-	var proven guard.Sources
+	def := op.def
+	e := op.byName[def.Name]
+	files := c.filesOf(def.Name)
+	count := def.Count
+	var old *definition
+	var lastRun fingerprint
+	var lastGood guard.Sources
 	if e != nil {
 		old = e.definition
 		if def.Count == old.Count {
 			count = e.count() - e.tally.stopped
 		}
 		if e.count() >= max(count, 1) && e.tally.unready == 0 {
-			lastRun, proven = e.instances[0].fingerprint, e.instances[0].lastGood
+			lastRun, lastGood = e.instances[0].fingerprint, e.instances[0].lastGood
 		}
 	}
 	switch {
@@ -296,7 +307,7 @@ func (op *check) advance(c *change) stepResult {
 		return p
 	}
 	// A once may lack an env file before its first run, but may not lose one.
-	lost := op.sources.LostSince(proven)
+	lost := op.sources.LostSince(lastGood)
 	if lost != "" && op.err == nil && def.Kind == procfile.Once {
 		op.refusal = fmt.Errorf("%s is missing, and its last run had that", lost)
 	}
@@ -315,11 +326,12 @@ func (op *check) advance(c *change) stepResult {
 	return finished()
 }
 
-// read checks instance n. That is the second if there is one, as it can clash with the first. It may block.
+// read checks instance n, which is the second if there is one, because that can clash with the first. It may block.
 func (op *check) read(k Kernel, old *definition, n int, lastRun fingerprint) {
 	op.sources, op.err = op.def.check(k, n)
 	op.refusal = op.err
 	if op.refusal != nil && old != nil && !errors.Is(op.refusal, environ.ErrNoValue) {
+		// These errors have no identity across two checks, so "the same error" means the same message.
 		if _, err := old.check(k, n); err != nil && err.Error() == op.refusal.Error() {
 			op.refusal = nil
 		}
@@ -330,7 +342,7 @@ func (op *check) read(k Kernel, old *definition, n int, lastRun fingerprint) {
 	op.runs = op.def.Kind == procfile.Once && !op.def.fingerprint(1).equals(lastRun)
 }
 
-// update adds or alters the entry that def names, once what that is after has come up.
+// update adds or alters the entry that def names, once the entries that it is after have come up.
 type update struct {
 	*reload
 	def *definition
@@ -350,14 +362,15 @@ func (op update) advance(c *change) stepResult {
 	switch {
 	case e == nil:
 		return c.then(r.afterRemovals(def, add{r, def})...)
-	case !e.dependenciesReady: // Its new after may let it start.
+	case !e.dependenciesReady: // The entry's new after may let it start.
 		return c.then(r.afterRemovals(def, &alter{reload: r, entry: e, def: def})...)
 	}
 	return c.then(&alter{reload: r, entry: e, def: def})
 }
 
-// afterRemovals returns operations that start instances of def, behind one that stops what is
-// gone, as that may hold their port. It serves on through a once, which may fail.
+// afterRemovals puts a remove ahead of operations that start instances of def, because a removed entry
+// may hold their port. It does not for a once: that may fail, so the removed entries serve on until it
+// is done.
 func (r *reload) afterRemovals(def *definition, operations ...operation) []operation {
 	if def.Kind == procfile.Once || r.hasRemovedAll {
 		return operations
@@ -375,7 +388,8 @@ func (op add) String() string { return "adding " + op.def.Name }
 
 func (op add) advance(c *change) stepResult {
 	e := c.newEntry(op.def, len(c.entries))
-	c.entries, op.byName[e.Name] = append(c.entries, e), e
+	c.entries = append(c.entries, e)
+	op.byName[e.Name] = e
 	was := c.remember(e)
 	was.removed = true // An undo removes the entry.
 	c.setAfter(e, lookUp(op.byName, e.After))
@@ -403,7 +417,8 @@ func (op *alter) String() string { return "comparing " + op.def.Name }
 func (op *alter) advance(c *change) stepResult {
 	e, def, old := op.entry, op.def, op.entry.definition
 	staying := e.count()
-	if def.Count != old.Count { // A count that scale has set stands, unless the Procfile's has changed.
+	if def.Count != old.Count {
+		// A count that tend scale has set stands, unless the Procfile's has changed.
 		staying = min(staying, def.Count)
 	}
 	if !op.hasBegun() {
@@ -489,7 +504,7 @@ func (op *alter) findStale() (stale []*instance, reasons []string) {
 		return op.byName[name] == nil || op.byName[name].asDependency != readyForDependents
 	}
 	isFreed := !e.dependenciesReady && !slices.Equal(def.After, e.After) && !slices.ContainsFunc(def.After, isNotReady)
-	if isFreed && len(started) > 0 { // Its start is the reload's doing.
+	if isFreed && len(started) > 0 { // The new after lets the entry start, so the reload must see it come up.
 		return started, []string{"after"}
 	}
 	started = slices.DeleteFunc(started, func(in *instance) bool { return in.live == nil })
@@ -508,7 +523,7 @@ func (op *alter) findStale() (stale []*instance, reasons []string) {
 			reasons = changed
 		}
 	}
-	// One that has failed on these very files must come up before another is given up.
+	// An instance that has failed on these same files must come up before another is stopped.
 	stale = slices.DeleteFunc(started, func(in *instance) bool { return !isStale[in] && !(in.suspect && len(isStale) > 0) })
 	return stale, reasons
 }
@@ -532,7 +547,7 @@ func (op *alter) sayWhy(c *change, stale []*instance, reasons []string) {
 	}
 }
 
-// setNext gives an instance the definition of its next start.
+// setNext gives an instance the definition for its next start.
 func (c *change) setNext(in *instance, def *definition) {
 	c.log = append(c.log, &redefinition{instance: in, was: c.snapshot(in)})
 	in.next, in.held = def, nil
@@ -551,13 +566,14 @@ func (c *change) changeSchedule(e *entry, staying int) {
 	for _, in := range e.instances {
 		if in.want == up && in.number <= staying {
 			c.log = append(c.log, restRecord{in, in.rest})
-			c.revive(in) // It may have been a @reboot that is done, or have become one.
+			// The job may have been a @reboot that is done, or may have become a @reboot.
+			c.revive(in)
 		}
 	}
 	c.reschedule(e)
 }
 
-// awaitOnce lets the runs of a once finish before a reload runs it again, as a migration must not be cut.
+// awaitOnce lets the runs of a once finish before a reload runs it again, because a migration must not be interrupted.
 type awaitOnce struct {
 	entry    *entry
 	giveUpAt time.Time

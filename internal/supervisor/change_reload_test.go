@@ -175,7 +175,7 @@ func TestRenameWaitsForWhatIsOutsideBeforeItStopsAnything(t *testing.T) {
 	w.expect("start|TERM", "0s start web.1")
 }
 
-func TestHealthFailsInTheGapOfARename(t *testing.T) {
+func TestHealthFailsDuringTheOutageOfARename(t *testing.T) {
 	w := newWorld(t, "old: x drain=2s\nother: x")
 	w.run(0)
 	w.write("new: x\n ready = tcp://:1\nother: x")
@@ -219,7 +219,7 @@ func TestHaltedRestartLetsASlowStartGoOn(t *testing.T) {
 	w.expectStates("db.1 running")
 }
 
-// As when a password has been revoked, and only web.2 still has a connection.
+// This happens when a password has been revoked, and only web.2 still has a connection.
 func TestReloadGivesUpNoInstanceWhileAnotherFailsOnTheSameFiles(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "env")
 	os.WriteFile(file, []byte("PW=old"), 0o600)

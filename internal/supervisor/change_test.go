@@ -22,7 +22,7 @@ func TestRestartGoesOneAtATimeAndHaltsAtABrokenOne(t *testing.T) {
 	w.run(time.Minute)
 	w.expect("start|TERM|tend: .*halted", "0s start web.1, 0s start web.2, 0s TERM web.1, 2s start web.1, 5s TERM web.2, 7s start web.2, "+
 		"10s TERM web.1, 12s start web.1, 12.3s tend: reload on USR2: halted: web.1 exited with status 3 after 300ms, 12.3s start web.1")
-	again := w.ask("reload") // must not take web.1 for done, and go on to web.2
+	again := w.ask("reload") // This reload must not take web.1 for done and go on to web.2.
 	w.run(10 * sec)
 	w.expectAnswer(again, 1, "web.1 exited with status 3")
 	w.write("web[x2]: x drain=2s\n critical = true")
@@ -169,13 +169,13 @@ func (w *world) expectStarts(want string) {
 
 func TestThePaceOfARestart(t *testing.T) {
 	for _, c := range []struct{ name, procfile, stopped, want string }{
-		{"a quarter at a time with ready", "d[x10]: x\n ready = tcp://:1", "", "1 at 0s, 2 at 3s, 2 at 4s, 2 at 5s, 2 at 6s, 1 at 7s"},
-		{"or with health", "d[x8]: x\n health = tcp://:1", "", "1 at 0s, 2 at 3s, 2 at 4s, 2 at 5s, 1 at 6s"},
-		{"but at least one", "d[x3]: x\n ready = tcp://:1", "", "1 at 0s, 1 at 3s, 1 at 4s"},
-		{"one at a time with no probe", "d[x8]: x", "", "1 at 0s, 1 at 3s, 1 at 4s, 1 at 5s, 1 at 6s, 1 at 7s, 1 at 8s, 1 at 9s"},
-		{"what is stopped starts at once", "d[x8]: x\ne[x2]: x", "d e", "10 at 0s"},
-		{"in the order of after", "d[x2]: x\n after = e\ne: x", "d e", "1 at 0s, 2 at 1s"},
-		{"and then the first that runs is alone", "d[x8]: x\n ready = tcp://:1", "d.2 d.3 d.4", "3 at 0s, 1 at 3s, 2 at 4s, 2 at 5s"},
+		{name: "a quarter at a time with ready", procfile: "d[x10]: x\n ready = tcp://:1", want: "1 at 0s, 2 at 3s, 2 at 4s, 2 at 5s, 2 at 6s, 1 at 7s"},
+		{name: "a quarter at a time with health", procfile: "d[x8]: x\n health = tcp://:1", want: "1 at 0s, 2 at 3s, 2 at 4s, 2 at 5s, 1 at 6s"},
+		{name: "at least one at a time", procfile: "d[x3]: x\n ready = tcp://:1", want: "1 at 0s, 1 at 3s, 1 at 4s"},
+		{name: "one at a time with no probe", procfile: "d[x8]: x", want: "1 at 0s, 1 at 3s, 1 at 4s, 1 at 5s, 1 at 6s, 1 at 7s, 1 at 8s, 1 at 9s"},
+		{name: "what is stopped starts at once", procfile: "d[x8]: x\ne[x2]: x", stopped: "d e", want: "10 at 0s"},
+		{name: "what is stopped starts in the order of after", procfile: "d[x2]: x\n after = e\ne: x", stopped: "d e", want: "1 at 0s, 2 at 1s"},
+		{name: "the first that runs is still replaced alone", procfile: "d[x8]: x\n ready = tcp://:1", stopped: "d.2 d.3 d.4", want: "3 at 0s, 1 at 3s, 2 at 4s, 2 at 5s"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := newWorld(t, c.procfile)

@@ -12,9 +12,9 @@ import (
 	"tend/internal/procfile"
 )
 
-// halt takes back the undo log, and plans the rest of the undo. The old definitions apply to every
-// later start. What the change added is stopped, and once that has ended, what it
-// removed or failed to replace is as it was. What it has replaced stays.
+// halt applies the undo log in reverse, so that every later start has the old definitions, and plans
+// the rest of the undo. That stops what the change added, and then brings back what it removed or
+// failed to replace. An instance that was replaced successfully keeps running.
 func (c *change) halt(cause error) {
 	c.fail("%s: %v", c.task.name, cause)
 	c.failure = cause
@@ -49,8 +49,16 @@ type entryRecord struct {
 	ticker            Ticker
 }
 
+// remember adds an entry's present state to the undo log.
 func (c *change) remember(e *entry) *entryRecord {
-	was := &entryRecord{entry: e, definition: e.definition, after: e.after, dependenciesReady: e.dependenciesReady, scaled: e.scaled, removed: e.removed}
+	was := &entryRecord{
+		entry:             e,
+		definition:        e.definition,
+		after:             e.after,
+		dependenciesReady: e.dependenciesReady,
+		scaled:            e.scaled,
+		removed:           e.removed,
+	}
 	if e.schedule != nil {
 		was.ticker = e.schedule.Ticker
 	}
@@ -67,7 +75,8 @@ func (was *entryRecord) undo(c *change) {
 	if e.schedule != nil {
 		e.schedule.Ticker = was.ticker
 	}
-	if !was.dependenciesReady && !slices.Equal(e.after, was.after) { // It waits again for what it was after.
+	if !was.dependenciesReady && !slices.Equal(e.after, was.after) {
+		// The entry waits again for its old dependencies.
 		e.dependenciesReady = false
 	}
 	for _, in := range e.instances {
@@ -80,7 +89,7 @@ func (was *entryRecord) undo(c *change) {
 
 // A snapshot is an instance as it was before a change touched it.
 type snapshot struct {
-	want        want // It is gone for one that the change has added.
+	want        want // want is gone for an instance that the change has added.
 	state       state
 	next, live  *definition
 	fingerprint fingerprint
@@ -88,7 +97,14 @@ type snapshot struct {
 }
 
 func (c *change) snapshot(in *instance) snapshot {
-	return snapshot{want: in.want, state: in.state(), next: in.next, live: in.live, fingerprint: in.fingerprint, accepted: c.acceptedSources(in)}
+	return snapshot{
+		want:        in.want,
+		state:       in.state(),
+		next:        in.next,
+		live:        in.live,
+		fingerprint: in.fingerprint,
+		accepted:    c.acceptedSources(in),
+	}
 }
 
 func (was snapshot) isWorking() bool {
@@ -99,7 +115,7 @@ func (was snapshot) isWorking() bool {
 type redefinition struct {
 	instance *instance
 	was      snapshot
-	isLive   bool // Its run has taken that on too.
+	isLive   bool // The instance's current run has the new definition too.
 }
 
 func (r *redefinition) undo(c *change) {
@@ -110,7 +126,7 @@ func (r *redefinition) undo(c *change) {
 	}
 }
 
-// A restRecord is how a cron job rested before its schedule was changed.
+// A restRecord is the state of rest that a cron job had before its schedule was changed.
 type restRecord struct {
 	instance *instance
 	rest     state
@@ -125,7 +141,7 @@ func (r restRecord) undo(c *change) {
 func (ic *instanceChange) undo(c *change) {
 	in := ic.instance
 	in.lastGood = ic.was.accepted
-	in.held = ic.was.accepted // The hold operation lets go of that if the files are the same.
+	in.held = ic.was.accepted // The hold operation clears this if the files have not changed.
 	switch {
 	case ic.was.want == gone:
 		for _, other := range in.entry.instances {
@@ -137,7 +153,8 @@ func (ic *instanceChange) undo(c *change) {
 	default:
 		ic.isReturning, ic.result = true, notAwaited
 		c.leave(in, down)
-		c.putBack(in, down, in.rest) // Even one that was gone is listed again, so that a command finds it.
+		// Even a removed instance is listed again, so that a command can find it.
+		c.putBack(in, down, in.rest)
 	}
 }
 
@@ -163,7 +180,8 @@ func (op restore) advance(c *change) stepResult {
 			in.live, in.fingerprint = was.live, was.fingerprint
 		}
 		switch {
-		case in.stoppedBy > c.task.number && was.state != done, was.want == down: // An instance that was done is not marked as stopped, so that the next reload can run it.
+		// An instance that was done is not marked as stopped, so that the next reload can run it.
+		case in.stoppedBy > c.task.number && was.state != done, was.want == down:
 			c.putBack(in, down, in.initial)
 		case !was.isWorking():
 			c.putBack(in, up, was.state)
@@ -184,8 +202,9 @@ func (c *change) startAgain(ic *instanceChange) {
 	}
 }
 
-// fallBack follows an instance's failure in an undo. If that was on what its files held before, as
-// on a secret that has been revoked, it gets one more start on what they hold now.
+// fallBack handles an instance that fails during an undo. If it was started on the old contents of its
+// files, such as a secret that has been revoked since, it gets one more start on their present
+// contents.
 func (c *change) fallBack(ic *instanceChange) {
 	if in := ic.instance; ic.mayFallBack && in.want == up {
 		c.undoProblems = append(c.undoProblems, in.tag+" has failed on the old contents of its files too, and has been started on the new ones")
@@ -245,11 +264,13 @@ func (conclude) advance(c *change) stepResult {
 	return finished()
 }
 
-// This file is the part of an undo that concerns files. tend cannot take back an edit, so an instance
-// whose files have changed is held: it starts from their old contents. A job reads its files at each start.
+// The rest of this file is the part of an undo that concerns files. tend cannot take back an edit, so an
+// instance whose files have changed is held: it starts from their old contents. A job is never held,
+// and reads its files at each start.
 
-// planRestores returns the operations that put back what the change's templates have replaced, the
-// last first. It goes by the new definitions, and so is called before those are taken back.
+// planRestores returns the operations that put back the files which the change's templates have
+// overwritten, the last first. It needs the new definitions, so it must be called before the undo log
+// is applied.
 func (c *change) planRestores() (restores []operation) {
 	for _, r := range slices.Backward(c.log) {
 		if was, ok := r.(*entryRecord); ok && len(was.entry.Templates) > 0 {
@@ -259,7 +280,8 @@ func (c *change) planRestores() (restores []operation) {
 	return restores
 }
 
-// planHolds returns the operations that hold instances, with restores after the surveys.
+// planHolds returns the operations that hold instances and repair the results of their templates. It
+// places restores among them.
 func (c *change) planHolds(restores []operation) []operation {
 	c.rejected = map[string]*rejectedFile{}
 	var holds, others, surveys, rewrites []operation
@@ -279,11 +301,12 @@ func (c *change) planHolds(restores []operation) []operation {
 			rewrites = append(rewrites, &restoreResults{entry: e})
 		}
 	}
-	// The surveys wait out each start of a job that began before the holds, and may write a result.
+	// A job that began to start before the holds may still write a result. The surveys queue behind
+	// such starts, so the restores come after the surveys.
 	return slices.Concat(holds, others, surveys, restores, rewrites)
 }
 
-// A rejectedFile is one that an undo has found changed.
+// A rejectedFile is a file that an undo has found changed.
 type rejectedFile struct {
 	shown string
 	jobs  []string // The jobs of these entries go on reading it.
@@ -295,8 +318,9 @@ func (c *change) reject(source guard.Source) {
 	}
 }
 
-// acceptedSources returns what an instance is to start from if its files are rejected, or nil.
-// A run that has begun during the change, as after a crash, proves nothing, as it may have read those very files.
+// acceptedSources returns the file contents that an instance is to start from if its files are
+// rejected, or nil. A run that began during the change, as after a crash, does not count, because it
+// may have read the rejected files.
 func (c *change) acceptedSources(in *instance) guard.Sources {
 	switch {
 	case in.held != nil:
@@ -309,12 +333,12 @@ func (c *change) acceptedSources(in *instance) guard.Sources {
 	return in.lastGood
 }
 
-// hasSettled reports whether an instance has been up for long enough to prove its files.
+// hasSettled reports whether an instance has been up for long enough to show that its files are good.
 func (s *supervisor) hasSettled(in *instance) bool {
 	return in.isUp() && s.now.Sub(in.run.upAt) >= settleTime
 }
 
-// A comparison is of an instance's files with what an earlier start read.
+// A comparison holds what an earlier start of an instance read, and which of those files have changed.
 type comparison struct {
 	instance         *instance
 	earlier, changed guard.Sources
@@ -329,8 +353,10 @@ func compareFiles(def *definition, comparisons []*comparison) {
 
 // hold holds each of an entry's instances whose files have changed since they were accepted.
 type hold struct {
-	entry     *entry
-	isInScope bool // The change has judged this entry's files. If not, only a file that another entry has rejected counts.
+	entry *entry
+	// isInScope is set if the entry is in the change's scope. Otherwise only a file that another entry
+	// has rejected counts.
+	isInScope bool
 
 	fileWait
 	comparisons []*comparison
@@ -374,7 +400,7 @@ func (s *supervisor) heldResults() (paths []string) {
 	return paths
 }
 
-// heldEntries names the entries that are held.
+// heldEntries lists the names of the entries that are held, for a message.
 func (s *supervisor) heldEntries() string {
 	var names []string
 	for in := range s.instances {
@@ -388,7 +414,7 @@ func (s *supervisor) heldEntries() string {
 // surveyJobs finds the rejected files that an entry's jobs go on reading.
 type surveyJobs struct {
 	entry     *entry
-	isInScope bool // The change has judged this entry's files, so each that has changed is rejected.
+	isInScope bool // The entry is in the change's scope, so each of its changed files is rejected.
 
 	fileWait
 	sources, changed guard.Sources
@@ -416,7 +442,7 @@ func (op *surveyJobs) advance(c *change) stepResult {
 	return finished()
 }
 
-// read may block.
+// read finds the files that a job reads, and those of them that have changed. It may block.
 func (op *surveyJobs) read(def *definition, accepted guard.Sources) {
 	_, op.sources = prepare.Preview(def.plan, def.Entry, 1, nil)
 	if op.isInScope && accepted != nil {
@@ -424,8 +450,9 @@ func (op *surveyJobs) read(def *definition, accepted guard.Sources) {
 	}
 }
 
-// restoreResults restores the files in a journal. With no journal it writes again the results of the instances
-// that are held or were left running, as a job may have filled those in from the new files.
+// restoreResults puts back the files in a journal. With no journal, it rewrites the template results
+// of the instances that are held or were left running, because a job may have filled those in from the
+// new files.
 type restoreResults struct {
 	entry   *entry
 	journal *prepare.Journal
@@ -441,7 +468,9 @@ func (op *restoreResults) advance(c *change) stepResult {
 	if !op.hasBegun() && op.entry.files.stalled() {
 		return halted("%s is %s", op.entry.Name, op.entry.files)
 	}
-	def, starts, heldResults := op.entry.definition, map[int]prepare.Options{}, c.heldResults()
+	def := op.entry.definition
+	heldResults := c.heldResults()
+	starts := map[int]prepare.Options{}
 	for _, in := range op.entry.instances {
 		if in.isHeld() {
 			starts[in.number] = prepare.Options{From: in.held}
@@ -453,12 +482,14 @@ func (op *restoreResults) advance(c *change) stepResult {
 	if p := op.await(c.supervisor, op.entry.files, func() { op.err = op.write(def, starts) }); !p.done {
 		return p
 	}
-	for _, path := range op.restored { // A result may be an env file, which the undo has found changed.
+	// A restored result may be an env file that the undo had rejected.
+	for _, path := range op.restored {
 		delete(c.rejected, path)
 	}
 	for _, in := range op.entry.instances {
 		hasOldResults := op.restored != nil || op.journal == nil && in.held != nil
-		if hasOldResults && in.change != nil && !in.change.isReturning { // The next reload is to write its results again.
+		if hasOldResults && in.change != nil && !in.change.isReturning {
+			// This makes the next reload write the instance's results again.
 			in.fingerprint.launch.ForgetResults()
 		}
 	}
@@ -468,7 +499,7 @@ func (op *restoreResults) advance(c *change) stepResult {
 	return finished()
 }
 
-// write may block.
+// write restores or rewrites the files. It may block.
 func (op *restoreResults) write(def *definition, starts map[int]prepare.Options) (err error) {
 	if op.journal != nil {
 		op.restored, err = op.journal.PutBack()

@@ -122,8 +122,8 @@ func TestHaltedReloadMakesNoOnceCritical(t *testing.T) {
 	w.expectStates("release.1 done, web.1 running")
 }
 
-// newWorldWithFiles returns one in a folder that has the files in and vars. A program
-// fails at once if it is picky and either has the word bad in it.
+// newWorldWithFiles returns a world in a folder that has the files "in" and "vars". A program with the
+// word picky fails at once if the file "out" or its word v contains "bad".
 func newWorldWithFiles(t *testing.T, procfile string) *world {
 	t.Chdir(t.TempDir())
 	os.WriteFile("in", []byte("good"), 0o644)

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// A turn that is later than pauseThreshold means that tend was not running.
+	// A turn of the loop that is more than pauseThreshold late means that tend was not running.
 	pauseThreshold = 2 * time.Second
 	// pauseGrace is the most time that a deadline gets back after a pause.
 	pauseGrace = 10 * time.Second
@@ -21,8 +21,8 @@ var never time.Time
 type clock struct {
 	read func() (monotonic, wall time.Time)
 
-	now        time.Time // for deadlines: monotonic, less the pauses
-	wall       time.Time // for schedules
+	now        time.Time // Deadlines use this time, which is monotonic and leaves out the pauses.
+	wall       time.Time // Schedules use this time.
 	paused     time.Duration
 	sleepUntil time.Time
 }
@@ -32,8 +32,7 @@ func realClock() (monotonic, wall time.Time) {
 	return now, now.Round(0)
 }
 
-// after returns the deadline that is d from now. A timeout of none, or a
-// fraction of one, gives never.
+// after returns the deadline that is d from now. It returns never for procfile.Forever, and for a fraction of that.
 func (c *clock) after(d time.Duration) time.Time {
 	if d > procfile.Forever/16 {
 		return never
@@ -59,7 +58,7 @@ func earliest(deadlines ...time.Time) (first time.Time) {
 	return first
 }
 
-// latest returns the last of two deadlines.
+// latest returns the later of two deadlines.
 func latest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && a.After(b) {
 		return a
@@ -67,12 +66,12 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
-// doubled returns first for one failure, and twice as much for each further one.
+// doubled returns a delay that is first after one failure and doubles with each further one, up to most.
 func doubled(first time.Duration, failures int, most time.Duration) time.Duration {
 	return min(first<<min(max(failures-1, 0), 30), most)
 }
 
-// readClock moves s.now and s.wall on.
+// readClock updates s.now and s.wall, and notices if the wall clock has been set back.
 func (s *supervisor) readClock() {
 	monotonic, wall := s.read()
 	now := monotonic.Add(-s.paused)

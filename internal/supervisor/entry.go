@@ -12,18 +12,17 @@ import (
 	"tend/internal/procfile"
 )
 
-// A definition is what runs are started from: an entry, and the plan whose
-// environment it has. A reload hands a new one to one entry at a
-// time, and then to one instance at a time. It never changes, and so can be
-// used off the loop.
+// A definition is what runs are started from: a Procfile entry, and the plan that supplies its
+// environment. A reload hands out new definitions entry by entry, and then instance by instance. A
+// definition never changes, so it can be used off the loop.
 type definition struct {
 	*procfile.Entry
 	plan  *procfile.Plan
-	depth int // the length of the longest chain of after that leads to it
+	depth int // This is the length of the longest chain of after that leads to the entry.
 }
 
-// definitionsOf returns those of a plan's entries by name, and in an order in
-// which each follows all that it is after.
+// definitionsOf returns the definitions of a plan's entries, both by name and in an order in which
+// each follows all that it is after.
 func definitionsOf(plan *procfile.Plan) (byName map[string]*definition, inOrder []*definition) {
 	byName = map[string]*definition{}
 	for _, spec := range plan.InOrder() {
@@ -31,7 +30,8 @@ func definitionsOf(plan *procfile.Plan) (byName map[string]*definition, inOrder 
 		for _, name := range spec.After {
 			def.depth = max(def.depth, byName[name].depth+1)
 		}
-		byName[spec.Name], inOrder = def, append(inOrder, def)
+		byName[spec.Name] = def
+		inOrder = append(inOrder, def)
 	}
 	return byName, inOrder
 }
@@ -55,12 +55,13 @@ func (d *definition) timeToStart() time.Duration {
 	return d.ReadyTimeout
 }
 
-// check returns what a start of instance n would read, and fail on. It may block.
+// check returns the files that a start of instance n would read, and the error that it would meet. It may block.
 func (d *definition) check(k Kernel, n int) (guard.Sources, error) {
 	return prepare.Check(d.plan, d.Entry, n, k.Find)
 }
 
-// checkOwners returns an error if a change from old, which may be nil, would have instance n take another user's files. It may block.
+// checkOwners returns an error if a change from old, which may be nil, would make instance n take over
+// another user's files. It may block.
 func (d *definition) checkOwners(n int, old *definition) error {
 	if old == nil {
 		old = new(definition)
@@ -68,7 +69,8 @@ func (d *definition) checkOwners(n int, old *definition) error {
 	return prepare.CheckOwners(d.plan, d.Entry, n, old.plan, old.Entry)
 }
 
-// changedSince returns the files of instance n that are not as in earlier, if that makes a difference to its start. It may block.
+// changedSince returns the files of instance n that differ from earlier, or nil if the difference
+// would not affect its start. It may block.
 func (d *definition) changedSince(n int, earlier guard.Sources) guard.Sources {
 	now, sources := prepare.Preview(d.plan, d.Entry, n, nil)
 	changed := sources.ChangedSince(earlier)
@@ -81,20 +83,20 @@ func (d *definition) changedSince(n int, earlier guard.Sources) guard.Sources {
 	return changed
 }
 
-// fingerprint returns that of instance n if it were started now. It may block.
+// fingerprint returns the fingerprint that instance n would have if it were started now. It may block.
 func (d *definition) fingerprint(n int) fingerprint {
 	launch, _ := prepare.Preview(d.plan, d.Entry, n, nil)
 	return fingerprint{settings: d.Entry, launch: launch}
 }
 
-// fingerprintOf takes a nil launch for one that could not be prepared.
+// fingerprintOf returns the fingerprint of a launch. l is nil if the launch could not be prepared.
 func (d *definition) fingerprintOf(l *prepare.Launch) fingerprint {
 	return fingerprint{settings: d.Entry, launch: l.Fingerprint()}
 }
 
-// A fingerprint sums up all about an instance that only a new start can change.
+// A fingerprint sums up everything about an instance that only a new start can change.
 type fingerprint struct {
-	settings *procfile.Entry // It is nil before the first start.
+	settings *procfile.Entry // settings is nil before the first start.
 	launch   prepare.Fingerprint
 }
 
@@ -111,45 +113,45 @@ func (f fingerprint) equals(other fingerprint) bool { return f == other || f.dif
 // An entry is a Procfile's entry and its instances.
 type entry struct {
 	slot
-	*definition // in force
+	*definition
 
 	instances []*instance
 	color     int
 	files     *fileQueue
-	scaled    bool // by the operator, who may scale it up again
-	removed   bool // by a reload; it stays until its instances have ended
+	scaled    bool // tend scale has set the count, and may raise it again.
+	removed   bool // A reload has removed the entry, which stays until its instances have ended.
 	order
 
 	tally      tally
-	alive      bool // as s.totals counts it
-	inShortage int  // instances that wait out a shortage
+	alive      bool // The entry is counted in totals.alive.
+	inShortage int  // So many instances are waiting for a shortage to end.
 	schedule   *schedule
 
-	warnings   []string // of its last start
-	serverLost bool     // a tube entry has logged that
+	warnings   []string // The entry's last start gave these warnings.
+	serverLost bool     // A tube entry has logged the loss of its server.
 
 	checkErr        error         // This would keep its jobs from starting, as of the last check.
 	accepted        guard.Sources // The files of its jobs held this at the boot, or at the last reload that succeeded.
 	checkAt         time.Time
-	journal         *prepare.Journal // During a change, this has what the results of its templates have replaced.
+	journal         *prepare.Journal // During a change, this keeps the files that the entry's templates overwrite.
 	healthRestartAt time.Time        // One of its instances was last stopped for its health checks at this time.
 	misses          streak           // A tube entry counts its failed jobs here.
 }
 
-// order is an entry's place among those that it is after, and that are after it.
-// Starts go along it, and stops against it.
+// order is an entry's place in the graph of after. The entries that it is after are its dependencies,
+// and those that are after it are its dependents. Dependencies start first and stop last.
 type order struct {
 	after             []*entry
-	dependenciesReady bool // Every entry in after has been ready. Restarts do not wait again.
-	chownsBefore      int  // So many chowns had begun when it became free to start.
-	afterProbesPassed bool // Each probe in after has passed.
-	blockedBy         *entry
+	dependenciesReady bool   // Every entry in after has been ready. Restarts do not wait again.
+	chownsBefore      int    // So many chowns had begun when the entry became free to start.
+	afterProbesPassed bool   // Each probe in after has passed.
+	blockedBy         *entry // This dependency will not become ready.
 
 	asDependency dependencyState
 	waiters      map[*entry]bool // These entries are woken when asDependency changes.
 
-	delaysDependencies bool // it needs what it is after, for a stop that is under way
-	dependentsToStop   int  // entries that hold it so
+	delaysDependencies bool // The entry's dependencies must wait for it before they stop.
+	dependentsToStop   int  // So many dependents have delaysDependencies set.
 }
 
 // A dependencyState tells the entries that are after an entry whether they can start.
@@ -161,23 +163,22 @@ const (
 	willNotBeReady
 )
 
-// A tally counts instances by what others ask about them, so that no answer
-// takes a pass over all.
+// A tally counts an entry's instances by condition, so that no question about them takes a pass over all.
 type tally struct {
-	unready  int // what is after them must wait
-	gaveUp   int // and would wait for ever
+	unready  int // The entry's dependents must wait for these.
+	gaveUp   int // The entry's dependents would wait for these for ever.
 	up       int
 	busy     int
-	leaving  int // busy, and not wanted
-	stopped  int // by the operator, who may start them again
-	upcoming int // may start by themselves
+	leaving  int // These are busy, and no longer wanted.
+	stopped  int // The operator has stopped these, and may start them again.
+	upcoming int // These may start without being asked.
 }
 
 // totals count over all entries but the logger.
 type totals struct {
-	busy       int // instances
-	alive      int // entries that could yet run something
-	inShortage int // entries that wait out a shortage
+	busy       int // So many instances are busy.
+	alive      int // So many entries could still run something.
+	inShortage int // So many entries are waiting for a shortage to end.
 }
 
 // newEntry returns an entry that has no instances yet, and is after nothing.
@@ -192,7 +193,8 @@ func (s *supervisor) newEntry(def *definition, color int) *entry {
 
 func (e *entry) deadline() time.Time { return e.checkAt }
 
-// advance clears the entry to start, once all that it is after are ready.
+// advance repeats the check of the entry's jobs if that is due, and lets the entry start once all its
+// dependencies are ready.
 func (e *entry) advance(s *supervisor) {
 	if s.reached(e.checkAt) {
 		e.checkJobs(s)
@@ -239,7 +241,7 @@ func (e *entry) count() (highest int) {
 	return highest
 }
 
-// describeBlocker names an entry that others would wait for in vain.
+// describeBlocker names an entry that its dependents would wait for in vain, and says why.
 func (e *entry) describeBlocker() string {
 	if e.tally.stopped > 0 {
 		return e.Name + ", which is stopped"
@@ -277,22 +279,24 @@ func (e *entry) checkJobs(s *supervisor) {
 	}})
 }
 
-// takeCheck records the result of a job's check, and logs a failure that is new.
+// takeCheck records the result of checkJobs, and logs a failure that is new.
 func (s *supervisor) takeCheck(e *entry, err error) {
 	if err != nil && e.checkErr == nil {
 		s.warn("%s could not start a job now: %v", e.Name, err)
 	}
 	e.checkErr = err
-	if err != nil && e.Kind == procfile.Tube && !e.removed { // It fails tend health meanwhile.
+	if err != nil && e.Kind == procfile.Tube && !e.removed {
+		// A tube entry fails tend health until a check passes, so the check is repeated.
 		e.checkAt = s.after(recheckInterval)
 		s.wake(e)
 	}
 }
 
-// logWarnings logs those of a start, unless the entry's last start had the same.
+// logWarnings logs the warnings of a start, unless the entry's last start had the same.
 func (s *supervisor) logWarnings(e *entry, warnings []string) {
 	const most = 10
-	if warnings = slices.Clone(warnings[:min(len(warnings), most)]); slices.Equal(warnings, e.warnings) {
+	warnings = slices.Clone(warnings[:min(len(warnings), most)])
+	if slices.Equal(warnings, e.warnings) {
 		return
 	}
 	for _, warning := range warnings {
@@ -308,7 +312,7 @@ func lookUp(byName map[string]*entry, names []string) (entries []*entry) {
 	return entries
 }
 
-// fitTags sets the prefix from the plan, wide enough for these entries too.
+// fitTags configures the prefix of output lines from the plan, and widens it to fit the tags of these entries.
 func (s *supervisor) fitTags(entries ...*procfile.Entry) {
 	for _, e := range entries {
 		s.tagWidth = max(s.tagWidth, len(tagOf(e.Name, e.Count)))
@@ -333,7 +337,8 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 		switch in := byNumber[n]; {
 		case in == nil:
 			added = append(added, s.addInstance(e, n))
-		case in.want == gone: // it is still ending, and two runs must not share a number
+		case in.want == gone:
+			// The instance is still ending. It is reused, because two runs must not share a number.
 			in.next = e.definition
 			s.revive(in)
 			added = append(added, in)
@@ -403,19 +408,20 @@ func (s *supervisor) updateDependencyState(e *entry) {
 	}
 }
 
-// updateStopOrder makes an entry hold what it is after for as long as it is being
-// stopped, or is held itself. A daemon that is held gets its stop signal last.
+// updateStopOrder makes an entry delay the stop of its dependencies while it is stopping, or while its
+// own dependents are. So a daemon gets its stop signal after all that need it.
 func (s *supervisor) updateStopOrder(e *entry) {
 	s.setDelaysDependencies(e, e.tally.leaving > 0 || e.dependentsToStop > 0)
 }
 
-func (s *supervisor) setDelaysDependencies(e *entry, holding bool) {
-	if holding == e.delaysDependencies {
+// setDelaysDependencies sets that flag, and passes the change down the chain of after.
+func (s *supervisor) setDelaysDependencies(e *entry, delays bool) {
+	if delays == e.delaysDependencies {
 		return
 	}
-	e.delaysDependencies = holding
+	e.delaysDependencies = delays
 	for _, before := range e.after {
-		if holding {
+		if delays {
 			before.dependentsToStop++
 		} else {
 			before.dependentsToStop--
@@ -449,7 +455,7 @@ func (s *supervisor) updateTally(in *instance, now tally) {
 	}
 }
 
-// entryChanged passes a change of an entry on to the totals and to its neighbours.
+// entryChanged passes a change in an entry on to the totals, its dependents and its dependencies.
 func (s *supervisor) entryChanged(e *entry) {
 	t := e.tally
 	willStart := t.upcoming > 0 && e.blockedBy == nil

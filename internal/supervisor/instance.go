@@ -28,35 +28,37 @@ type instance struct {
 	// original is nil except in an extra instance, which makes an overlapping run of the original's cron job.
 	original *instance
 
-	// Its state, which only state.go changes.
-	want      want
-	rest      state     // whenever it is doing nothing
-	startAt   time.Time // in backoff
-	start     *start
-	run       *run
-	roleState state // of its role's work beside a run: a worker's connection, or the making of a once's marker
+	// These fields make up the instance's state, and only state.go changes them.
+	want    want
+	rest    state     // The instance is in this state whenever it is doing nothing.
+	startAt time.Time // The backoff ends at this time.
+	start   *start
+	run     *run
+	// roleState is the state of the role's work outside a run: a worker's connection, or the
+	// making of a once's marker. It is empty if there is no such work.
+	roleState state
 
-	next        *definition   // of its next start
-	live        *definition   // of its last; nil before the first
-	fingerprint fingerprint   // of its last start
-	lastGood    guard.Sources // Its last run that did its job had read these. A job keeps none.
-	held        guard.Sources // These take the place of its files, since a change to those was undone.
-	counted     tally         // what it adds to its entry's
+	next        *definition   // The next start uses this definition.
+	live        *definition   // The last start used this one. It is nil before the first.
+	fingerprint fingerprint   // This describes the last start.
+	lastGood    guard.Sources // The last run that worked had read these files. A job keeps none.
+	held        guard.Sources // If set, starts use these old contents, because a change to the files was undone.
+	counted     tally         // The instance has added this to its entry's tally.
 
 	stdio    Stdio
 	stdioFor *definition
 
 	boot       bootStage
-	change     *instanceChange // It is nil unless the change that is under way has touched the instance.
-	suspect    bool            // A change that halted has put it back, and it has not been up since.
-	stoppedBy  int             // the number of the last task that stopped it
-	inShortage bool            // its last start met a shortage
+	change     *instanceChange // change is nil unless the change under way has altered the instance.
+	suspect    bool            // A halted change failed to bring the instance up, and it has not stayed up since.
+	stoppedBy  int             // This is the number of the last task that stopped the instance.
+	inShortage bool            // The last start met a shortage.
 
 	starts      int
 	last        *outcome
 	lastFailure *outcome
-	healthError string // its last missed health check, until one passes
-	lastError   string // why it is not up, since it was last revived
+	healthError string // This describes the last failed health check, until one passes.
+	lastError   string // This says why the instance is not up. revive clears it.
 }
 
 func (in *instance) advance(s *supervisor) {
@@ -92,7 +94,7 @@ func (in *instance) awaitsStart() bool {
 	return in.want == up && (in.rest == waiting || in.rest == backoff)
 }
 
-// gaveUp reports whether what is after the instance would wait for ever.
+// gaveUp reports whether the instance has failed for good, so that its dependents would wait for ever.
 func (in *instance) gaveUp() bool { return in.state() == failed && !in.role.ready() }
 
 func (in *instance) isRunning() bool { return in.state() == running }
@@ -110,8 +112,8 @@ func (in *instance) isUnfinishedOnce() bool {
 // isListed reports whether status shows the instance, and a name finds it.
 func (in *instance) isListed() bool { return in.want != gone || in.busy() }
 
-// isBlocked reports whether an instance cannot start for a file system, or for
-// what is outside the container, be it between two waits for that.
+// isBlocked reports whether a stuck file system or a probe in after keeps the instance from starting.
+// The backoff between two waits for such a probe counts too.
 func (in *instance) isBlocked() bool {
 	if in.start != nil && in.entry.files.stalled() {
 		return true
@@ -120,13 +122,14 @@ func (in *instance) isBlocked() bool {
 	return isTrying && len(in.next.AfterProbes) > 0 && !in.entry.afterProbesPassed
 }
 
-// isHeld reports whether an instance keeps the old contents of its files. A once does so only for its results.
+// isHeld reports whether an instance keeps the old contents of its files. A once counts only if it has templates.
 func (in *instance) isHeld() bool {
 	return in.held != nil && in.want != gone && (in.isService || len(in.entry.Templates) > 0)
 }
 
-// isExcused reports whether tend health passes over an instance, as a change is adding it, or is
-// replacing it while others serve. What a once has prepared is still there while it runs again.
+// isExcused reports whether tend health ignores an instance, because a change is adding it, or is
+// replacing it while others serve. A once that a change runs again is ignored too: what it prepared is
+// still there.
 func (in *instance) isExcused() bool {
 	if in.change == nil {
 		return false
@@ -172,7 +175,7 @@ func refusal(in *instance, err error) error {
 	return fmt.Errorf("%s cannot be signalled, and is still running: %w; tend needs the capability KILL", in.tag, err)
 }
 
-// stuckRun returns an error if the instance has a run whose end is not to be waited for.
+// stuckRun returns an error if the instance has a run that tend has given up on stopping.
 func (in *instance) stuckRun() error {
 	if in.run == nil {
 		return nil
@@ -180,9 +183,8 @@ func (in *instance) stuckRun() error {
 	return in.run.unkillable
 }
 
-// signalDelay returns how long a dismissed run may go without its stop signal. A
-// job gets half of T to finish. Anything else waits only while it is held, and
-// not at all for a restart.
+// signalDelay returns how long a dismissed run may go without its stop signal. A job gets time to
+// finish. Any other run waits only for its dependents to stop, and not at all in a restart.
 func (in *instance) signalDelay() time.Duration {
 	switch timeout := in.live.StopTimeout; {
 	case in.entry.runsJobs():
@@ -231,17 +233,25 @@ func (in *instance) detail(s *supervisor) string {
 		return fmt.Sprintf("%s; next try in %s", in.lastError, phrase.Duration(max(in.startAt.Sub(s.now), 0)))
 	case state == failed:
 		return in.last.text
-	case state == done && in.last != nil && in.last.status != 0: // a change ran it again, and was undone
+	case state == done && in.last != nil && in.last.status != 0:
+		// A change ran the instance again, and was undone.
 		return "its last run " + in.last.text
 	}
 	return ""
 }
 
 func (in *instance) describe(s *supervisor, withFailure bool) control.InstanceReport {
-	row := control.InstanceReport{Proc: in.tag, Entry: in.entry.Name, Kind: in.entry.Kind, State: string(in.state()), Detail: s.secrets.Mask(in.detail(s))}
-	row.Held = in.isHeld()
+	row := control.InstanceReport{
+		Proc:   in.tag,
+		Entry:  in.entry.Name,
+		Kind:   in.entry.Kind,
+		State:  string(in.state()),
+		Detail: s.secrets.Mask(in.detail(s)),
+		Held:   in.isHeld(),
+	}
 	if in.run != nil {
-		row.PID, row.Uptime = in.run.pid, seconds(s.now.Sub(in.run.startedAt))
+		row.PID = in.run.pid
+		row.Uptime = seconds(s.now.Sub(in.run.startedAt))
 	}
 	if in.last != nil {
 		row.LastExit = new(in.last.status)
@@ -259,7 +269,7 @@ func seconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds
 // openStdio gives the instance stdio that fits its live definition.
 func (in *instance) openStdio(s *supervisor) error {
 	if was := in.stdioFor; was != nil && was.LogFormat == in.live.LogFormat && was.TTY == in.live.TTY {
-		in.stdioFor = in.live // so that no old plan is kept for this
+		in.stdioFor = in.live // This lets the old plan be freed.
 		return nil
 	}
 	stdio, err := s.Output.Open(in.live.Entry, in.tag, in.entry.color)

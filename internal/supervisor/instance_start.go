@@ -13,17 +13,17 @@ import (
 	"tend/internal/procfile"
 )
 
-// A start is the way to a run: a wait for what is outside the container, then
-// the preparing of the launch off the loop, then the spawn.
+// A start is the work that leads to a run. It waits for the probes in after, prepares the launch off
+// the loop, and spawns it.
 type start struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
 	outside *outsideWait // outside is nil unless the start is waiting for a probe in after.
-	then    func()       // follows that
+	then    func()       // then is called when that wait is over.
 
 	awaitsChown bool   // The start is tried again when another start's chown ends.
-	beginRun    func() // This is set from the spawn of an exec helper until its report.
+	beginRun    func() // beginRun is set from the spawn of an exec helper until its report.
 }
 
 func (st *start) deadline() time.Time {
@@ -55,7 +55,10 @@ func (in *instance) startRun(s *supervisor) {
 func (in *instance) startAfterOutside(s *supervisor, then func()) {
 	in.live = in.next
 	s.beginStart(in)
-	if in.entry.afterProbesPassed = in.entry.afterProbesPassed || len(in.live.AfterProbes) == 0; in.entry.afterProbesPassed {
+	if len(in.live.AfterProbes) == 0 {
+		in.entry.afterProbesPassed = true
+	}
+	if in.entry.afterProbesPassed {
 		then()
 		return
 	}
@@ -63,10 +66,11 @@ func (in *instance) startAfterOutside(s *supervisor, then func()) {
 	s.setOutside(in, newOutsideWait(s, in.live, in.number, in.live.ReadyTimeout, in))
 }
 
-// advanceOutside goes on with a start whose wait is over.
+// advanceOutside continues or fails a start, if its wait for the probes in after is over.
 func (in *instance) advanceOutside(s *supervisor) {
 	st := in.start
-	in.fingerprint = st.outside.fingerprint // so that a reload leaves a wait alone that it does not change
+	// With a fingerprint, a reload can leave the wait alone if nothing has changed.
+	in.fingerprint = st.outside.fingerprint
 	if p := st.outside.result(s); p.err != nil {
 		in.startFailed(s, p.err)
 	} else if p.done {
@@ -79,8 +83,8 @@ func (in *instance) advanceOutside(s *supervisor) {
 	}
 }
 
-// prepareStart does a step of the instance's start off the loop. The event that
-// work returns is applied if that start is still current, and else discard is.
+// prepareStart does a step of the instance's start off the loop. If that start is still current
+// afterwards, the event that work returns is applied. Otherwise discard is called.
 func (in *instance) prepareStart(s *supervisor, work func() event, discard func()) {
 	st := in.start
 	in.entry.files.push(s, fileCall{ctx: st.ctx, urgent: in == s.boot.current, work: func() event {
@@ -95,7 +99,7 @@ func (in *instance) prepareStart(s *supervisor, work func() event, discard func(
 	}})
 }
 
-// noStdin stands for the one that its Stdio gives.
+// noStdin tells launch to use the stdin of the instance's Stdio.
 const noStdin = -1
 
 // launch prepares the run of a start that has begun, and then spawns it.
@@ -111,7 +115,7 @@ func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	fingerprint := in.fingerprint
 	in.prepareStart(s, func() event {
 		l, err := prepare.Start(def.plan, def.Entry, in.number, options)
-		if def.Kind != procfile.Tube { // a worker keeps that of its connection
+		if def.Kind != procfile.Tube { // A worker keeps the fingerprint that it had when it connected.
 			fingerprint = def.fingerprintOf(l)
 		}
 		skip := err == nil && l.Marker != nil && l.Marker.Found
@@ -143,7 +147,8 @@ func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	}, r.closeNotify)
 }
 
-// awaitChown calls again when another start's chown has ended. The wait takes no thread, so that other starts and probes go on.
+// awaitChown calls the function again once another start's chown has ended. The wait takes no thread,
+// so other starts and probes go on.
 func (in *instance) awaitChown(s *supervisor, wait *prepare.ChownWait, again func()) {
 	st := in.start
 	s.logWarnings(in.entry, wait.Warnings)
@@ -179,8 +184,8 @@ func (in *instance) startFailed(s *supervisor, err error) {
 	in.role.notStarted(s, err)
 }
 
-// failStart counts a start that failed as a run that did, but waits out a
-// shortage. At boot, only an outside service that is late gets another try.
+// failStart treats a failed start as a failed run, unless a shortage caused it. A failure at boot
+// stops tend, unless it is the timeout of a probe in after.
 func (in *instance) failStart(s *supervisor, err error) {
 	if isShortage(err) {
 		in.waitOutShortage(s, err)
@@ -191,7 +196,7 @@ func (in *instance) failStart(s *supervisor, err error) {
 	in.boot = booted
 	in.starts++
 	end := in.recordNotStarted(s, err)
-	if atBoot && end.status != gaveUpStatus {
+	if atBoot && !errors.Is(err, errGaveUp) {
 		s.fail("%s %s", in.tag, end.text)
 		s.setRest(in, failed)
 		s.beginShutdown(end.status, in.tag+" cannot start")
@@ -216,8 +221,9 @@ func (in *instance) skipRun(s *supervisor, marker *prepare.Marker) {
 	s.shutDownIfNeeded(in)
 }
 
-// shortageOf names what has run out, if err is a lack of processes, descriptors,
-// memory or a socket: then nothing is wrong with the command, and it is worth trying again.
+// shortageOf names what has run out, if err is a lack of processes, descriptors, memory or a socket,
+// and otherwise returns "". In a shortage nothing is wrong with the command, so it is worth trying
+// again.
 func shortageOf(err error) string {
 	if err == errListenerStuck {
 		return err.Error()
@@ -227,7 +233,7 @@ func shortageOf(err error) string {
 		return "the limit on processes is reached"
 	case unix.ENOMEM:
 		return "out of memory"
-	case unix.EMFILE, unix.ENFILE, unix.EBADF: // a child gets EBADF when it moves a descriptor past the limit
+	case unix.EMFILE, unix.ENFILE, unix.EBADF: // A child gets EBADF when it moves a descriptor past the limit.
 		return "the limit on open files is reached"
 	}
 	return ""
@@ -235,8 +241,8 @@ func shortageOf(err error) string {
 
 func isShortage(err error) bool { return shortageOf(err) != "" }
 
-// waitOutShortage puts a start off until the shortage may be over. It is no failure of
-// the instance's, and is logged once for each entry that it holds up.
+// waitOutShortage retries a start in a second. The shortage does not count as a failure of the
+// instance, and is logged once for each entry that it delays.
 func (in *instance) waitOutShortage(s *supervisor, err error) {
 	if e := in.entry; !in.inShortage {
 		in.inShortage = true
@@ -249,7 +255,7 @@ func (in *instance) waitOutShortage(s *supervisor, err error) {
 	s.backOff(in, s.after(time.Second), "cannot start: "+shortageOf(err))
 }
 
-// endShortage takes an instance off the count of those that wait one out.
+// endShortage records that the instance no longer waits for a shortage to end.
 func (in *instance) endShortage(s *supervisor) {
 	if !in.inShortage {
 		return

@@ -16,21 +16,21 @@ const opening = -1
 
 var errListenerStuck = errors.New("the file system of its listen socket does not answer")
 
-// listenerKey is an entry's listen address, however it was written.
+// listenerKey returns an entry's listen address, without the way in which it was written.
 func listenerKey(e *procfile.Entry) procfile.Address {
 	return procfile.Address{Network: e.Listen.Network, Addr: e.Listen.Addr}
 }
 
-// openListeners returns the sockets of plan that are not held already. tend
-// never accepts on them: while no instance does either, connections wait. It may block.
-func openListeners(plan *procfile.Plan, held map[procfile.Address]int) (map[procfile.Address]int, error) {
+// openListeners opens and returns the sockets of plan that are not open already. tend never accepts on
+// them, so connections wait while no instance does. It may block.
+func openListeners(plan *procfile.Plan, open map[procfile.Address]int) (map[procfile.Address]int, error) {
 	opened := map[procfile.Address]int{}
 	for _, e := range plan.Entries {
 		if e.Listen == nil {
 			continue
 		}
 		key := listenerKey(e)
-		if held[key] != 0 || opened[key] != 0 {
+		if open[key] != 0 || opened[key] != 0 {
 			continue
 		}
 		fd, err := openListener(plan, e)
@@ -56,8 +56,8 @@ func closeListeners(listeners map[procfile.Address]int) {
 	}
 }
 
-// openFirstListeners opens those of the boot, unless a stop comes first. Each is
-// a call of its entry's, so one that is stuck holds up only that entry's starts.
+// openFirstListeners opens the sockets of the first plan, unless a stop signal comes first. Each is
+// opened in its entry's file queue, so one that is stuck delays only that entry's starts.
 func (s *supervisor) openFirstListeners() (stopped bool, err error) {
 	plan := s.Plan
 	check := time.NewTicker(fileCheckInterval)
@@ -76,7 +76,7 @@ func (s *supervisor) openFirstListeners() (stopped bool, err error) {
 					s.listeners[listenerKey(e)] = fd
 				case len(s.entries) == 0:
 					err = failure
-				default: // the boot has gone on without it
+				default: // The boot has gone on without this socket.
 					s.beginShutdown(1, failure.Error())
 				}
 			}
@@ -104,13 +104,13 @@ func (s *supervisor) openFirstListeners() (stopped bool, err error) {
 // listenerOf returns the socket of an entry that has a listen address.
 func (s *supervisor) listenerOf(e *procfile.Entry) (uintptr, error) {
 	fd := s.listeners[listenerKey(e)]
-	if fd == opening { // on another entry's lease
+	if fd == opening { // Another entry with the same address is stuck opening it.
 		return 0, errListenerStuck
 	}
 	return uintptr(fd), nil
 }
 
-// closeUnusedListeners closes those that no definition has any more.
+// closeUnusedListeners closes the sockets that no definition in use names.
 func (s *supervisor) closeUnusedListeners() {
 	used := map[procfile.Address]bool{}
 	use := func(def *definition) {

@@ -38,7 +38,8 @@ func TestSlowStarterIsNotKilledBeforeItsFirstPass(t *testing.T) {
 	for setting, want := range map[string]string{"": "1m0s TERM d.1", " ready-timeout = 90": "1m30s TERM d.1"} {
 		t.Run(setting, func(t *testing.T) {
 			w := newWorld(t, "d: x\n health = tcp://:1\n"+setting)
-			for w.run(0); w.instance("d.1").starts == 1; {
+			w.run(0)
+			for w.instance("d.1").starts == 1 {
 				w.probe("d.1", unix.ECONNREFUSED)
 			}
 			w.expect("TERM", want)
@@ -53,7 +54,7 @@ func TestWaitForWhatIsOutside(t *testing.T) {
 	w.expect("start|tend: web", "0s start other.1, 0s tend: web is waiting for tcp://db:5432: connection refused")
 	w.expectAnswer(w.ask("health"), 1, "web.1 is waiting: after tcp://db:5432: connection refused")
 	w.probe("web.1", nil)
-	w.ask("restart web") // which does not wait again
+	w.ask("restart web") // A restart does not wait again.
 	w.run(sec)
 	w.expect("start web", "10ms start web.1, 10ms start web.1")
 }
@@ -95,7 +96,8 @@ func TestReloadThatBreaksTheHealthCheckIsUndone(t *testing.T) {
 	w.probe("d.2", nil)
 	w.write("d[x2]: x new\n health = tcp://:1")
 	answer := w.ask("reload")
-	for w.run(0); w.instance("d.1").starts == 2; {
+	w.run(0)
+	for w.instance("d.1").starts == 2 {
 		w.probe("d.2", nil)
 		w.expectAnswer(w.ask("health"), 0, "")
 	}

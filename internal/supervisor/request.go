@@ -43,7 +43,8 @@ func (s *supervisor) requested(call control.Call) {
 	case len(s.tasks.tasks) >= maxTasks && call.Command != "stop":
 		err = errors.New("too many requests are waiting")
 	default:
-		if err = s.queueTask(call); err == nil {
+		err = s.queueTask(call)
+		if err == nil {
 			return
 		}
 	}
@@ -58,9 +59,9 @@ func (s *supervisor) responseTo(err error) control.Response {
 	return response
 }
 
-// queueTask returns an error for a request that it does not take. A change is
-// planned at its turn. It is checked now as well, so that a mistake is answered
-// without waiting in the queue.
+// queueTask queues the task for a request, or returns why it refuses the request. A change is planned
+// at its turn, but its arguments are checked now too, so that a mistake does not wait in the queue for
+// its answer.
 func (s *supervisor) queueTask(call control.Call) (err error) {
 	args := call.Args
 	t := s.newTask(fmt.Sprintf("%.80s", phrase.OneLine(call.Command+" "+strings.Join(args, " "))), call.Answer)
@@ -88,15 +89,17 @@ func (s *supervisor) queueTask(call control.Call) (err error) {
 	return err
 }
 
-// stopByName takes effect at once, ahead of any change. One that was asked for
-// earlier is cancelled when it comes to these instances.
+// stopByName stops instances at once, ahead of any change. A change that was asked for earlier is
+// cancelled when it comes to these instances.
 func (s *supervisor) stopByName(t *task, names []string) error {
 	instances, err := s.findInstances(names)
-	for _, in := range instances {
-		err = cmp.Or(err, in.checkSignallable(s.Kernel))
-	}
 	if err != nil {
 		return err
+	}
+	for _, in := range instances {
+		if err := in.checkSignallable(s.Kernel); err != nil {
+			return err
+		}
 	}
 	for _, in := range instances {
 		in.stoppedBy = t.number
@@ -125,12 +128,14 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 		case e.removed:
 			return nil, beingRemoved(name)
 		}
-		if strings.EqualFold(strings.TrimSpace(text), "cpu") { // ParseCount would read files
+		if strings.EqualFold(strings.TrimSpace(text), "cpu") {
+			// ParseCount would read files for this, which the loop must not do.
 			counts[e] = s.CPUs
 		} else if counts[e], err = procfile.ParseCount(text); err != nil {
 			return nil, exit.Usagef("%.70s: %v", pair, err)
 		}
-		if all[name] = counts[e]; e.PortOf(counts[e]) > 65535 {
+		all[name] = counts[e]
+		if e.PortOf(counts[e]) > 65535 {
 			return nil, exit.Usagef("%s: its ports would pass 65535", pair)
 		}
 	}
@@ -146,7 +151,8 @@ func (s *supervisor) trigger(t *task, names []string) error {
 	instances, err := s.startable(names)
 	if err != nil {
 		return err
-	} else if e := instances[0].entry; e.schedule != nil && !e.dependenciesReady {
+	}
+	if e := instances[0].entry; e.schedule != nil && !e.dependenciesReady {
 		return fmt.Errorf("%s is still waiting for %s", e.Name, e.awaited())
 	}
 	unfinished := 0
@@ -160,10 +166,12 @@ func (s *supervisor) trigger(t *task, names []string) error {
 			if end == nil {
 				err = cmp.Or(err, fmt.Errorf("%s was stopped before it ran", in.tag))
 			} else if end.failed && err == nil {
-				err, t.failedRun = exit.Errorf(cmp.Or(end.status, 1), "%s %s", in.tag, end.text), end
+				err = exit.Errorf(cmp.Or(end.status, 1), "%s %s", in.tag, end.text)
+				t.failedRun = end
 			}
 		})
-		if err = cmp.Or(err, refused); refused == nil {
+		err = cmp.Or(err, refused)
+		if refused == nil {
 			unfinished++
 		}
 	}
@@ -176,7 +184,7 @@ func (s *supervisor) trigger(t *task, names []string) error {
 	return nil
 }
 
-// runOwner owns the calls that prepare a command for tend run. No entry can have its name.
+// runOwner owns the file calls that prepare a command for tend run. No entry can have this name.
 const runOwner = "tend run"
 
 // prepareOneOff answers tend run with a launch, which the client executes
@@ -186,14 +194,17 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 	if len(args) != 3 {
 		return exit.Usagef("name a command")
 	}
-	plan, run := cmp.Or(s.Plan.MadeFrom, s.Plan), procfile.Run{As: args[0], Argv: control.Unpack(args[1])}
+	plan := cmp.Or(s.Plan.MadeFrom, s.Plan)
+	run := procfile.Run{As: args[0], Argv: control.Unpack(args[1])}
 	run.Changes.Set(control.Unpack(args[2])...)
 	run.Changes = run.Changes.Without(os.Environ())
 	files := s.filesOf(runOwner)
 	if e := s.entryNamed(cmp.Or(run.As, run.Argv[0])); e != nil {
-		files = e.files // its paths are the entry's, and if they hang must take no second thread
+		// The command uses the entry's paths. If those hang, it must not take a second thread.
+		files = e.files
 	}
-	t.begun = true // so that it is not logged: the arguments may hold a password
+	// A task that has begun is not logged. This one must not be, as its arguments may hold a password.
+	t.begun = true
 	var wait fileWait
 	var l *prepare.Launch
 	var err error
@@ -220,7 +231,9 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 
 // signalled acts on a signal sent to tend.
 func (s *supervisor) signalled(sig syscall.Signal) {
-	action, name, again := s.Plan.OnSignal[sig], linux.SignalName(sig), s.received[sig]
+	action := s.Plan.OnSignal[sig]
+	name := linux.SignalName(sig)
+	again := s.received[sig]
 	s.received[sig] = true
 	switch {
 	case sig == unix.SIGCHLD:
@@ -237,7 +250,7 @@ func (s *supervisor) signalled(sig syscall.Signal) {
 	case action == procfile.Reload, action == procfile.Forward:
 		s.forward(sig)
 	case action == "" && sig == unix.SIGWINCH && !again:
-		if s.Terminal == linux.NoTerminal { // so it is no change of size
+		if s.Terminal == linux.NoTerminal { // With no terminal, WINCH cannot mean a change of size.
 			s.warn("got WINCH, which is not forwarded; if it is this image's STOPSIGNAL, set on-signal = WINCH:stop")
 		}
 	}
@@ -259,8 +272,7 @@ func (s *supervisor) forward(sig syscall.Signal) {
 	}
 }
 
-// signalByName sends a signal for tend signal. One that asks a run to end goes
-// the way of a stop signal.
+// signalByName carries out tend signal. A signal that asks a run to end is delivered as a stop signal would be.
 func (s *supervisor) signalByName(args []string) error {
 	if len(args) == 0 {
 		return exit.Usagef("name a signal")
@@ -291,7 +303,7 @@ func (s *supervisor) signalByName(args []string) error {
 	return err
 }
 
-// report describes the named instances with their last failures, or else all.
+// report describes the named instances, with their last failures. With no names it describes all instances.
 func (s *supervisor) report(names []string) (*control.Report, error) {
 	instances, err := s.findInstances(names)
 	if err != nil {
@@ -308,7 +320,8 @@ func (s *supervisor) report(names []string) (*control.Report, error) {
 		}
 	}
 	for _, e := range s.entries {
-		if asked := len(names) == 0 || slices.Contains(names, e.Name); asked && !e.removed && e.count() == 0 {
+		asked := len(names) == 0 || slices.Contains(names, e.Name)
+		if asked && !e.removed && e.count() == 0 {
 			rows = append(rows, control.InstanceReport{Proc: e.Name, Entry: e.Name, Kind: e.Kind, State: "off", Detail: "its count is 0"})
 		}
 	}
@@ -331,7 +344,7 @@ func (s *supervisor) health() error {
 	return errors.Join(reasons...)
 }
 
-// unhealthy yields a reason for each instance that is. What a change is adding does not count yet.
+// unhealthy yields each reason for which tend health fails. Instances that a change is adding do not count yet.
 func (s *supervisor) unhealthy(yield func(reason string) bool) {
 	for _, t := range s.tasks.tasks {
 		if t.change == nil {
@@ -356,7 +369,7 @@ func (s *supervisor) unhealthy(yield func(reason string) bool) {
 	}
 }
 
-// announceHealth calls Healthy, the first time that tend is.
+// announceHealth calls Config.Healthy the first time that tend is healthy.
 func (s *supervisor) announceHealth() {
 	announce := s.Healthy
 	if announce == nil || s.shutdown != nil || !s.boot.idle() {
@@ -376,7 +389,7 @@ func (s *supervisor) announceHealth() {
 	})
 }
 
-// findEntry returns an error with a hint if no entry has the name.
+// findEntry returns the named entry, or an error with a hint.
 func (s *supervisor) findEntry(name string) (*entry, error) {
 	if e := s.entryNamed(name); e != nil {
 		return e, nil
@@ -388,7 +401,8 @@ func (s *supervisor) findEntry(name string) (*entry, error) {
 	return nil, exit.Usagef("no entry is named %.70q%s", name, phrase.Hint(name, names))
 }
 
-// entryNamed also finds an entry that a reload is stopping, unless another has taken its name.
+// entryNamed returns the named entry, or nil. It finds one that a reload is removing too, unless
+// another has taken its name.
 func (s *supervisor) entryNamed(name string) (found *entry) {
 	for _, e := range s.entries {
 		if e.Name == name && (found == nil || found.removed) {
@@ -400,7 +414,7 @@ func (s *supervisor) entryNamed(name string) (found *entry) {
 
 func beingRemoved(name string) error { return fmt.Errorf("%s is being removed", name) }
 
-// findInstances takes the names of entries, and of instances such as web.2.
+// findInstances returns the instances that names select. A name is an entry's, or an instance's such as web.2.
 func (s *supervisor) findInstances(names []string) (found []*instance, err error) {
 	seen := map[*instance]bool{}
 	for _, name := range names {
@@ -415,8 +429,10 @@ func (s *supervisor) findInstances(names []string) (found []*instance, err error
 		matched := whole
 		for _, in := range e.instances {
 			if in.isListed() && (whole || in.tag == name) {
-				if matched = true; !seen[in] {
-					seen[in], found = true, append(found, in)
+				matched = true
+				if !seen[in] {
+					seen[in] = true
+					found = append(found, in)
 				}
 			}
 		}
@@ -427,7 +443,7 @@ func (s *supervisor) findInstances(names []string) (found []*instance, err error
 	return found, nil
 }
 
-// namedOrDaemons takes no names for every daemon.
+// namedOrDaemons returns the named instances, or every daemon's if there are no names. It fails if it finds none.
 func (s *supervisor) namedOrDaemons(names []string) ([]*instance, error) {
 	found, err := s.findInstances(names)
 	switch {
@@ -445,7 +461,8 @@ func (s *supervisor) namedOrDaemons(names []string) ([]*instance, error) {
 // startable is namedOrDaemons, without the instances that are ending for good.
 func (s *supervisor) startable(names []string) ([]*instance, error) {
 	found, err := s.namedOrDaemons(names)
-	if found = slices.DeleteFunc(found, func(in *instance) bool { return in.want == gone }); err == nil && len(found) == 0 {
+	found = slices.DeleteFunc(found, func(in *instance) bool { return in.want == gone })
+	if err == nil && len(found) == 0 {
 		err = beingRemoved(names[0])
 	}
 	return found, err

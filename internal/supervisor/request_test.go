@@ -14,7 +14,7 @@ func TestStatusOfANameShowsItsLastFailure(t *testing.T) {
 	w.run(sec)
 	w.onSpawn = func(p *fakeProcess) { p.endAt = never }
 	w.run(time.Minute)
-	w.ask("restart d") // a run that tend stops is no failure
+	w.ask("restart d") // A run that tend stops is no failure.
 	w.run(time.Minute)
 	want := control.Failure{At: w.began.Add(2 * sec), Cause: "exited with status 3 after 2s", Output: []string{"last words of d.1"}}
 	if got := w.ask("status d").Report.Instances[0].LastFailure; !reflect.DeepEqual(got, &want) {

@@ -12,30 +12,31 @@ import (
 // A role is what makes an instance a daemon, a once, a cron job or a tube
 // worker: what starts a run, and what follows its end.
 type role interface {
-	// reset gives it a clean slate.
+	// reset forgets the role's past failures, for an instance that starts afresh.
 	reset()
 	// advance starts what is due.
 	advance(*supervisor)
 	deadline() time.Time
-	// fire asks for one run. await is told how that ends, or nil if it is stopped
-	// before it begins. With no await it is a tick, and a refusal is logged.
+	// fire asks for one run. await gets its outcome, or nil if the run is stopped before
+	// it begins. A schedule's tick passes no await, and then fire logs a refusal itself.
 	fire(s *supervisor, await func(*outcome)) error
-	// started, notStarted and ended follow a run. An ended run may have no process.
+	// started, notStarted and ended tell the role of a run's start and end. After a failed start,
+	// ended gets a run that never had a process.
 	started(*supervisor, *run)
 	notStarted(*supervisor, error)
 	ended(*supervisor, *run, *outcome)
-	// dismiss drops whatever it has planned beside its run.
+	// dismiss ends the role's work outside the run, and drops what it has planned.
 	dismiss(*supervisor)
 	// shutDownIfNeeded stops tend if the instance's end calls for that.
 	shutDownIfNeeded(*supervisor)
 
-	// ready reports whether what is after the instance may start.
+	// ready reports whether the instance's dependents may start.
 	ready() bool
-	// countsAsUp reports whether a change may count it as up with no further wait.
+	// countsAsUp reports whether a change may count the instance as up with no further wait.
 	countsAsUp() bool
-	// unhealthy returns why it fails tend health, or nothing.
+	// unhealthy returns why the instance fails tend health, or "".
 	unhealthy(*supervisor) string
-	// detail adds to the state of one that is running.
+	// detail returns what tend status adds to the state of a running instance.
 	detail(*supervisor) string
 	// describe adds to the instance's row of a report.
 	describe(*control.InstanceReport)
@@ -61,7 +62,7 @@ func (in *instance) assignRole() {
 	}
 }
 
-// commonRole is what a role does where it says nothing else.
+// commonRole has the default methods of a role.
 type commonRole struct{ in *instance }
 
 func (commonRole) detail(*supervisor) string    { return "" }
@@ -86,7 +87,7 @@ func (c commonRole) notStarted(s *supervisor, err error) { c.in.failStart(s, err
 
 func (c commonRole) describe(r *control.InstanceReport) { r.Restarts = max(c.in.starts-1, 0) }
 
-// A streak counts the jobs that have failed or were skipped, in a row.
+// A streak counts the consecutive jobs that have failed or were skipped.
 type streak struct {
 	length   int
 	lastMiss string

@@ -57,11 +57,11 @@ func (c *cronJob) fire(s *supervisor, await func(*outcome)) error {
 	return err
 }
 
-// pickForRun returns who is to make a new run, by the entry's overlap policy.
+// pickForRun returns the job that is to make a new run, or why there can be none, by the entry's overlap setting.
 func (c *cronJob) pickForRun(s *supervisor) (*cronJob, error) {
 	in := c.in
 	switch policy := in.entry.Overlap; {
-	case in.isStoppedByChange(): // What took its place may still be ending.
+	case in.isStoppedByChange(): // The entry that replaced this one may still be ending.
 		return nil, fmt.Errorf("%s is waiting for a change to be undone", in.tag)
 	case in.waitsOutside(), in.start != nil && in.entry.files.stalled():
 		return nil, errors.New(in.explain(s))
@@ -82,18 +82,23 @@ func (c *cronJob) freeExtra(s *supervisor) (*cronJob, error) {
 	free := slices.IndexFunc(c.extras, func(extra *cronJob) bool { return !extra.in.busy() && !extra.isQueued })
 	if free < 0 && len(c.extras)+1 >= maxOverlap {
 		return nil, fmt.Errorf("%s has %d runs going, which is the limit", c.in.tag, maxOverlap)
-	} else if free < 0 {
+	}
+	if free < 0 {
 		in := s.addInstance(c.in.entry, c.in.number)
 		extra := &cronJob{commonRole: commonRole{in}, history: c.history}
 		in.original, in.role = c.in, extra
-		free, c.extras = len(c.extras), append(c.extras, extra)
+		free = len(c.extras)
+		c.extras = append(c.extras, extra)
 	}
 	s.putBack(c.extras[free].in, c.in.want, idle)
 	return c.extras[free], nil
 }
 
 // dequeue makes the queued run the current one.
-func (c *cronJob) dequeue() { c.isQueued, c.onRunEnd, c.onQueuedEnd = false, c.onQueuedEnd, nil }
+func (c *cronJob) dequeue() {
+	c.isQueued = false
+	c.onRunEnd, c.onQueuedEnd = c.onQueuedEnd, nil
+}
 
 func (c *cronJob) started(s *supervisor, r *run) {
 	c.dequeue()
@@ -143,7 +148,8 @@ func (c *cronJob) dismiss(s *supervisor) {
 func (c *cronJob) ready() bool { return c.in.entry.dependenciesReady }
 
 func (c *cronJob) countsAsUp() bool {
-	state, awaitsStart := c.in.state(), c.isQueued && c.in.run == nil
+	state := c.in.state()
+	awaitsStart := c.isQueued && c.in.run == nil
 	return state != waiting && state != stopping && !awaitsStart
 }
 
@@ -168,8 +174,8 @@ const lateTick = 5 * time.Second
 type Calendar interface {
 	// NewTicker returns the ticks of e's schedule that come after now.
 	NewTicker(e *procfile.Entry, now time.Time) Ticker
-	// SetAlarm has Rang yield at a time, or for the zero time not at all, and
-	// whenever the clock is set.
+	// SetAlarm sets the time at which Rang yields. The zero time turns the alarm off.
+	// Rang also yields whenever the clock is set.
 	SetAlarm(at time.Time)
 	Rang() <-chan struct{}
 }
@@ -180,7 +186,7 @@ type Ticker interface {
 	Next() time.Time
 	// Fired moves on past now, however many ticks that leaves out.
 	Fired(now time.Time)
-	// WentBack follows a step back of the clock, which now shows now.
+	// WentBack tells the ticker that the clock has been set back to now.
 	WentBack(now time.Time, by time.Duration)
 }
 
@@ -241,7 +247,7 @@ func (sc *schedule) advance(s *supervisor) {
 	}
 	for _, in := range e.instances {
 		if in.want == up && in.original == nil {
-			in.role.fire(s, nil) // which logs a refusal
+			in.role.fire(s, nil) // fire logs a refusal itself.
 		}
 	}
 	sc.Fired(s.wall)

@@ -13,28 +13,37 @@ import (
 )
 
 const (
-	startSpacing     = time.Second            // between an instance's starts, by default
-	fixedSpacing     = 100 * time.Millisecond // the same, under restart-delay
-	stableRun        = 10 * time.Second       // a failure after this long is the first in its row
-	backgroundWindow = 2 * time.Second        // how soon a daemon that forks itself away exits
-	quickExitsToHint = 3                      // in a row, each with status 0 within backgroundWindow
-	crashLoop        = 2                      // crashes in a row, none after a stable run
+	// An instance's starts are at least startSpacing apart, or fixedSpacing under restart-delay.
+	startSpacing = time.Second
+	fixedSpacing = 100 * time.Millisecond
+	// A run that lasts for stableRun resets the count of consecutive failures.
+	stableRun = 10 * time.Second
+	// A daemon that puts itself in the background exits within backgroundWindow.
+	backgroundWindow = 2 * time.Second
+	// tend suggests tty after quickExitsToHint consecutive exits with status 0 within backgroundWindow.
+	quickExitsToHint = 3
+	// A daemon is in a crash loop after crashLoop consecutive crashes with no stable run.
+	crashLoop = 2
 )
 
 // A daemon runs all the time. When it ends, its restart setting decides.
 type daemon struct {
 	commonRole
-	failures   int               // in a row
-	crashes    int               // those that were its own exits, before a stable run
-	surveyAt   time.Time         // of its run's processes, once they have had time to start
-	quickExits int               // with status 0, in a row
-	leftBehind *proctree.Process // by its last run
+	failures   int               // So many runs in a row have failed.
+	crashes    int               // So many of those exited by themselves before they were stable.
+	surveyAt   time.Time         // The run's processes are surveyed at this time, when they have had time to start.
+	quickExits int               // So many runs in a row have exited at once with status 0.
+	leftBehind *proctree.Process // The last run left this process in the background.
 }
 
-func (d *daemon) reset() { d.failures, d.crashes, d.quickExits, d.leftBehind = 0, 0, 0, nil }
+func (d *daemon) reset() {
+	d.failures, d.crashes, d.quickExits = 0, 0, 0
+	d.leftBehind = nil
+}
 
 func (d *daemon) started(s *supervisor, r *run) {
-	d.surveyAt, r.mayDaemonize = s.after(backgroundWindow), d.quickExits == 0
+	d.surveyAt = s.after(backgroundWindow)
+	r.mayDaemonize = d.quickExits == 0
 	if r.health == nil {
 		d.in.healthError = ""
 	}
@@ -43,7 +52,7 @@ func (d *daemon) started(s *supervisor, r *run) {
 
 func (d *daemon) deadline() time.Time { return d.surveyAt }
 
-// advance surveys a young run.
+// advance surveys a run that has had time to start, and starts a run that is due.
 func (d *daemon) advance(s *supervisor) {
 	if s.reached(d.surveyAt) {
 		d.surveyAt = never
@@ -62,7 +71,8 @@ func (d *daemon) ended(s *supervisor, r *run, end *outcome) {
 	wasUp := !r.upAt.IsZero() && r.exitedAt.Sub(r.upAt) >= canaryTime
 	in.suspect = in.suspect && !wasUp
 	d.countFailure(r, end)
-	r.logEnd(s, end, d.planRestart(s, r, end))
+	next := d.planRestart(s, r, end)
+	r.logEnd(s, end, next)
 	r.releaseHold(s, end)
 	d.hintAtTerminal(s, r, end)
 	if in.rest != done || in.next.Critical {
@@ -101,16 +111,17 @@ func (d *daemon) hintAtTerminal(s *supervisor, r *run, end *outcome) {
 // the sentence that logs its exit.
 func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) {
 	in, e := d.in, d.in.next
-	// The second copy of a daemon that forks away may instead find its port taken.
+	// A daemon that puts itself in the background may fail on its second start, because the first copy has its port.
 	portTaken := d.leftBehind != nil && end.failed && s.Kernel.Kill(d.leftBehind.PID, 0) != unix.ESRCH
 	twice := portTaken || d.leftBehind != nil && r.leftBehind != nil
-	if left := cmp.Or(r.leftBehind, d.leftBehind); r.leftBehind != nil || twice {
+	if r.leftBehind != nil || twice {
+		left := cmp.Or(r.leftBehind, d.leftBehind)
 		next = fmt.Sprintf(", and has left %s in the background; run it in the foreground", left)
 	}
 	d.leftBehind = r.leftBehind
 	startAt := r.startedAt.Add(fixedSpacing)
 	switch {
-	case in.live != e: // a change that halted has left it, and the old definition has yet to be tried
+	case in.live != e: // A halted change left this run, and the old definition has yet to be tried.
 		d.reset()
 	case twice:
 		end.failed, end.text = true, end.text+next
@@ -168,7 +179,7 @@ func (d *daemon) unhealthy(s *supervisor) string {
 func (d *daemon) detail(s *supervisor) string {
 	r := d.in.run
 	suspended := r.suspended
-	if r.isShell || d.in.live.Command.Shell != "" { // wait4 says nothing of what is behind the shell
+	if r.isShell || d.in.live.Command.Shell != "" { // wait4 says nothing of the processes behind a shell.
 		suspended = r.tree.Suspended()
 	}
 	switch {

@@ -12,14 +12,14 @@ import (
 	"tend/internal/exit"
 )
 
-// A once runs to its end. What is after it waits for exit 0, and a failure stops everything.
+// A once runs to its end. Its dependents wait for it to exit 0, and its failure stops tend.
 type once struct {
 	commonRole
 	marking *marking
 }
 
-// A marking is the work on the marker of creates that follows a run. A stop waits
-// for it, or the next boot would do the step again.
+// A marking is the work, after a run, on the marker file that creates names. A stop waits for it, or
+// the next boot would do the step again.
 type marking struct {
 	run *run
 	end *outcome
@@ -27,7 +27,7 @@ type marking struct {
 	cancel   context.CancelFunc
 	giveUpAt time.Time
 	retryAt  time.Time
-	shortage string // This says what its last try has lacked.
+	shortage string // This names the shortage that the last try met.
 }
 
 func (o *once) ended(s *supervisor, r *run, end *outcome) {
@@ -43,7 +43,7 @@ func (o *once) ended(s *supervisor, r *run, end *outcome) {
 // hasFinished reports whether the run has come to its end by itself, with success.
 func (m *marking) hasFinished() bool { return !m.end.failed && !m.run.wasCutShort() }
 
-// mark makes the marker after a run that has finished. After any other it warns if the marker is there.
+// mark makes the marker after a run that has finished. After any other run, it warns if the marker exists.
 func (o *once) mark(s *supervisor) {
 	in, m := o.in, o.marking
 	marker, hasFinished := m.run.marker, m.hasFinished()
@@ -80,7 +80,7 @@ func (o *once) mark(s *supervisor) {
 	}})
 }
 
-// marked ends the marking. An error fails a run that had finished.
+// marked ends the marking. An error turns a run that had finished into a failure.
 func (o *once) marked(s *supervisor, err error) {
 	in, m := o.in, o.marking
 	m.cancel()
@@ -159,14 +159,17 @@ func (f *foreground) ended(s *supervisor, r *run, end *outcome) {
 		r.logEnd(s, end, "")
 	}
 	if r.pid != 0 {
-		signal.Ignore(unix.SIGTTOU) // tend is in the background, and will start nothing that could inherit this
+		// tend is in the background, where taking the terminal raises TTOU. It will start nothing more
+		// that could inherit the ignored signal.
+		signal.Ignore(unix.SIGTTOU)
 		s.Terminal.PassForeground(r.pid, unix.Getpgrp())
 	}
 	s.setRest(f.in, end.rest())
 	if s.shutdown == nil {
 		s.windDown(0, "its command has ended")
 	}
-	if !r.dismissed || s.shutdown.status == 0 { // or else what it is after has failed, and that status stands
+	// If the command was stopped because a dependency failed, the status of that failure stands.
+	if !r.dismissed || s.shutdown.status == 0 {
 		s.shutdown.status = end.status
 	}
 	if r.failure != "" && s.shutdown.status == 0 {

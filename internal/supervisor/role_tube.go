@@ -28,32 +28,34 @@ const (
 	verdictTimeout = 2 * time.Second
 )
 
-// A tubeWorker runs its command for each job that its link reserves. This file
-// keeps it connected, and role_tube_job.go decides on each job.
+// A tubeWorker keeps a link to beanstalkd, runs its command for each job that the link reserves, and
+// decides what becomes of the job.
 type tubeWorker struct {
 	commonRole
 	link        *link
 	connectedAt time.Time
-	lostAt      time.Time // since when it has had no server
-	abandonAt   time.Time
+	lostAt      time.Time // The worker has had no server since this time.
+	abandonAt   time.Time // A stop waits for the server until this time.
 	job         *job
 
-	failures         int    // in a row, to run the command
+	failures         int    // So many tries in a row could not run the command.
 	unmappedFailures int    // So many jobs in a row have failed in a way that on-exit does not name.
-	startError       string // This says why tend could not start its last job.
-	reconnects       int    // in a row
+	startError       string // This says why tend could not start the last job.
+	reconnects       int    // So many connections in a row have failed.
 	counts           map[beanstalk.Action]int
 }
 
 // A link is one connection to beanstalkd, which works off the loop.
 type link struct {
 	beanstalk.Worker
-	cancel    context.CancelFunc // makes it reserve no more
-	isRetired bool               // It has been cancelled, so that the next job has another definition.
+	cancel    context.CancelFunc // cancel makes the link reserve no more jobs.
+	isRetired bool               // The link was cancelled so that the next job gets a new definition.
 }
 
 func (w *tubeWorker) reset() {
-	w.failures, w.unmappedFailures, w.startError, w.lostAt = 0, 0, "", never
+	w.failures, w.unmappedFailures = 0, 0
+	w.startError = ""
+	w.lostAt = never
 }
 
 // isOutdated reports whether the worker's next job is to have another definition. It connects anew for that.
@@ -111,7 +113,10 @@ func (w *tubeWorker) connect(s *supervisor) {
 		Reserved: func(j *beanstalk.Job) { s.events <- func() { w.reserved(s, l, &job{Job: j}) } },
 		Settled:  func(err error) { s.events <- func() { w.settled(s, l, err) } },
 	}
-	w.link, w.connectedAt, w.lostAt, in.boot = l, never, earliest(w.lostAt, s.now), booted
+	w.link = l
+	w.connectedAt = never
+	w.lostAt = earliest(w.lostAt, s.now)
+	in.boot = booted
 	s.setRoleState(in, starting)
 	s.dropStart(in)
 	s.setRest(in, waiting)
@@ -126,9 +131,10 @@ func (w *tubeWorker) connected(s *supervisor, l *link) {
 	if w.link != l {
 		return
 	}
-	w.connectedAt, w.lostAt, in.lastError = s.now, never, ""
+	w.connectedAt, w.lostAt = s.now, never
+	in.lastError = ""
 	s.setRoleState(in, idle)
-	if w.failures == 0 { // or else it is a job's start that has to show the shortage over
+	if w.failures == 0 { // After a job has failed to start, only another job's start shows that the shortage is over.
 		in.endShortage(s)
 	}
 	if e.serverLost {
@@ -148,7 +154,8 @@ func (w *tubeWorker) notStarted(s *supervisor, err error) {
 	case isShortage(err):
 		in.waitOutShortage(s, err)
 	case w.job != nil:
-		w.job.ending, w.job.bad = in.recordNotStarted(s, err).text, true
+		end := in.recordNotStarted(s, err)
+		w.job.ending, w.job.bad = end.text, true
 		w.startError = w.job.ending
 		w.cannotRun(s, false)
 	default:
@@ -162,9 +169,9 @@ func (w *tubeWorker) notStarted(s *supervisor, err error) {
 // backOff puts the worker's next connection off, for longer at each failure in a row.
 func (w *tubeWorker) backOff(s *supervisor, reason string) time.Duration {
 	w.failures++
-	rest := doubled(startSpacing, w.failures, cannotRunMost)
-	s.backOff(w.in, s.after(rest), reason)
-	return rest
+	delay := doubled(startSpacing, w.failures, cannotRunMost)
+	s.backOff(w.in, s.after(delay), reason)
+	return delay
 }
 
 // linkEnded plans the next connection. err is nil if the link was cancelled.
@@ -173,7 +180,7 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 	if w.link != l {
 		return
 	}
-	w.settled(s, l, err) // of a job that it was abandoned with
+	w.settled(s, l, err) // The link may have ended with a job still in hand.
 	l.cancel()
 	planned := in.roleState == stopping || err == nil || in.rest == backoff || l.isRetired
 	w.link, w.abandonAt = nil, never
@@ -185,7 +192,7 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 		in.waitOutShortage(s, err)
 		return
 	}
-	in.endShortage(s) // it has had its descriptors
+	in.endShortage(s) // The link did get its descriptors.
 	// A server that takes connections and then fails is not tried at full speed.
 	if !w.connectedAt.IsZero() && s.now.Sub(w.connectedAt) > reconnectMost {
 		w.reconnects = 0
@@ -254,11 +261,11 @@ const (
 	longestPause    = 5 * time.Second
 )
 
-// A job is one that is reserved, from then until its verdict has settled.
+// A job is a beanstalkd job, from its reservation until the server has answered its verdict.
 type job struct {
 	*beanstalk.Job
 	verdict beanstalk.Verdict
-	ending  string // how its run ended; empty if it never had one
+	ending  string // This says how the job ended, for the log. It is empty if the job was not tried.
 	bad     bool
 }
 
@@ -299,14 +306,15 @@ func (w *tubeWorker) started(s *supervisor, r *run) {
 	}
 }
 
-// cannotRun gives the job back and rests the worker: the cause is most likely in
-// the command, and would bury every job in the tube. A job that may itself be
-// the cause is kept back for longer than the rest, so that others can pass it.
+// cannotRun gives the job back and puts the worker in backoff, because the cause is most likely the
+// command, which would bury every job in the tube. A suspect job may itself be the cause, so it is
+// delayed for longer than the backoff, and other jobs can pass it.
 func (w *tubeWorker) cannotRun(s *supervisor, suspect bool) {
 	v := giveBack
 	if w.in.roleState != stopping {
-		if rest := w.backOff(s, w.job.ending); suspect {
-			v.Delay = max(rest+time.Second, doubled(startSpacing, int(min(w.job.Reserves, 10)), 2*cannotRunMost))
+		delay := w.backOff(s, w.job.ending)
+		if suspect {
+			v.Delay = max(delay+time.Second, doubled(startSpacing, int(min(w.job.Reserves, 10)), 2*cannotRunMost))
 		}
 	}
 	w.link.cancel()
@@ -320,7 +328,7 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 	key := exitKey(e.Entry, r, end.status)
 	action, mapped := e.OnExit[key]
 	if r.wasCutShort() && r.failure == "" && !(key == "0" && mapped) {
-		// One that exits 0 on TERM may not have finished, unless on-exit vouches for that.
+		// A job that exits 0 on TERM may not have finished, unless on-exit says so.
 		w.decide(giveBack)
 		return
 	}
@@ -339,7 +347,7 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 	w.pauseIfFailing(s, succeeded, mapped)
 	switch {
 	case action == beanstalk.Bury && !mapped && s.shutdown != nil:
-		w.decide(giveBack) // the stop itself may be why it failed
+		w.decide(giveBack) // The stop itself may be why the job failed.
 	case action == beanstalk.Release && j.Reserves >= uint64(e.MaxTries):
 		j.ending += fmt.Sprint(", on try ", j.Reserves)
 		w.decide(beanstalk.Verdict{Action: beanstalk.Bury})
@@ -348,14 +356,15 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 	}
 }
 
-// pauseIfFailing slows a worker down whose jobs all fail, as a typo in its command would bury a whole tube in seconds.
-func (w *tubeWorker) pauseIfFailing(s *supervisor, succeeded, isNamed bool) {
+// pauseIfFailing slows down a worker whose jobs all fail, because a typo in its command would
+// otherwise bury a whole tube in seconds.
+func (w *tubeWorker) pauseIfFailing(s *supervisor, succeeded, mapped bool) {
 	in, wasPausing := w.in, w.unmappedFailures >= failuresToPause
 	switch {
 	case succeeded && wasPausing:
 		s.warn("%s has had a job succeed, and pauses no more", in.tag)
 		w.unmappedFailures = 0
-	case succeeded, isNamed && !wasPausing, in.live.OnExit["default"] != "":
+	case succeeded, mapped && !wasPausing, in.live.OnExit["default"] != "":
 		w.unmappedFailures = 0
 	default:
 		w.unmappedFailures++
@@ -369,7 +378,7 @@ func (w *tubeWorker) pauseIfFailing(s *supervisor, succeeded, isNamed bool) {
 	}
 }
 
-// exitKey returns what on-exit calls the end of a run.
+// exitKey returns the key under which on-exit lists the end of a run.
 func exitKey(e *procfile.Entry, r *run, status int) string {
 	code := strconv.Itoa(status)
 	signalByShell := e.Command.Shell != "" && status > exit.Signal && status <= exit.Signal+int(linux.RTMax)

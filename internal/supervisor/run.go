@@ -19,41 +19,41 @@ import (
 	"tend/internal/proctree"
 )
 
-// A run is a process, its group and their descendants, from the spawn until
-// they have ended. Daemons, onces, cron jobs and tube jobs are all runs.
+// A run is a process, its group and their descendants, from the spawn until they have ended. A daemon,
+// a once, a cron job and a tube job each execute as a run.
 type run struct {
 	instance *instance
-	pid      int // of the leader, and so the group's number
+	pid      int // This is the leader's pid, and so the group's id.
 	tree     *proctree.Tree
 
 	startedAt     time.Time
-	readyAt, upAt time.Time // the second is when its health probe, if any, has passed too
+	readyAt, upAt time.Time // The run is up once it is ready and its health probe, if any, has passed.
 	exitedAt      time.Time
-	expireAt      time.Time // the timeout of a job, or the ready-timeout of a daemon
+	expireAt      time.Time // The run fails at this time, by its timeout or its ready-timeout.
 
 	readiness, health *prober
 	checkDueAt        time.Time // A health check that fails before this time does not count.
 	misses            int       // So many health checks in a row have failed.
 	closeNotifySocket func()
-	marker            *prepare.Marker // of a once that has creates
+	marker            *prepare.Marker // marker is nil except for a once that has creates.
 
-	sources guard.Sources // Its start has read these.
-	isHeld  bool          // Those were the old contents of its files.
+	sources guard.Sources // The run's start read these files.
+	isHeld  bool          // The start used the old contents of the files.
 
 	runStop
-	dismissed    bool   // a stop, restart or scale-down wants it to end
-	interrupted  bool   // by tend signal, with one that asks it to end
-	suspended    bool   // its leader, by job control
-	isShell      bool   // its leader, at the last survey
-	mayDaemonize bool   // the daemon's last run has not shown that it stays in the foreground
-	failure      string // why tend ended it as a failure
+	dismissed    bool   // A stop, restart or scale-down wants the run to end.
+	interrupted  bool   // tend signal has sent a signal that asks the run to end.
+	suspended    bool   // Job control has suspended the leader.
+	isShell      bool   // The leader was a shell at the last survey.
+	mayDaemonize bool   // The daemon's last run has not shown that it stays in the foreground.
+	failure      string // If set, this says why tend ended the run as a failure.
 
 	// These are known once the leader has been reaped.
 	status      unix.WaitStatus
 	stageAtExit stopStage
 	outOfMemory bool
 	leftBehind  *proctree.Process
-	adopted     bool // its orphans have been looked for
+	adopted     bool // adoptOrphans has been called.
 }
 
 // spawn gives a launch its descriptors, and makes it the instance's run.
@@ -64,7 +64,7 @@ func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 	}
 	if l.Credential != nil {
 		if err := in.stdio.Own(int(l.Credential.Uid), int(l.Credential.Gid)); err != nil {
-			s.warn("%s: %v", in.tag, err) // its own descriptors still work
+			s.warn("%s: %v", in.tag, err) // The descriptors that the run inherits still work.
 		}
 	}
 	if in.live.Listen != nil {
@@ -72,7 +72,8 @@ func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 		if err != nil {
 			return err
 		}
-		l.Files, l.OwnPID = []uintptr{listener}, true
+		l.Files = []uintptr{listener}
+		l.OwnPID = true
 		l.Env.Set("LISTEN_FDS=1")
 	}
 	files, err := in.stdio.Begin()
@@ -82,7 +83,8 @@ func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 	if stdin != noStdin {
 		files[0] = uintptr(stdin)
 	}
-	l.Files, l.Marked = append(files[:], l.Files...), true
+	l.Files = append(files[:], l.Files...)
+	l.Marked = true
 	if in.live.Foreground && s.Terminal.InForeground(unix.Getpgrp()) {
 		l.Foreground = &s.Terminal
 	}
@@ -101,7 +103,7 @@ func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 	return nil
 }
 
-// watchTree follows the spawn.
+// watchTree begins to track the processes of a run that has just been spawned.
 func (r *run) watchTree(s *supervisor) {
 	in := r.instance
 	r.startedAt = s.now
@@ -113,7 +115,7 @@ func (r *run) watchTree(s *supervisor) {
 	})
 }
 
-// awaitExec begins a run when the exec helper has reported no error, or when the instance is dismissed before that.
+// awaitExec begins a run when the exec helper has reported success, or when the instance is dismissed before that.
 func (r *run) awaitExec(s *supervisor, await func() error) {
 	in, st := r.instance, r.instance.start
 	st.beginRun = func() { r.begin(s) }
@@ -133,14 +135,15 @@ func (r *run) awaitExec(s *supervisor, await func() error) {
 	})
 }
 
-// begin follows the exec, and makes the run its instance's.
+// begin makes a run whose program has been executed the current run of its instance.
 func (r *run) begin(s *supervisor) {
 	in := r.instance
 	s.dropStart(in)
 	in.boot = booted
 	in.starts++
 	s.setRun(in, r)
-	if !r.exited() || r.readiness == nil && r.health == nil { // Behind an exec helper, it may have ended already.
+	// The run may have ended before its exec helper's report arrived.
+	if !r.exited() || r.readiness == nil && r.health == nil {
 		r.awaitReadiness(s)
 	}
 	in.role.started(s, r)
@@ -150,7 +153,7 @@ func (r *run) begin(s *supervisor) {
 
 func (r *run) exited() bool { return !r.exitedAt.IsZero() }
 
-// survey notes what is behind a leader that is a shell or a script.
+// survey notes which processes are behind a leader that is a shell or a script.
 func (r *run) survey() { r.isShell = r.tree.Survey() }
 
 // leaderChanged takes what wait4 says of a run's leader.
@@ -160,7 +163,9 @@ func (r *run) leaderChanged(s *supervisor, status unix.WaitStatus) {
 		r.leaderSuspended(s, status)
 		return
 	}
-	r.exitedAt, r.status, r.stageAtExit = s.now, r.tree.Status(status), r.stage
+	r.exitedAt = s.now
+	r.status = r.tree.Status(status)
+	r.stageAtExit = r.stage
 	r.outOfMemory = r.stage < killed && exit.Status(r.status) == exit.Killed && s.Kernel.OOMKilled()
 	r.tree.LeaderEnded()
 	r.readiness.stop()
@@ -179,12 +184,16 @@ func (r *run) deadline() time.Time {
 func (r *run) advance(s *supervisor) {
 	in := r.instance
 	if r.exited() || s.reached(r.pollAt) {
-		// sh -c dies at once, while the real daemon still drains.
+		// The leader's end is not enough: sh -c dies at once on a signal, while the real daemon still drains.
 		waitsForAll := in.isService || r.stage >= signalled || r.interrupted
 		if waitsForAll && r.exited() && !r.adopted {
 			r.adoptOrphans(s)
 		}
-		if !waitsForAll || !r.poll(s) {
+		alive := false
+		if waitsForAll {
+			alive = r.poll(s)
+		}
+		if !alive {
 			r.end(s)
 			return
 		}
@@ -209,11 +218,14 @@ func (r *run) end(s *supervisor) {
 	in := r.instance
 	if !r.exited() {
 		delete(s.children, r.pid)
-		r.exitedAt, r.status, r.stageAtExit = s.now, unix.WaitStatus(unix.SIGKILL), r.stage
+		r.exitedAt = s.now
+		r.status = unix.WaitStatus(unix.SIGKILL)
+		r.stageAtExit = r.stage
 	}
 	r.closeNotify()
-	end := &outcome{status: exit.Status(r.status), failed: r.failed(), text: r.describeEnd(s), tail: in.stdio.End()}
-	if r.hasDoneItsJob() && !in.entry.runsJobs() && in.live == in.next {
+	end := &outcome{status: exit.Status(r.status), failed: r.failed(), text: r.describeEnd(s)}
+	end.tail = in.stdio.End()
+	if r.hasWorked() && !in.entry.runsJobs() && in.live == in.next {
 		in.lastGood = r.sources
 	}
 	s.record(in, end)
@@ -221,16 +233,17 @@ func (r *run) end(s *supervisor) {
 	in.role.ended(s, r, end)
 }
 
-// hasDoneItsJob reports whether a run that has ended was a daemon that had come up, or has succeeded and is not restarted.
-func (r *run) hasDoneItsJob() bool {
+// hasWorked reports whether a run that has ended was a daemon that had come up, or has succeeded and
+// will not be restarted.
+func (r *run) hasWorked() bool {
 	in := r.instance
 	hadComeUp := in.isService && !r.upAt.IsZero() && r.exitedAt.Sub(r.upAt) >= settleTime
 	isRestarted := in.isService && in.live.Restart == procfile.Always
 	return hadComeUp || !r.dismissed && !r.failed() && !isRestarted
 }
 
-// failed reports whether a run has not done its job. One that tend stops has,
-// unless it is a job, which may then exit 0 with its work half done.
+// failed reports whether a run that has ended counts as a failure. A run that ends on tend's stop
+// signal does not, unless it is a job, which may then exit 0 with its work half done.
 func (r *run) failed() bool {
 	switch {
 	case r.failure != "", r.dismissed && r.stage >= killed:
@@ -252,7 +265,7 @@ func (r *run) describeEnd(s *supervisor) string {
 		text += " (out of memory)"
 	}
 	text += " after " + phrase.Duration(r.exitedAt.Sub(r.startedAt)).String()
-	if s.now.Sub(r.exitedAt) >= time.Second && r.stage < killed { // a wrapper shell dies at once
+	if s.now.Sub(r.exitedAt) >= time.Second && r.stage < killed { // A wrapper shell ends long before its command.
 		text += fmt.Sprintf(", and the rest of its processes ended %s later", s.since(r.exitedAt))
 	}
 	if r.failure != "" {
@@ -266,28 +279,28 @@ func (r *run) logEnd(s *supervisor, end *outcome, next string) {
 	s.log(end.failed || r.leftBehind != nil, "%s %s%s", r.instance.tag, end.text, next)
 }
 
-// leaderSuspended takes the news that job control has stopped a run's leader, or
-// continued it. No shell stands above the foreground, so there Ctrl-Z is undone.
+// leaderSuspended records that job control has suspended or continued a run's leader. The command of
+// tend run has no shell above it that could continue it, so tend undoes a Ctrl-Z there.
 func (r *run) leaderSuspended(s *supervisor, status unix.WaitStatus) {
 	r.suspended = status.Stopped()
 	if r.instance.live.Foreground && status.StopSignal() == unix.SIGTSTP {
-		s.Kernel.Kill(-r.pid, unix.SIGCONT) // it is tend's child, so its group is there
+		s.Kernel.Kill(-r.pid, unix.SIGCONT) // The leader has not been reaped, so its group still exists.
 	}
 }
 
-// adoptOrphans has a run's orphans end with it, unless it is a daemon that has put
-// itself in the background. That is only noted.
-//
-// It comes after the whole reap, so that runs that have ended together share one listing.
+// adoptOrphans makes a run's orphans end with it. If the run is a daemon that has put itself in the
+// background, it only notes that. It is called after the whole reap, so that runs that have ended
+// together share one listing of processes.
 func (r *run) adoptOrphans(s *supervisor) {
 	r.adopted = true
-	if s.childless { // which spares a restart the listing
+	if s.childless { // With no children there are no orphans, so a restart is spared the listing.
 		return
 	}
 	origin := proctree.Origin{Command: r.instance.live.Command.Source, Tag: r.instance.tag}
 	unasked := r.stageAtExit == active && !r.interrupted
 	if unasked && r.status == 0 && r.exitedAt.Sub(r.startedAt) < backgroundWindow {
-		// One that forks away does so at every start, so after a run that did not, nothing is presumed.
+		// A daemon that puts itself in the background does so at every start. After a run that did
+		// not, tend does not presume it.
 		r.leftBehind = r.tree.LeftBehind(origin, r.mayDaemonize)
 	}
 	if r.leftBehind == nil {
@@ -300,8 +313,9 @@ func (r *run) wasCutShort() bool { return r.stageAtExit >= signalled || r.interr
 
 func (r *run) wasStable() bool { return !r.upAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun }
 
-// releaseHold lets go of a daemon that has failed on the old contents of its files, as the new can do no worse.
-// One that was killed from outside says nothing of them.
+// releaseHold ends the hold on a daemon that has failed on the old contents of its files, because the
+// new can do no worse. A run that was killed from outside says nothing about the files, and does not
+// count.
 func (r *run) releaseHold(s *supervisor, end *outcome) {
 	isFromOutside := r.failure == "" && (r.interrupted || end.status == exit.Killed)
 	if in := r.instance; r.isHeld && in.held != nil && end.failed && !r.wasStable() && !isFromOutside {
@@ -334,7 +348,7 @@ func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err
 	var name string
 	name, r.closeNotifySocket, err = probe.ListenForNotify(func(m probe.Message) {
 		s.events <- func() {
-			// Others can write to the socket too.
+			// Any process can write to the socket, so the sender is checked.
 			if m.UID == 0 || m.UID == uid || m.Group == r.pid {
 				r.notified(s, m.Text)
 			}
@@ -344,7 +358,8 @@ func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err
 	return err
 }
 
-// closeNotify waits for the run's end, as a daemon sends STOPPING=1 too.
+// closeNotify closes the run's sd_notify socket, if it has one. The socket stays open after READY=1,
+// because a daemon sends STOPPING=1 too.
 func (r *run) closeNotify() {
 	if r.closeNotifySocket != nil {
 		r.closeNotifySocket()
@@ -365,7 +380,7 @@ func (r *run) notified(s *supervisor, message string) {
 	}
 }
 
-// awaitReadiness has a new run become ready, at once if it has no probe.
+// awaitReadiness starts a new run's ready probe. A run that has none is ready at once.
 func (r *run) awaitReadiness(s *supervisor) {
 	in, p := r.instance, r.readiness
 	if p == nil {
@@ -374,11 +389,13 @@ func (r *run) awaitReadiness(s *supervisor) {
 	}
 	r.expireAt = s.after(in.live.ReadyTimeout)
 	p.remind = func(waited time.Duration) { s.warn("%s is not ready after %s (%s)", in.tag, waited, p) }
-	if p.begin(s, in.live, minReadyTimeout); in.live.Ready.Notify {
+	p.begin(s, in.live, minReadyTimeout)
+	if in.live.Ready.Notify {
 		p.nextAt = never
 	}
 	p.result = func(err error) {
-		if p.retrySoon(s.now, err); err == nil {
+		p.retrySoon(s.now, err)
+		if err == nil {
 			p.stop()
 			s.notice("%s is ready after %s", in.tag, s.since(r.startedAt))
 			r.survey()
@@ -389,23 +406,25 @@ func (r *run) awaitReadiness(s *supervisor) {
 
 func (r *run) becomeReady(s *supervisor) {
 	r.expireAt = s.after(r.instance.live.Timeout)
-	if s.setReady(r); r.health == nil {
+	s.setReady(r)
+	if r.health == nil {
 		s.setUp(r)
 	} else {
 		r.checkHealth(s)
 	}
 }
 
-// checkHealth begins the health checks of a run that has become ready. Until
-// one has passed they are made as often as a ready probe's, but only one miss in
-// each interval counts. With no ready probe, none ends the run's time to start.
+// checkHealth begins the health checks of a run that has become ready. Until one has passed, they are
+// made as often as a ready probe's tries, but only one miss in each interval counts. Without a ready
+// probe, missed checks cause no restart until one has passed or the start-up time is over.
 func (r *run) checkHealth(s *supervisor) {
 	in, p := r.instance, r.health
 	r.checkDueAt = s.after(in.live.HealthInterval)
 	p.begin(s, in.live, time.Second)
 	p.result = func(err error) {
 		def, counts := in.live, s.reached(r.checkDueAt)
-		p.timeout, p.nextAt = max(def.HealthInterval, time.Second), s.after(def.HealthInterval)
+		p.timeout = max(def.HealthInterval, time.Second)
+		p.nextAt = s.after(def.HealthInterval)
 		if counts || err == nil {
 			r.checkDueAt = p.nextAt
 		}
@@ -421,7 +440,8 @@ func (r *run) checkHealth(s *supervisor) {
 			p.retrySoon(s.now, err)
 			p.nextAt = earliest(p.nextAt, r.checkDueAt)
 		}
-		if !counts || isShortage(err) || in.stdio.HeldBack() { // those are not the daemon's doing
+		// A shortage or blocked output is not the daemon's fault.
+		if !counts || isShortage(err) || in.stdio.HeldBack() {
 			return
 		}
 		if in.healthError == "" {
@@ -459,7 +479,8 @@ func (r *run) retimeHealth(s *supervisor) {
 		return
 	}
 	r.checkDueAt = earliest(r.checkDueAt, s.after(interval))
-	p.timeout, p.nextAt = max(interval, time.Second), earliest(p.nextAt, r.checkDueAt)
+	p.timeout = max(interval, time.Second)
+	p.nextAt = earliest(p.nextAt, r.checkDueAt)
 	s.wake(p)
 }
 
@@ -468,15 +489,16 @@ func (r *run) hasMissedTooMany() bool {
 	return retries > 0 && r.misses >= retries
 }
 
-// sharedBootTime is what an instance on a shared port gets to come back, where no probe can show that.
+// sharedBootTime is how long an instance on a shared port gets to come back, if no ready probe can show that it has.
 const sharedBootTime = 5 * time.Second
 
-// hasItsTurn reports whether a run that has missed its checks may be restarted now. On a port that instances
-// share, any of them may have answered. So they go one at a time, the oldest first, and each only on a
-// check that began after the last was back, or has had its time to come back.
+// hasItsTurn reports whether a run that has missed its checks may be restarted now. On a shared port,
+// any of the instances may have answered a check. So they are restarted one at a time, the oldest
+// first. Each needs a failed check that began after the previous one was back, or had had its time to
+// come back.
 func (r *run) hasItsTurn(s *supervisor) bool {
 	e := r.instance.entry
-	// With no ready probe, another instance's answer may make the last one look back while it still boots.
+	// With no ready probe, another instance's answer can make the restarted one seem to be back while it still boots.
 	if e.Listen != nil && e.Ready == nil && e.count() > 1 && s.now.Sub(e.healthRestartAt) < sharedBootTime {
 		return false
 	}
@@ -496,11 +518,11 @@ func (r *run) hasItsTurn(s *supervisor) bool {
 
 // An outcome is how a run ended, or why it could not start.
 type outcome struct {
-	status int    // as a shell would number it
-	failed bool   // also with status 0, if tend had to end it
-	text   string // completes a sentence about the instance
+	status int    // The status is numbered as a shell would.
+	failed bool   // A run that tend had to end has failed even with status 0.
+	text   string // The text completes a sentence that begins with the instance's tag.
 	at     time.Time
-	tail   Tail // nil if it never started
+	tail   Tail // tail is nil if the run never started.
 }
 
 // record makes end the instance's last outcome.

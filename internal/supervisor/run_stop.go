@@ -10,24 +10,24 @@ import (
 	"tend/internal/proctree"
 )
 
-// A stopStage is how far a run's stop has come. T is the grace in its stop-timeout.
+// A stopStage is how far a run's stop has come.
 type stopStage int
 
 const (
 	active     stopStage = iota
-	pending              // it is to stop, and waits for its signal
-	signalled            // it has had that
-	overdue              // ¾ T has passed
-	killed               // stop-timeout has passed
-	unkillable           // tend may not signal it, or it has survived KILL
-	abandoned            // and tend is exiting
+	pending              // The run is to stop, and waits for its signal.
+	signalled            // The run has had its stop signal.
+	overdue              // Three quarters of the grace in its stop-timeout have passed.
+	killed               // Its stop-timeout has passed, and it has had KILL.
+	unkillable           // tend may not signal the run, or it has survived KILL.
+	abandoned            // The run is unkillable, and tend exits without it.
 )
 
-// A runStop is the part of a run that ends it.
+// A runStop is the state of a run's stop.
 type runStop struct {
 	stage      stopStage
-	signal     syscall.Signal // that it was sent
-	unkillable error          // why it is in that stage
+	signal     syscall.Signal // The run was sent this signal.
+	unkillable error          // This says why tend cannot end the run.
 
 	proctree.Timeline
 
@@ -50,7 +50,7 @@ func (st *runStop) stopDeadline() time.Time {
 	return st.pollAt
 }
 
-// beginStop sets the deadlines of a stop, whose signal comes within delay. It never puts one off.
+// beginStop sets the deadlines of a stop, whose signal comes within delay. It never postpones a deadline that is set.
 func (r *run) beginStop(s *supervisor, delay time.Duration) {
 	steps := proctree.NewTimeline(r.instance.live.StopTimeout, s.now)
 	if r.stage == active { // The time of an earlier tend signal does not count.
@@ -67,15 +67,16 @@ func (r *run) beginStop(s *supervisor, delay time.Duration) {
 
 // fail stops a run at once, and makes its end a failure whatever its status.
 func (r *run) fail(s *supervisor, format string, args ...any) {
-	r.failure, r.expireAt = fmt.Sprintf(format, args...), never
+	r.failure = fmt.Sprintf(format, args...)
+	r.expireAt = never
 	r.beginStop(s, 0)
 }
 
 // advanceStop takes a run's stop through each stage that is due.
 func (r *run) advanceStop(s *supervisor) {
 	in := r.instance
-	held := in.entry.dependentsToStop > 0 || in.entry.runsJobs()
-	if r.stage == pending && (s.reached(earliest(r.signalAt, r.KillAt)) || !held) {
+	mayWait := in.entry.dependentsToStop > 0 || in.entry.runsJobs()
+	if r.stage == pending && (s.reached(earliest(r.signalAt, r.KillAt)) || !mayWait) {
 		r.sendStopSignal(s)
 	}
 	if r.stage < killed && s.reached(r.hintAt) {
@@ -92,7 +93,7 @@ func (r *run) advanceStop(s *supervisor) {
 		r.kill(s)
 	}
 	if r.stage == killed && s.reached(r.goneBy) {
-		if r.exited() && r.tree.Names() == nil { // only a zombie, whose parent is outside the run
+		if r.exited() && r.tree.Names() == nil { // Only a zombie is left, whose parent is outside the run.
 			r.end(s)
 			return
 		}
@@ -109,7 +110,7 @@ func (r *run) sendStopSignal(s *supervisor) {
 	if needed && !r.exited() && r.failure == "" {
 		s.warn("%s has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout", in.tag)
 	}
-	// One that has had to wait for its signal still gets some time to act on it.
+	// A run that has had to wait for its signal still gets some time to act on it.
 	leastTime := s.after(spec.StopTimeout.Grace / 8)
 	r.JobsAt = latest(r.JobsAt, leastTime)
 	r.LateAt = latest(r.LateAt, leastTime)
@@ -125,8 +126,8 @@ func (r *run) sendStopSignal(s *supervisor) {
 	}
 }
 
-// interrupt sends a signal that asks the run to end, for tend signal. It goes the way
-// of a stop signal, but no KILL follows.
+// interrupt sends a signal that asks the run to end, for tend signal. It is delivered as a stop signal
+// would be, but no KILL follows.
 func (r *run) interrupt(s *supervisor, sig syscall.Signal) error {
 	r.interrupted = true
 	if r.stage >= signalled {
@@ -156,14 +157,15 @@ func (r *run) logGraceful(s *supervisor) {
 	}
 }
 
-// timing tells the run's tree how far its stop has come. That is Late only once the run has escalated.
+// timing tells the run's tree how far the stop has come. It sets Late only once the run has escalated.
 func (r *run) timing(s *supervisor) proctree.Timing {
 	timing := r.At(s.now)
 	timing.Late = r.stage >= overdue
 	return timing
 }
 
-// escalate does what cannot wait, as the platform's own KILL may be near.
+// escalate flushes the run's unfinished line and escalates its stop, because the container runtime's
+// own KILL may be near.
 func (r *run) escalate(s *supervisor) {
 	in := r.instance
 	in.stdio.FinishLine()
@@ -173,10 +175,11 @@ func (r *run) escalate(s *supervisor) {
 	s.setStopStage(r, overdue)
 }
 
-// kill takes all of a run, whatever its signal-target is.
+// kill sends KILL to every process of a run, whatever its signal-target is.
 func (r *run) kill(s *supervisor) {
 	r.goneBy = earliest(r.goneBy, s.after(proctree.KillTimeout))
-	r.pollAt, r.expireAt = s.after(proctree.PollInterval), never
+	r.pollAt = s.after(proctree.PollInterval)
+	r.expireAt = never
 	s.setStopStage(r, killed)
 	if s.shutdown != nil {
 		s.shutdown.hadToKill = true
@@ -194,9 +197,9 @@ func (r *run) giveUp(s *supervisor, why error) {
 	s.setStopStage(r, unkillable)
 }
 
-// abandon forgets such a run, as tend's own stop cannot wait for it.
+// abandon forgets an unkillable run, because tend's own stop cannot wait for it.
 func (r *run) abandon(s *supervisor) {
-	s.shutdown.hadToKill = true // tend's exit will
+	s.shutdown.hadToKill = true // The run counts as killed, because it dies when tend exits.
 	s.shutdown.abandoned = append(s.shutdown.abandoned, r.tree)
 	s.setStopStage(r, abandoned)
 	r.end(s)
@@ -209,7 +212,8 @@ func (r *run) nextPoll(s *supervisor) time.Time {
 		return s.after(proctree.PollInterval)
 	}
 	isLongPastJobs := s.reached(r.JobsAt) && s.now.Sub(r.JobsAt) > time.Minute
-	if r.stage == active && !r.exited() && isLongPastJobs { // It may run on for good after a tend signal.
+	if r.stage == active && !r.exited() && isLongPastJobs {
+		// A run may go on for ever after a tend signal, so the polling ends.
 		r.tree.Outlived()
 		return never
 	}

@@ -36,14 +36,14 @@ type shutdown struct {
 	slot
 	phase     phase
 	status    int
-	requested bool // by a signal or the operator
-	hurried   bool // by a second INT or a kill action
+	requested bool // A signal or the operator asked for the stop.
+	hurried   bool // A second INT or a kill action has cut the stop short.
 	hadToKill bool
-	cutShort  bool // a once has not run to its end
+	cutShort  bool // A once has not run to its end.
 
-	timeout   time.Duration // the longest stop-timeout in force
-	giveUpAt  time.Time     // on output. It is never while nobody has asked for the stop.
-	phaseAt   time.Time     // when the phase began
+	timeout   time.Duration // This is the longest stop-timeout in force.
+	giveUpAt  time.Time     // tend gives up on its output at this time. It is never until beginShutdown is called.
+	phaseAt   time.Time     // The current phase began at this time.
 	remindAt  time.Time
 	sweepAt   time.Time
 	orphans   *proctree.Sweeper
@@ -62,14 +62,14 @@ func (d *shutdown) exitStatus() int {
 	return d.status
 }
 
-// requestShutdown begins a stop that someone has asked for.
+// requestShutdown begins a shutdown that a signal or the operator has asked for.
 func (s *supervisor) requestShutdown(why string) {
 	first := s.shutdown == nil
 	s.beginShutdown(0, why)
 	s.shutdown.requested = s.shutdown.requested || first
 }
 
-// beginShutdown ends everything in order, by stop-timeout.
+// beginShutdown stops everything in order, and limits the wait for output to stop-timeout.
 func (s *supervisor) beginShutdown(status int, why string) {
 	if s.shutdown == nil {
 		s.log(status != 0, "stopping: %s", why)
@@ -103,7 +103,8 @@ func (s *supervisor) windDown(status int, why string) {
 	timeout := s.Plan.StopTimeout
 	for in := range s.instances {
 		if in.busy() {
-			timeout.Grace, timeout.Kill = max(timeout.Grace, in.live.StopTimeout.Grace), max(timeout.Kill, in.live.StopTimeout.Kill)
+			timeout.Grace = max(timeout.Grace, in.live.StopTimeout.Grace)
+			timeout.Kill = max(timeout.Kill, in.live.StopTimeout.Kill)
 		}
 		d.cutShort = d.cutShort || in.isUnfinishedOnce()
 	}
@@ -128,10 +129,12 @@ func (s *supervisor) windDown(status int, why string) {
 	s.wake(d)
 }
 
-// killEverything makes the stop one with no time given to anything.
+// killEverything kills every run and orphan at once.
 func (d *shutdown) killEverything(s *supervisor, why string) {
 	s.warn("killing everything: %s", why)
-	d.hurried, d.giveUpAt, d.sweepAt, d.orphans.KillAt = true, s.now, s.now, earliest(d.orphans.KillAt, s.now)
+	d.hurried = true
+	d.giveUpAt, d.sweepAt = s.now, s.now
+	d.orphans.KillAt = earliest(d.orphans.KillAt, s.now)
 	for in := range s.instances {
 		s.dismiss(in, down)
 		if in.run != nil {
@@ -172,12 +175,16 @@ func (d *shutdown) advance(s *supervisor) {
 func (d *shutdown) endProcesses(s *supervisor) {
 	if s.totals.busy == 0 && d.phase == endingEntries {
 		d.phase, d.sweepAt = sweeping, s.now
-		if d.orphans.Names() == nil && !d.hurried { // those that it finds now get time to act on their TERM
+		if d.orphans.Names() == nil && !d.hurried {
+			// Orphans that are first found now still get time to act on their TERM.
 			d.orphans.KillAt = latest(d.orphans.KillAt, s.after(proctree.OrphanTimeout))
 		}
 		s.reap()
 	}
-	swept := s.reached(d.sweepAt) && d.sweep(s)
+	swept := false
+	if s.reached(d.sweepAt) {
+		swept = d.sweep(s)
+	}
 	if d.phase == sweeping && (swept || s.childless) {
 		if d.orphans.Err != nil && !s.childless {
 			s.warn("cannot kill %s: %v; tend needs the capability KILL", phrase.List(d.orphans.Names()), d.orphans.Err)
@@ -216,13 +223,13 @@ func (d *shutdown) enter(s *supervisor, next phase) {
 	case flushing, flushingLast:
 		for in := range s.instances {
 			if in.stdio != nil {
-				in.stdio.FinishLine() // orphans may have written since its last run ended
+				in.stdio.FinishLine() // Orphans may have written since the last run ended.
 			}
 		}
 		s.background(func() event {
 			s.Output.Flush()
 			return func() {
-				if d.phase == next { // or its time has run out
+				if d.phase == next { // The phase may have timed out meanwhile.
 					d.enter(s, next+1)
 				}
 			}

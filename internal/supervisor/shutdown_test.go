@@ -60,7 +60,7 @@ func TestOnlyAStopGivesUpOnAStalledReader(t *testing.T) {
 	w.expectExit(0, "1h0m5s")
 }
 
-func TestStraysGetTheLongestStopTimeout(t *testing.T) {
+func TestOrphansGetTheLongestStopTimeout(t *testing.T) {
 	w := newWorld(t, "db: x drain=1m orphan\n stop-timeout = 2m")
 	w.run(0)
 	w.signal(unix.SIGTERM)

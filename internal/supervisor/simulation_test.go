@@ -38,7 +38,7 @@ type simulation struct {
 	mayStart  map[*entry]bool
 	succeeded map[*instance]bool
 	passed    map[*run]bool
-	kinds     map[int]procfile.Kind // by group
+	kinds     map[int]procfile.Kind // The key is the process group.
 	links     []*fakeLink
 	queued    map[*instance]int // A cron job had made so many starts when it was last seen with a run queued.
 }
@@ -148,7 +148,7 @@ func (sim *simulation) checkStart(p *fakeProcess) {
 	}
 	sim.kinds[p.PID] = e.Kind
 	for _, other := range sim.procs {
-		live := other.leader || sim.kinds[other.Group] == procfile.Daemon // a job may leave its group running
+		live := other.leader || sim.kinds[other.Group] == procfile.Daemon // A job may leave its group running.
 		overlaps := e.Kind == procfile.Cron && sim.kinds[other.Group] == procfile.Cron && len(e.instances) > 1
 		if other != p && other.tag == p.tag && live && !other.ended && !overlaps {
 			sim.Fatalf("%s has two live runs", p.tag)
@@ -172,7 +172,7 @@ func (sim *simulation) noteReadiness() {
 	for in := range sim.s.instances {
 		sim.succeeded[in] = sim.succeeded[in] || in.last != nil && in.last.status == 0
 	}
-	for range sim.s.entries { // they are in no useful order
+	for range sim.s.entries { // The entries are not sorted by after, so this takes several passes.
 		for _, e := range sim.s.entries {
 			sim.mayStart[e] = sim.mayStart[e] || !slices.ContainsFunc(e.after, func(before *entry) bool {
 				return !sim.mayStart[before] || slices.ContainsFunc(before.instances, unready)
@@ -242,7 +242,7 @@ func (sim *simulation) checkDefinitions() {
 	}
 }
 
-// checkQueuedRuns is for when the loop is idle.
+// checkQueuedRuns checks that no queued cron run or trigger is lost. The loop must be idle.
 func (sim *simulation) checkQueuedRuns() {
 	awaited := 0
 	for in := range sim.s.instances {
@@ -282,22 +282,27 @@ func (sim *simulation) play() {
 		if w, ok := in.role.(*tubeWorker); ok && w.link != nil && !slices.ContainsFunc(sim.links, func(f *fakeLink) bool { return f.link == w.link }) {
 			f := &fakeLink{link: w.link, worker: w, cancelled: in.roleState == stopping}
 			f.cancel = func() { f.cancelled = true }
-			sim.links, events = append(sim.links, f), append(events, func() { w.connected(sim.s, f.link) })
+			sim.links = append(sim.links, f)
+			events = append(events, func() { w.connected(sim.s, f.link) })
 		}
 	}
 	for _, f := range sim.links {
 		switch w := f.worker; {
 		case f.ended || sim.IntN(4) == 0:
 		case f.holding && len(f.Verdicts) > 0:
-			if last := w.in.last; (<-f.Verdicts).Action == beanstalk.Delete && (last.status != 0 || last.failed) {
+			verdict := <-f.Verdicts
+			if last := w.in.last; verdict.Action == beanstalk.Delete && (last.status != 0 || last.failed) {
 				sim.Fatalf("a job that %s was deleted", last.text)
 			}
-			f.holding, events = false, append(events, func() { w.settled(sim.s, f.link, nil) })
+			f.holding = false
+			events = append(events, func() { w.settled(sim.s, f.link, nil) })
 		case f.holding:
 		case f.cancelled && sim.IntN(4) > 0, sim.IntN(20) == 0:
-			f.ended, events = true, append(events, func() { w.linkEnded(sim.s, f.link, unix.ECONNRESET) })
+			f.ended = true
+			events = append(events, func() { w.linkEnded(sim.s, f.link, unix.ECONNRESET) })
 		default:
-			f.holding, events = true, append(events, func() { w.reserved(sim.s, f.link, &job{Job: &beanstalk.Job{TTR: 2 * sec}}) })
+			f.holding = true
+			events = append(events, func() { w.reserved(sim.s, f.link, &job{Job: &beanstalk.Job{TTR: 2 * sec}}) })
 		}
 	}
 	sim.send(events...)
@@ -306,12 +311,12 @@ func (sim *simulation) play() {
 func (sim *simulation) checkStop() {
 	sim.stalled = sim.IntN(4) == 0
 	timeout := sim.s.Plan.StopTimeout.Kill
-	for in := range sim.s.instances { // one of another plan has its own
+	for in := range sim.s.instances { // An instance from another plan has its own timeout.
 		if in.busy() {
 			timeout = max(timeout, in.live.StopTimeout.Kill)
 		}
 	}
-	if d := sim.s.shutdown; d != nil { // it took that of runs that may have ended since
+	if d := sim.s.shutdown; d != nil { // The shutdown took its timeout from runs that may have ended since.
 		timeout = d.timeout
 	}
 	sim.signal(unix.SIGTERM)
@@ -333,7 +338,7 @@ func (sim *simulation) checkStop() {
 	}
 }
 
-// soundProcfile returns one whose entries all do their job.
+// soundProcfile returns a random Procfile whose entries all work.
 func soundProcfile(r *rand.Rand) string {
 	text := pick(r, "", "stop-timeout = 4\n")
 	for i := range 1 + r.IntN(5) {
@@ -389,14 +394,16 @@ func (sim *simulation) reloadHalts(text string) bool {
 	sim.write(text)
 	answer := sim.ask("reload")
 	for limit := sim.mono.Add(time.Hour); answer.Status == -1; sim.run(500 * time.Millisecond) {
-		if sim.play(); sim.mono.After(limit) {
+		sim.play()
+		if sim.mono.After(limit) {
 			sim.Fatal("the reload does not end")
 		}
 	}
 	return answer.Status != 0
 }
 
-// expectRecovery ends what still runs a new definition, as it may at any time.
+// expectRecovery ends each run that still has a new definition, as may happen at any time, and checks
+// that the instances return to the given states.
 func (sim *simulation) expectRecovery(states string) {
 	if sim.s.shutdown != nil {
 		sim.Fatal("a reload that halted has stopped tend")
@@ -418,7 +425,8 @@ func (sim *simulation) expectRecovery(states string) {
 		sim.Fatal("what a halted reload left has stopped tend")
 	}
 	sim.expectAnswer(sim.ask("health"), 0, "")
-	for in := range sim.s.instances { // a @reboot shows how its last run ended, which may have been a new one in flight
+	// A @reboot job shows how its last run ended, and that run may have had the new definition.
+	for in := range sim.s.instances {
 		if in.entry.schedule != nil && in.entry.Schedule.Reboot && in.live != in.next && in.state() == failed {
 			states = strings.Replace(states, in.tag+" done", in.tag+" failed", 1)
 		}

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// This file is the whole machine: nothing else changes an instance's state.
+// This file is the whole state machine: nothing else changes an instance's state.
 //
 //	waiting ─▶ starting ─▶ running ─▶ stopping ─▶ backoff, idle, done or failed
 //	              ▲                                  │      │
@@ -35,12 +35,11 @@ type want int
 
 const (
 	up   want = iota
-	down      // by the operator, or by tend's own stop
-	gone      // scaled or reloaded away
+	down      // The operator or tend's own stop has stopped the instance.
+	gone      // A scale or a reload has removed the instance.
 )
 
-// state derives what the instance is in from what it is doing, and else from
-// what is wanted of it.
+// state derives the instance's state from what it is doing or, if it is doing nothing, from what is wanted of it.
 func (in *instance) state() state {
 	switch r := in.run; {
 	case r != nil && r.stage > active:
@@ -68,7 +67,7 @@ func (in *instance) isUp() bool {
 	return in.run != nil && in.run.stage == active && !in.run.upAt.IsZero()
 }
 
-// revive wants the instance up, with a clean slate.
+// revive marks the instance as wanted, and forgets its past failures.
 func (s *supervisor) revive(in *instance) {
 	in.want = up
 	in.rest = in.initial
@@ -174,8 +173,8 @@ func (s *supervisor) setStopStage(r *run, next stopStage) {
 	s.changed(r.instance)
 }
 
-// setRoleState records the state of a role's work beside a run: starting, idle, running,
-// or nothing once it has ended. What is stopping stays so until then.
+// setRoleState records the state of a role's work outside a run: starting, idle, running, or "" once
+// it has ended. Work that is stopping stays so until it has ended.
 func (s *supervisor) setRoleState(in *instance, next state) {
 	if in.roleState != stopping || next == "" {
 		in.roleState = next

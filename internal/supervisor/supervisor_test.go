@@ -67,7 +67,7 @@ func TestIdleSupervisorHasNoDeadline(t *testing.T) {
 	w := newWorld(t, "d[x3]: x\nready: x\n ready = file:/f\nnightly[@daily]: x")
 	w.run(0)
 	w.probe("ready.1", nil)
-	w.run(backgroundWindow) // until each new run has been surveyed
+	w.run(backgroundWindow) // By then each new run has been surveyed.
 	if wake, alarm := w.s.agenda.next(), w.s.ticks.next(); !wake.IsZero() || alarm.Format(time.DateTime) != "2030-01-02 00:00:00" {
 		t.Fatalf("got a wake-up at %v and an alarm at %v, want none and midnight", wake, alarm)
 	}
@@ -77,7 +77,7 @@ func TestCrashLoopsTakeNoOtherEntrysTurn(t *testing.T) {
 	w := newWorld(t, "bad[x300]: x life=0s exit=1\n restart-delay = 0\ntick[@every 1s]: x life=0s")
 	starts := map[string]int{}
 	w.onSpawn = func(p *fakeProcess) {
-		w.freeze(time.Millisecond) // so the loop never catches up
+		w.freeze(time.Millisecond) // Each spawn takes time, so the loop never catches up.
 		starts[p.tag]++
 		if p.tag == "tick.1" && w.mono.Sub(w.began)%sec > 20*time.Millisecond {
 			t.Errorf("a tick came at %s", w.mono.Sub(w.began))

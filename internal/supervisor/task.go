@@ -24,18 +24,18 @@ var errCancelled = errors.New("cancelled")
 // A task is a request that takes time.
 type task struct {
 	name    string
-	number  int               // in the order asked
-	work    func() stepResult // It is called whenever an instance has changed, until it is done or fails.
-	change  *change           // It is nil for other tasks. Changes run one at a time.
+	number  int               // Tasks are numbered in the order in which they were asked for.
+	work    func() stepResult // work is called whenever an instance has changed, until it is done or fails.
+	change  *change           // change is nil unless the task is a change. Changes run one at a time.
 	begun   bool
-	dropped <-chan struct{} // closed when nobody waits for the answer any more
+	dropped <-chan struct{} // dropped is closed when nobody waits for the answer any more.
 	answer  func(control.Response)
 
-	stopped   []*run          // by this task
-	failedRun *outcome        // of the run that made it fail
+	stopped   []*run          // The task has stopped these runs.
+	failedRun *outcome        // This is the outcome of the run that made the task fail.
 	lines     []string        // These say what a reload has done.
-	note      string          // for the client, whatever the outcome
-	launch    *control.Launch // for tend run
+	note      string          // The client gets this note whether the task succeeds or fails.
+	launch    *control.Launch // This is the answer to tend run.
 
 	failure  error // Once this is set, the task only waits for the last lines of failedRun.
 	answerBy time.Time
@@ -45,7 +45,7 @@ type task struct {
 type stepResult struct {
 	done   bool
 	err    error
-	wakeAt time.Time // It is to be asked again at this time, even if nothing changes.
+	wakeAt time.Time // The work must be advanced at this time, even if nothing changes.
 }
 
 func finished() stepResult { return stepResult{done: true} }
@@ -81,7 +81,8 @@ func (q *taskQueue) advance(s *supervisor) {
 	q.wakeAt = never
 	changing := false
 	for _, t := range slices.Clone(q.tasks) {
-		if t.change != nil && changing || !slices.Contains(q.tasks, t) { // a stop may have ended it meanwhile
+		// Changes run one at a time, and a shutdown may have ended a task during this loop.
+		if t.change != nil && changing || !slices.Contains(q.tasks, t) {
 			continue
 		}
 		if !t.begun && t.change != nil && isClosed(t.dropped) {
@@ -95,7 +96,8 @@ func (q *taskQueue) advance(s *supervisor) {
 		if p := t.advance(s); p.done || p.err != nil {
 			s.endTask(t, p.err)
 		} else {
-			changing, q.wakeAt = changing || t.change != nil, earliest(q.wakeAt, p.wakeAt)
+			changing = changing || t.change != nil
+			q.wakeAt = earliest(q.wakeAt, p.wakeAt)
 		}
 	}
 }
@@ -116,7 +118,8 @@ func (t *task) advance(s *supervisor) stepResult {
 		if p.err == nil {
 			return p
 		}
-		t.failure, t.answerBy = p.err, s.after(tailTimeout)
+		t.failure = p.err
+		t.answerBy = s.after(tailTimeout)
 	}
 	if _, complete := t.failedRun.lastLines(&s.secrets); complete || s.reached(t.answerBy) {
 		return stepResult{err: t.failure}
@@ -133,7 +136,8 @@ func (s *supervisor) endTask(t *task, err error) {
 	s.tasks.tasks = slices.Delete(s.tasks.tasks, i, i+1)
 	response := s.responseTo(err)
 	response.Output, _ = t.failedRun.lastLines(&s.secrets)
-	response.Launch, response.Note = t.launch, s.secrets.Mask(t.note)
+	response.Launch = t.launch
+	response.Note = s.secrets.Mask(t.note)
 	if err == nil {
 		response.Lines = t.lines
 	}
@@ -159,10 +163,11 @@ func (s *supervisor) dismissFor(t *task, in *instance, next want) {
 
 // awaitEnded waits until none of the instances is stopping, and drops those that have ended.
 func awaitEnded(instances *[]*instance) stepResult {
-	for ; len(*instances) > 0; *instances = (*instances)[1:] {
+	for len(*instances) > 0 {
 		if in := (*instances)[0]; in.state() == stopping {
 			return stepResult{err: in.stuckRun()}
 		}
+		*instances = (*instances)[1:]
 	}
 	return finished()
 }

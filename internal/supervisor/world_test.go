@@ -30,9 +30,9 @@ type world struct {
 
 	began, mono, wall time.Time
 	leases            []*lease
-	dropped           chan struct{} // by the next client
-	observe           func()        // is called whenever the state may have changed
-	stalled           bool          // the reader of tend's output
+	dropped           chan struct{} // Later requests get this as their Call.Dropped.
+	observe           func()        // observe is called whenever the state may have changed.
+	stalled           bool          // Nothing reads tend's output.
 	log               []string
 
 	configured       *procfile.Plan // The output was last fitted to this plan.
@@ -63,9 +63,9 @@ func newWorld(t *testing.T, text string) *world {
 		Plan: plan, Load: loader.Load,
 		Kernel: w.fakeKernel, Output: fakeOutput{w}, Calendar: fakeCalendar{}, Terminal: linux.NoTerminal, Memory: 1 << 30,
 	}, func() (time.Time, time.Time) { return w.mono, w.wall })
-	w.s.background = func(func() event) {} // tests play the probes, the links and the flush
+	w.s.background = func(func() event) {} // The tests play the probes, the links and the flush.
 	w.s.onLease = func(ctx context.Context, owner string, work func(), done event) {
-		w.leases = append(w.leases, &lease{ctx, owner, work, done})
+		w.leases = append(w.leases, &lease{ctx: ctx, owner: owner, work: work, done: done})
 	}
 	w.s.leasedFor = func(owner string, d time.Duration) (own, all bool) {
 		return w.hung[owner] && w.mono.Sub(w.hungAt[owner]) >= d, false
@@ -138,13 +138,14 @@ func (w *world) nextLease() int {
 	return slices.IndexFunc(w.leases, func(l *lease) bool { return !w.hung[l.owner] || l.ctx.Err() != nil })
 }
 
-// serveLease does that work.
+// serveLease does the work whose turn it is.
 func (w *world) serveLease() {
 	l := w.leases[w.nextLease()]
 	w.leases = slices.DeleteFunc(w.leases, func(other *lease) bool { return other == l })
 	if l.ctx.Err() == nil {
 		go func() { l.work(); w.hanging <- false }()
-		if w.hung[l.owner] = <-w.hanging; w.hung[l.owner] {
+		w.hung[l.owner] = <-w.hanging
+		if w.hung[l.owner] {
 			w.hungAt[l.owner] = w.mono
 			return
 		}
