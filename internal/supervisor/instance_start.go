@@ -244,7 +244,8 @@ func isShortage(err error) bool { return shortageOf(err) != "" }
 // waitOutShortage retries a start in a second. The shortage does not count as a failure of the
 // instance, and is logged once for each entry that it delays.
 func (in *instance) waitOutShortage(s *supervisor, err error) {
-	if e := in.entry; !in.inShortage {
+	if !in.inShortage {
+		e := in.entry
 		in.inShortage = true
 		e.inShortage++
 		if e.inShortage == 1 {

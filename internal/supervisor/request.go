@@ -418,9 +418,10 @@ func beingRemoved(name string) error { return fmt.Errorf("%s is being removed", 
 func (s *supervisor) findInstances(names []string) (found []*instance, err error) {
 	seen := map[*instance]bool{}
 	for _, name := range names {
-		e, whole := s.entryNamed(name), true
-		if e == nil {
-			e, whole = s.entryNamed(name[:max(strings.LastIndexByte(name, '.'), 0)]), false
+		e := s.entryNamed(name)
+		whole := e != nil
+		if !whole {
+			e = s.entryNamed(name[:max(strings.LastIndexByte(name, '.'), 0)])
 		}
 		if e == nil {
 			_, err := s.findEntry(name)

@@ -255,7 +255,8 @@ func (r *run) failed() bool {
 }
 
 func (r *run) describeEnd(s *supervisor) string {
-	text, sig := exit.Describe(r.status), r.status.Signal()
+	text := exit.Describe(r.status)
+	sig := r.status.Signal()
 	switch {
 	case r.stage == abandoned:
 		return "could not be stopped"
@@ -318,7 +319,8 @@ func (r *run) wasStable() bool { return !r.upAt.IsZero() && r.exitedAt.Sub(r.sta
 // count.
 func (r *run) releaseHold(s *supervisor, end *outcome) {
 	isFromOutside := r.failure == "" && (r.interrupted || end.status == exit.Killed)
-	if in := r.instance; r.isHeld && in.held != nil && end.failed && !r.wasStable() && !isFromOutside {
+	in := r.instance
+	if r.isHeld && in.held != nil && end.failed && !r.wasStable() && !isFromOutside {
 		s.warn("%s has failed on the old contents of its files too, and is held no longer", in.tag)
 		in.held, in.lastGood = nil, nil
 	}
@@ -337,7 +339,8 @@ func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err
 		}
 		return p
 	}
-	r.readiness, r.health = open(def.Ready), open(def.Health)
+	r.readiness = open(def.Ready)
+	r.health = open(def.Health)
 	if err != nil || def.Ready == nil || !def.Ready.Notify {
 		return err
 	}
