@@ -3,6 +3,8 @@ package cli
 import (
 	"strings"
 	"testing"
+
+	"tend/internal/procfile"
 )
 
 func TestToggles(t *testing.T) {
@@ -25,5 +27,12 @@ func TestToggles(t *testing.T) {
 				t.Errorf("want %s, got %s", want, got)
 			}
 		})
+	}
+}
+
+func TestASwitchThatIsOffChoosesNoTarget(t *testing.T) {
+	o := tendOptions()
+	if _, err := o.Parse([]string{"--single-child=false", "app"}); o.Target != procfile.Auto || err != nil {
+		t.Errorf("got the target %s (%v), want auto", o.Target, err)
 	}
 }

@@ -33,8 +33,14 @@ func newWrapOptions(target procfile.SignalTarget) *wrapOptions {
 	return o
 }
 
+// setTarget returns the setter of a switch that chooses who gets signals.
 func (o *wrapOptions) setTarget(target procfile.SignalTarget) func(string) error {
-	return func(string) error { o.Target = target; return nil }
+	return func(isOn string) error {
+		if isOn == "true" {
+			o.Target = target
+		}
+		return nil
+	}
 }
 
 // addDumbInitFlags declares dumb-init's flags. As there, DUMB_INIT_SETSID=0 means -c.

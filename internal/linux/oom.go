@@ -35,7 +35,11 @@ func (c *OOMCounter) kills() int64 { return raw.ReadNumber(c.file, "oom_kill ") 
 // SpareMemory returns how many more bytes the cgroup can hold now, once the
 // kernel has dropped its cache.
 func SpareMemory() int64 {
-	folder := path.Dir(realRoot().oomKillsFile())
+	file := realRoot().oomKillsFile()
+	if file == "" {
+		return Memory()
+	}
+	folder := path.Dir(file)
 	// Only one of the two files exists: the first in cgroup version 2, the second in version 1.
 	used := raw.ReadNumber(folder+"/memory.current", "") + raw.ReadNumber(folder+"/memory.usage_in_bytes", "")
 	cache := raw.ReadNumber(folder+"/memory.stat", "active_file ") + raw.ReadNumber(folder+"/memory.stat", "inactive_file ")

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"tend/internal/phrase"
 	"tend/internal/shellwords"
@@ -201,7 +200,7 @@ func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 		tube, once = d.defaults.last["tube"], d.defaults.last["once"]
 	}
 	// A none that comes from a variable leaves it a tube entry, so that value.tubes can refuse it.
-	if tube.Setting != nil && (!tube.value(lookup).isNone() || strings.Contains(tube.text, "$")) {
+	if tube.Setting != nil && (!tube.value(lookup).isNone() || tube.value(lookup).hasVariables()) {
 		return Tube
 	}
 	if once.value(lookup).boolean() { // A bad value is reported when the setting is applied.

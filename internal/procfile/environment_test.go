@@ -57,6 +57,7 @@ func TestNoneMayComeFromAVariable(t *testing.T) {
 	if len(e.Folders)+len(e.Secrets)+len(e.Templates)+len(e.After)+len(e.AfterProbes) > 0 {
 		t.Errorf("got %+v, want no folder, secret, template or after", e)
 	}
+	expect(t, mustLoad(t, "tube = t\nweb: w\n tube = none # It was $QUEUE.", Loader{}).Entries[0].Kind, Daemon)
 	_, err := load(t, "mail: m\n tube = ${T:-none}", Loader{})
 	expectError(t, err, "[x$VAR]")
 }

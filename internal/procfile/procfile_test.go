@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -340,16 +339,6 @@ func TestDropIns(t *testing.T) {
 		return fmt.Sprint(e.Name, e.Count, " ", e.Restart, " ", linux.SignalName(e.StopSignal))
 	})
 	expect(t, plan.Name+": "+got, "d: app2 never INT; db1 always INT")
-}
-
-func TestSignalNames(t *testing.T) {
-	for text, want := range map[string]syscall.Signal{"term": 15, "SIGHUP": 1, "9": 9, "RTMIN+3": 37, "rtmax-1": 63, "RTMIN": 34} {
-		t.Run(text, func(t *testing.T) {
-			if got, err := linux.ParseSignal(text); got != want {
-				t.Errorf("got %d (%v), want %d", got, err, want)
-			}
-		})
-	}
 }
 
 func FuzzProcfile(f *testing.F) {

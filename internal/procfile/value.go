@@ -286,8 +286,10 @@ func (v *value) signal(word string) syscall.Signal {
 	return sig
 }
 
+func (v *value) hasVariables() bool { return v.parse(v.source).HasVariables() }
+
 func (v *value) tubes() []string {
-	if v.isNone() && v.parse(v.source).HasVariables() {
+	if v.isNone() && v.hasVariables() {
 		v.fail("none from a variable would turn the worker into a daemon; to switch it off, give it a count, as in NAME[x$VAR]")
 	}
 	names := splitList(v.required())
