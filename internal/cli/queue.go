@@ -55,7 +55,7 @@ func (c *CLI) serverOfEntry(tube string) (string, error) {
 	if err == nil {
 		return plan.ServerOf(tube)
 	}
-	hasProcfile := isRunning || procfile.IsAtHand()
+	hasProcfile := isRunning || procfile.HasDefault()
 	if hasProcfile && os.Getenv("TEND_BEANSTALKD") == "" {
 		fmt.Fprintf(os.Stderr, "tend: using %s, as this user can neither ask a tend nor load its Procfile; to name the server, give --beanstalkd\n", procfile.DefaultBeanstalkd.Addr)
 	}

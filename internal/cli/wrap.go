@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 
-	"tend/internal/exit"
 	"tend/internal/linux"
 	"tend/internal/phrase"
 	"tend/internal/procfile"
@@ -98,17 +97,16 @@ func (c *CLI) Wrap(args []string) (err error) {
 		return err
 	}
 	ownArgs := args[:len(args)-len(o.Program)]
-	if !slices.Contains(ownArgs, "--") && procfile.IsAtHand() {
+	if !slices.Contains(ownArgs, "--") && procfile.HasDefault() {
 		o.Notice = "the Procfile is not used, so none of its entries or settings apply; to run this with its user and variables, put run before the command; to mean it so, put -- there"
 	}
 	err = wrap.Run(c.Kernel, &o.Options)
-	end, ok := err.(*exit.Error)
-	if !ok || end.Cause == nil || end.Status == exit.Usage {
+	if _, isOfStart := err.(wrap.StartError); !isOfStart {
 		return err
 	}
 	name := o.Program[0]
 	switch nearest := phrase.Nearest(name, c.names()); {
-	case end.Status == exit.NotFound && isEntry(args[0]):
+	case errors.Is(err, program.ErrNotFound) && isEntry(args[0]):
 		return fmt.Errorf("%w; for the Procfile's entry, write start %s, or run %[2]s to run it once", err, args[0])
 	case nearest != "" && args[0] == name:
 		return fmt.Errorf("%w; did you mean tend %s?", err, nearest)
@@ -123,7 +121,7 @@ func (c *CLI) Wrap(args []string) (err error) {
 // isProgram reports whether PATH has a program, even one that cannot run.
 func isProgram(name string) bool {
 	call := program.Call{Argv: []string{name}, Env: os.Environ()}
-	return exit.StatusOf(call.Find(), 0) != exit.NotFound || call.Path != ""
+	return !errors.Is(call.Find(), program.ErrNotFound)
 }
 
 // isEntry reports whether the Procfile that start would read has an entry of that name.

@@ -89,7 +89,7 @@ func (r *Reader) readAnew(path, shown string, limit int) Source {
 	if r.Lease == "" {
 		return read()
 	}
-	source, err := threads.CallAside(r.Lease, read)
+	source, err := threads.CallWithTimeout(r.Lease, read)
 	if err != nil {
 		return Source{Path: path, Shown: shown, Err: threads.ErrNoAnswer, text: new("")}
 	}

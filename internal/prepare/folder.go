@@ -29,7 +29,7 @@ func (s *setup) listFolders() {
 			continue
 		}
 		f := folder{Folder: written, path: path, to: s.Account.Owner}
-		if f.Borrowed {
+		if f.KeepsOwner {
 			f.to = nil
 		}
 		s.folders = slices.DeleteFunc(s.folders, func(earlier folder) bool {

@@ -40,7 +40,7 @@ func New(owner string, spec *procfile.Probe, l *prepare.Launch) (c *Check, err e
 	c.Shown = spec.Shown
 	switch {
 	case spec.Exec != nil:
-		c.Command, err = l.Beside(spec.Exec)
+		c.Command, err = l.ForCommand(spec.Exec)
 	case !spec.Notify:
 		c.Target, err = spec.Target(l.Env, l.Secrets...)
 	}

@@ -72,10 +72,10 @@ type Entry struct {
 	Creates *shellwords.Value // While this path exists, a once entry counts as done.
 	Listen  *Address
 	// Expanded has the written form of each setting whose variables the load has filled in, by key.
-	Expanded  map[string]shellwords.Value
-	LogFormat LogFormat
-	TTY       bool     // If TTY is set, LogFormat is never Inherit.
-	Rivals    []*Entry // These earlier entries have a template with the same destination as one of this entry's.
+	Expanded          map[string]shellwords.Value
+	LogFormat         LogFormat
+	TTY               bool     // If TTY is set, LogFormat is never Inherit.
+	SharesResultsWith []*Entry // These earlier entries have a template with the same destination as one of this entry's.
 
 	Restart         Restart
 	RestartDelay    *time.Duration // If it is nil, the delay grows up to RestartDelayMax.
@@ -191,8 +191,8 @@ type Folder struct {
 	Action FolderAction
 	Path   shellwords.Value
 	Mode   Mode
-	// Borrowed says that this entry runs as root, and so leaves the folder to the user of another entry that names it.
-	Borrowed bool
+	// KeepsOwner says that this entry runs as root, and so leaves the folder to the user of another entry that names it.
+	KeepsOwner bool
 }
 
 // A FolderAction is the key of the setting that names a folder.

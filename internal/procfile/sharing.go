@@ -26,12 +26,12 @@ func (b *builder) sharePaths() {
 			switch {
 			case e.Kind == Once: // A once entry has usually ended before the others start.
 			case writers[dest] != nil:
-				e.Rivals = append(e.Rivals, writers[dest])
+				e.SharesResultsWith = append(e.SharesResultsWith, writers[dest])
 			case e.Count > 0:
 				writers[dest] = e
 			}
 		}
-		e.Rivals = slices.Compact(e.Rivals)
+		e.SharesResultsWith = slices.Compact(e.SharesResultsWith)
 	}
 	if len(users) > 1 {
 		b.shareFolders()
@@ -69,7 +69,7 @@ func (b *builder) shareFolders() {
 	for _, d := range roots {
 		d.Folders = slices.Clone(d.Folders) // Other entries may share the slice.
 		for i, f := range d.Folders {
-			_, d.Folders[i].Borrowed = claims[b.pathOf(d, f.Path)]
+			_, d.Folders[i].KeepsOwner = claims[b.pathOf(d, f.Path)]
 		}
 	}
 }

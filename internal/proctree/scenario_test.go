@@ -110,7 +110,7 @@ func (f *fake) act(tree *Tree, action string) (err error) {
 	case "kill":
 		return tree.Kill()
 	case "outlived":
-		tree.Outlived()
+		tree.AbandonStop()
 	case "graceful":
 		tree.Finish(unix.SIGTERM, true)
 		if chosen := cmp.Or(tree.Graceful, unix.SIGTERM); chosen != f.parseSignal(arg) {

@@ -126,9 +126,9 @@ func (t *Tree) Status(leader unix.WaitStatus) unix.WaitStatus {
 	return leader
 }
 
-// Outlived records that the run has outlived its signal, and is polled no more. It continues
+// AbandonStop records that the run has outlived its signal, and is polled no more. It continues
 // the shells that the stop has suspended, and releases the pipes that are not cut.
-func (t *Tree) Outlived() {
+func (t *Tree) AbandonStop() {
 	for _, w := range t.watches {
 		for m := w.member; m.hasParent(); m = m.above {
 			t.kill(m.above.PID, unix.SIGCONT)

@@ -3,6 +3,7 @@ package program
 
 import (
 	"cmp"
+	"errors"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -13,6 +14,9 @@ import (
 	"tend/internal/exit"
 	"tend/internal/guard"
 )
+
+// ErrNotFound says that no file has the program's name.
+var ErrNotFound = errors.New("not found")
 
 // A Call is a program with its arguments, and what decides where it is looked for.
 type Call struct {
@@ -78,7 +82,7 @@ func (c *Call) search() (string, error) {
 	if err == nil && guard.HasType(&file, unix.S_IFREG) {
 		where += "; for the file in this directory, write ./" + c.Program()
 	}
-	return "", cmp.Or(refusal, exit.Errorf(exit.NotFound, "%s: not found%s", c.Program(), where))
+	return "", cmp.Or(refusal, exit.Errorf(exit.NotFound, "%s: %w%s", c.Program(), ErrNotFound, where))
 }
 
 // searchPath returns the PATH in which to look for a program with no slash.

@@ -23,8 +23,8 @@ func (b Bindings) Recording(lookup Lookup) Lookup {
 	}
 }
 
-// HoldFor reports whether lookup gives the recorded answer for every variable.
-func (b Bindings) HoldFor(lookup Lookup) bool {
+// Match reports whether lookup gives the recorded answer for every variable.
+func (b Bindings) Match(lookup Lookup) bool {
 	for name, was := range b {
 		if value, set := lookup(name); was != (binding{value, set}) {
 			return false

@@ -214,7 +214,7 @@ func (r *run) nextPoll(s *supervisor) time.Time {
 	isLongPastJobs := s.reached(r.JobsAt) && s.now.Sub(r.JobsAt) > time.Minute
 	if r.stage == active && !r.exited() && isLongPastJobs {
 		// A run may go on for ever after a tend signal, so the polling ends.
-		r.tree.Outlived()
+		r.tree.AbandonStop()
 		return never
 	}
 	return s.after(time.Second)

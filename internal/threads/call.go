@@ -47,19 +47,19 @@ func Call[T any](ctx context.Context, owner string, call func() (T, error)) (T, 
 	}
 }
 
-// asideTimeout is how long loading a Procfile waits for a file of one entry.
-const asideTimeout = 3 * time.Second
+// callTimeout is how long loading a Procfile waits for a file of one entry.
+const callTimeout = 3 * time.Second
 
-// CallAside is Call with a timeout, for a caller that may hold a lease itself, such as one that
+// CallWithTimeout is Call with a timeout, for a caller that may hold a lease itself, such as one that
 // loads a Procfile. A dead mount then blocks only owner's thread, as owner's later calls would
 // anyway, and the caller goes on.
-func CallAside[T any](owner string, call func() T) (T, error) {
+func CallWithTimeout[T any](owner string, call func() T) (T, error) {
 	// If others hold all the leases, the caller may be one of them and a wait could never end. So
 	// the call is made here.
 	if own, all := LeasedFor(owner, 0); all && !own {
 		return call(), nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), asideTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	return Call(ctx, owner, func() (T, error) { return call(), nil })
 }
