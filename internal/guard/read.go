@@ -38,7 +38,7 @@ func (*MissingError) Unwrap() error { return unix.ENOENT }
 // led the path. Even after an error, writers says who can write the file or could create it. shown is the path for messages.
 func ReadFile(path, shown string, limit int) (data string, writers Writers, err error) {
 	w, found, err := WalkTo(path, true)
-	defer w.Close()
+	defer w.Release()
 	writers = w.writers(found)
 	switch {
 	case err != nil:

@@ -49,7 +49,7 @@ type Walk struct {
 }
 
 // WalkTo starts a walk along path, and returns it with the results of its first Advance.
-// The walk must be closed, also after an error.
+// The walk must be released, also after an error.
 func WalkTo(path string, followLast bool) (w *Walk, found *unix.Stat_t, err error) {
 	w = &Walk{Dir: -1}
 	if !filepath.IsAbs(path) {
@@ -66,8 +66,8 @@ func WalkTo(path string, followLast bool) (w *Walk, found *unix.Stat_t, err erro
 	return w, found, err
 }
 
-// Close closes Dir. That is harmless if the walk has opened nothing, as Dir is then -1.
-func (w *Walk) Close() { unix.Close(w.Dir) }
+// Release closes Dir. That is harmless if the walk has opened nothing, as Dir is then -1.
+func (w *Walk) Release() { unix.Close(w.Dir) }
 
 // redirect puts path before the names that are left. An absolute path takes the walk back to the root folder.
 func (w *Walk) redirect(path string) error {
@@ -80,7 +80,7 @@ func (w *Walk) redirect(path string) error {
 	if err != nil {
 		return err
 	}
-	w.Close()
+	w.Release()
 	w.rootDevice = uint64(stat.Dev)
 	w.Dir = root
 	w.Stat = stat
@@ -144,7 +144,7 @@ func (w *Walk) enter(fd int, stat unix.Stat_t) {
 			w.inMovablePrivateDir = true
 		}
 	}
-	w.Close()
+	w.Release()
 	w.Dir = fd
 	w.Stat = stat
 	w.Path = path

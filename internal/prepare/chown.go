@@ -56,7 +56,7 @@ func (s *setup) chown(f folder) error {
 // for a locked folder below it. The pass counts the other errors, and goes on.
 func (s *setup) chownTree(p *chownPass, path string) error {
 	w, found, err := guard.WalkTo(path, true)
-	defer w.Close()
+	defer w.Release()
 	err = w.CheckFolder(found, err)
 	if err != nil || len(w.Rest) > 0 {
 		return err

@@ -58,7 +58,7 @@ func claimsOf(plan *procfile.Plan) map[string]*claim {
 // realPath resolves the links in a path, even if the end of the path does not exist yet.
 func realPath(path string) string {
 	w, _, _ := guard.WalkTo(path, true) // After an error the rest stays as it is written.
-	defer w.Close()
+	defer w.Release()
 	return w.Target()
 }
 

@@ -73,7 +73,7 @@ const unfinishedMode = 0o1700
 // mkdir makes what is missing of a folder's path, gives the folder to its owner, and locks it for them.
 func (s *setup) mkdir(f folder) error {
 	w, found, err := guard.WalkTo(f.path, true)
-	defer w.Close()
+	defer w.Release()
 	if err := w.CheckFolder(found, err); err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
 	}
 	s.runStep("", func() error {
 		w, _, err := guard.WalkTo(path, false)
-		defer w.Close()
+		defer w.Release()
 		if w.HasPlantedLink() {
 			return guard.ErrPlanted
 		}

@@ -90,7 +90,7 @@ func (s *setup) firstBootResult(t procfile.Template) (isFirstBootOnly, isLeft bo
 		return false, false
 	}
 	w, found, err := guard.WalkTo(dest, false)
-	defer w.Close()
+	defer w.Release()
 	isFirstBootOnly = guard.Absolute(dest) == guard.Absolute(s.marker.path) || w.IsOnVolume()
 	mayExist := found != nil || err != nil
 	return isFirstBootOnly, isFirstBootOnly && mayExist && s.marker.Found

@@ -58,7 +58,7 @@ func (f folder) equals(other folder) bool {
 // checkOwner is CheckOwners for one folder of an entry. isNew says that the entry did not have it before.
 func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error {
 	w, _, err := guard.WalkTo(f.path, true)
-	defer w.Close()
+	defer w.Release()
 	var turns []*chownTurn
 	if f.Action == procfile.Chown {
 		turns = chowns.turnsOf(guard.Absolute(f.path))

@@ -77,7 +77,7 @@ func (old replacedFile) wasEdited() bool {
 
 func (old replacedFile) putBack() error {
 	w, _, err := walkToResult(old.path)
-	defer w.Close()
+	defer w.Release()
 	switch {
 	case err != nil:
 		return err

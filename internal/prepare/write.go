@@ -19,7 +19,7 @@ import (
 // is a link that another user could have planted, the link itself is replaced.
 func (s *setup) write(f resultFile) error {
 	w, old, err := walkToResult(f.path)
-	defer w.Close()
+	defer w.Release()
 	to := s.Account.Owner
 	switch {
 	case err != nil:
