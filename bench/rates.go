@@ -47,9 +47,9 @@ type trickle struct{ children, rate int }
 
 // writers returns the children's commands.
 func (t trickle) writers() (commands []string) {
-	start, gap := monotonic()+300*time.Millisecond, time.Second/time.Duration(t.rate)
+	start, interval := monotonic()+300*time.Millisecond, time.Second/time.Duration(t.rate)
 	for i := range time.Duration(t.children) {
-		commands = append(commands, fmt.Sprintf("%s steady %d %d", must(os.Executable()), start+i*gap, gap*time.Duration(t.children)))
+		commands = append(commands, fmt.Sprintf("%s steady %d %d", must(os.Executable()), start+i*interval, interval*time.Duration(t.children)))
 	}
 	return commands
 }

@@ -11,10 +11,10 @@ import (
 func template() {
 	const variables, size = 100_000, 4_000_000
 	for _, shape := range []struct{ name, dest, piece, setting string }{
-		{"one on each line", "out.conf", "%s = ${NAME%d};\n", ""},
-		{"in YAML's quotes", "out.yaml", "%s: \"${NAME%d}\"\n", ""},
-		{"there, and one in ten a secret", "out.yaml", "%s: \"${NAME%d}\"\n", "secret = NAME7"},
-		{"all in one word", "out.conf", "%s/${NAME%d}", ""},
+		{name: "one on each line", dest: "out.conf", piece: "%s = ${NAME%d};\n"},
+		{name: "in YAML's quotes", dest: "out.yaml", piece: "%s: \"${NAME%d}\"\n"},
+		{name: "there, and one in ten a secret", dest: "out.yaml", piece: "%s: \"${NAME%d}\"\n", setting: "secret = NAME7"},
+		{name: "all in one word", dest: "out.conf", piece: "%s/${NAME%d}"},
 	} {
 		fmt.Printf("A template of 4 MB with 100,000 variables, %s: CPU\n", shape.name)
 		var text strings.Builder

@@ -1,5 +1,5 @@
 # Rails and Sidekiq, with lines as JSON for a log collector.
-# It needs Rails 7.1 or later for /up, and the gem activerecord-session_store for db:sessions:trim.
+# It needs a route for /up, which Rails has from 7.1 on, and the gem activerecord-session_store for db:sessions:trim.
 #
 # Sidekiq gives its jobs 25 s at a stop, so give the container more: docker run --stop-timeout 30
 

@@ -90,6 +90,8 @@ print("end of input")'`},
 		script: `exec > >(while read -r line; do sleep 0.5 && echo "read: $line"; done; echo end of input); exec ./app app`},
 	{name: "pipe-from-a-fifo", shell: "dash", beyondTini: true, want: []string{"stopped with its input open"},
 		script: `mkfifo fifo; cat fifo | perl -e '$SIG{TERM} = sub { print "stopped with its input open\n"; exit }; open F, ">up.app"; 1 while <STDIN>; print "end of input\n"'`},
+	{name: "pipe-to-a-deaf-reader", shell: "dash", beyondTini: true, want: []string{"waits for the end of an input that was cut short; killing it"},
+		script: `mkfifo fifo; cat fifo | perl -e '$SIG{TERM} = "IGNORE"; open F, ">up.app"; 1 while <STDIN>; exit 9'`},
 	{name: "pipe-into-the-daemon", shell: "dash", beyondTini: true, script: `tail -f /dev/null | ./app app`, want: byTheTrap[1:]},
 
 	{name: "su", shell: "dash", beyondTini: true, needsRoot: true, script: `exec su nobody -s /bin/sh -c './app app 3000'`, want: byTheTrap[1:]},

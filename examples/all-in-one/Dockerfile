@@ -22,5 +22,5 @@ WORKDIR /app
 COPY Procfile notes.py schema.sql init-db backup ./
 RUN ["/tend", "check", "--strict"]
 VOLUME /data
-HEALTHCHECK --interval=10s CMD ["/tend", "health"]
+HEALTHCHECK --interval=10s --start-period=5m CMD ["/tend", "health"]
 ENTRYPOINT ["/tend"]

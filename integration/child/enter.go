@@ -25,7 +25,7 @@ func enter(argv []string) {
 	syscall.CloseOnExec(3)
 	check(syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""))
 	check(syscall.Mount("proc", "/proc", "proc", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, ""))
-	check(syscall.Mount("shm", "/dev/shm", "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "")) // or a killed tend's files would stay on the host
+	check(syscall.Mount("shm", "/dev/shm", "tmpfs", syscall.MS_NOSUID|syscall.MS_NODEV, "")) // Without this, a killed tend's files would stay on the host.
 	// tend adds no row to a file that is a mount. So these stay as they are, even where the tests run in a container.
 	for _, file := range []string{"/etc/passwd", "/etc/group"} {
 		if err := syscall.Mount(file, file, "", syscall.MS_BIND, ""); err != syscall.ENOENT {

@@ -49,7 +49,7 @@ func serveName(label string, dropsAAAA bool) {
 			continue
 		}
 		const header = 12
-		end := header + bytes.IndexByte(query[header:], 0) + 5 // of the question
+		end := header + bytes.IndexByte(query[header:], 0) + 5 // The question ends here.
 		reply := append([]byte{query[0], query[1], 0x81, 0x80, 0, 1, 0, 0, 0, 0, 0, 0}, query[header:end]...)
 		if wantsIPv4 := query[end-3] == 1; wantsIPv4 {
 			reply[7] = 2

@@ -17,9 +17,9 @@ func silentMount(args []string) {
 	device := must(syscall.Open("/dev/fuse", syscall.O_RDWR, 0))
 	check(syscall.Mount("none", args[0], "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", device)))
 	request := make([]byte, 1<<20)
-	must(syscall.Read(device, request)) // FUSE_INIT
+	must(syscall.Read(device, request)) // The first request is FUSE_INIT.
 
-	var reply [80]byte // a header, and version 7.23 with no features
+	var reply [80]byte // The reply is a header, and version 7.23 with no features.
 	binary.NativeEndian.PutUint32(reply[0:], uint32(len(reply)))
 	copy(reply[8:16], request[8:16])
 	binary.NativeEndian.PutUint32(reply[16:], 7)

@@ -42,7 +42,8 @@ func defineNext(f *Flags) action {
 		at := from.In(zone)
 		for range count {
 			var ok bool
-			if at, ok = schedule.Next(at); !ok {
+			at, ok = schedule.Next(at)
+			if !ok {
 				return exit.Usagef("%q never fires in %s, where daylight saving skips that hour", expr, zone)
 			}
 			if _, err := fmt.Println(at.Format(time.RFC3339Nano)); err != nil {

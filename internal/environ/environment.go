@@ -42,11 +42,18 @@ func (s Spec) Evaluate(reader *guard.Reader) Environment {
 	env.Env = append(make(Env, 0, len(s.Base.Env)+len(s.Added)), s.Base.Env...)
 	env.setTrusted(s.Added...)
 	env.setTrusted(env.fixed...)
-	for _, path := range s.EnvFiles {
-		err := env.addFile(*path, reader)
-		isExcused := errors.Is(err, fs.ErrNotExist) && slices.Contains(s.OptionalEnvFiles, path)
+	for i, written := range s.EnvFiles {
+		path, err := env.expandTrusted(*written)
+		if err == nil && shellwords.IsNone(path) { // It clears the earlier files, as it does when it is written.
+			s.EnvFiles = s.EnvFiles[i+1:]
+			return s.Evaluate(reader)
+		}
+		if err == nil {
+			err = env.addFile(*written, path, reader)
+		}
+		isExcused := errors.Is(err, fs.ErrNotExist) && slices.Contains(s.OptionalEnvFiles, written)
 		if err != nil && !isExcused {
-			env.Fail("env-file %s: %w", path, err)
+			env.Fail("env-file %s: %w", written, err)
 		}
 	}
 	fromFiles := env.addSecrets(s.EnvLines, reader)
@@ -165,11 +172,7 @@ func (env *Environment) login(written shellwords.Value) error {
 }
 
 // addFile sets the variables of one of an entry's env files.
-func (env *Environment) addFile(written shellwords.Value, reader *guard.Reader) error {
-	path, err := env.expandTrusted(written)
-	if err != nil {
-		return err
-	}
+func (env *Environment) addFile(written shellwords.Value, path string, reader *guard.Reader) error {
 	source := reader.ReadSource(path, written.String(), guard.MaxTextSize)
 	text, err := guard.AsText(source.Text(), source.Err)
 	file := ParseFile(written.String(), text)

@@ -23,8 +23,8 @@ type Spec struct {
 	Settings
 }
 
-// For returns the spec with only the settings that can affect one variable. A load then reads no needless
-// file, which might be on a dead mount, and its cost does not grow with the number of other lines.
+// For returns the spec with only the settings that can affect one variable, which any env file may. A load then
+// reads no other secret, which might be on a dead mount, and its cost does not grow with the number of other env lines.
 func (s Spec) For(name string) Spec {
 	if line, isSet := s.EnvLines.last(name); isSet && !line.value.HasVariables() {
 		s.Settings = Settings{EnvLines: &Lines{lines: []variable{line}}}
@@ -43,7 +43,6 @@ func (s Spec) For(name string) Spec {
 				need(line.value)
 			}
 			if i := slices.IndexFunc(s.Secrets, func(secret Secret) bool { return secret.Name == name }); i >= 0 {
-				needed.Secrets = append(needed.Secrets, s.Secrets[i])
 				need(s.Secrets[i].file)
 			}
 			if s.User != nil && account.IsLoginVariable(name) {
@@ -53,6 +52,7 @@ func (s Spec) For(name string) Spec {
 		}
 	}
 	need(shellwords.Variable(name))
+	needed.Secrets = slices.DeleteFunc(slices.Clone(s.Secrets), func(secret Secret) bool { return !names[secret.Name] })
 	needed.EnvLines = s.EnvLines.only(names)
 	s.Settings = needed
 	return s

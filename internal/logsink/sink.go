@@ -34,7 +34,7 @@ type Sink struct {
 	sources map[int32]*Source
 	queue   []func()
 	notices int           // It counts the notices in the queue.
-	written chan struct{} // Written reuses it while its task is the last in the queue.
+	written chan struct{} // It is closed once all that is queued has been written. Calls of Sink.Written share it until more is queued.
 
 	// Only the sink's goroutine uses the rest.
 	file       file

@@ -1,6 +1,9 @@
 package logsink
 
-import "testing"
+import (
+	"bytes"
+	"testing"
+)
 
 func TestMessages(t *testing.T) {
 	for _, c := range []struct{ name, datagram, tag, line string }{
@@ -26,4 +29,15 @@ func TestMessages(t *testing.T) {
 			}
 		})
 	}
+}
+
+func FuzzSyslog(f *testing.F) {
+	f.Add([]byte("<22>Jan  2 15:04:05 postfix/master[7]: started\n"))
+	f.Add([]byte("<14>1 2030-01-02T15:04:05Z host app 12 - - hello"))
+	f.Fuzz(func(t *testing.T, datagram []byte) {
+		m := parseSyslog(datagram)
+		if line := m.appendText(m.appendIdent(nil)); bytes.ContainsAny(line, "\r\n") || m.tag() == "" {
+			t.Fatalf("%q gave the tag %q and the line %q, want a tag and one line", datagram, m.tag(), line)
+		}
+	})
 }

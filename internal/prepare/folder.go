@@ -9,6 +9,7 @@ import (
 
 	"tend/internal/guard"
 	"tend/internal/procfile"
+	"tend/internal/shellwords"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,6 +27,10 @@ func (s *setup) listFolders() {
 		path, err := s.expandPath(written.Path)
 		if err != nil {
 			s.Fail("%s %s: %w", written.Action, written.Path, err)
+			continue
+		}
+		if shellwords.IsNone(path) && written.Path.HasVariables() {
+			s.folders = slices.DeleteFunc(s.folders, func(earlier folder) bool { return written.IsWholeLine && earlier.Action == written.Action })
 			continue
 		}
 		f := folder{Folder: written, path: path, to: s.Account.Owner}

@@ -16,7 +16,7 @@ import (
 
 var errTaken = errors.New("another running tend has given it, or a folder that it is in, to another user; stop that container first, or start this one with the same user")
 
-// A folderLock is a lock that this tend holds.
+// A folderLock records that this tend has given a folder to the user uid, and holds the lock on it, if there could be one.
 type folderLock struct {
 	fd  int // fd is -1 if the folder could not be opened.
 	uid uint32

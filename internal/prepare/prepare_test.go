@@ -513,3 +513,11 @@ func BenchmarkStartOfADaemon(b *testing.B) {
 		l.Fingerprint()
 	}
 }
+
+func TestAFolderThatAVariableMakesNoneIsLeftOut(t *testing.T) {
+	inFolder(t, "")
+	mustStart(t, "mkdir = cleared\n mkdir = ${D:-none}\n mkdir = kept ${D:-none}")
+	expectFile(t, "kept", "drwxr-xr-x")
+	expectFile(t, "cleared", "missing")
+	expectFile(t, "none", "missing")
+}

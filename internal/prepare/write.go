@@ -76,22 +76,22 @@ func walkToResult(path string) (w *guard.Walk, old *unix.Stat_t, err error) {
 	return w, old, err
 }
 
-// replace writes a draft, and renames it to where a walk has led. Then it removes the file's other drafts, which a killed tend
-// may have left. That may remove the draft of another start or container, so a write whose draft is gone tries again.
+// replace writes a temporary file, and renames it to where a walk has led. Then it removes the file's other temporary files, which a killed tend
+// may have left. That may remove that of another start or container, so a write whose own is gone tries again.
 func (f resultFile) replace(w *guard.Walk, to *guard.Owner) (err error) {
 	const tries = 10
 	prefix := fmt.Sprintf(".tend-%08x-", crc32.ChecksumIEEE([]byte(w.Rest[0])))
 	for range tries {
-		draft := prefix + strconv.FormatUint(rand.Uint64(), 36)
-		err = guard.Create(w.Dir, draft, f.content, f.mode.Bits, to)
+		temporary := prefix + strconv.FormatUint(rand.Uint64(), 36)
+		err = guard.Create(w.Dir, temporary, f.content, f.mode.Bits, to)
 		if err == nil {
-			err = unix.Renameat(w.Dir, draft, w.Dir, w.Rest[0])
+			err = unix.Renameat(w.Dir, temporary, w.Dir, w.Rest[0])
 		}
 		if err == nil {
 			removeWithPrefix(w.Dir, prefix)
 			return nil
 		}
-		unix.Unlinkat(w.Dir, draft, 0)
+		unix.Unlinkat(w.Dir, temporary, 0)
 		if !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ESTALE) {
 			break
 		}

@@ -30,7 +30,7 @@ func (b *builder) readEnvFiles(dotenv string) {
 		}
 	}
 	for _, path := range paths {
-		if !isNone(path) {
+		if !shellwords.IsNone(path) {
 			b.readEnvFile(path, false)
 		}
 	}

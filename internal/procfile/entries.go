@@ -136,7 +136,7 @@ func (b *builder) complete(d *draft) {
 			b.apply(a, d.Entry, lookup)
 		case a.fits(d.Kind): // applyEarly has applied it.
 		case a.isDefault, a.isAmended: // The setting was not written for an entry of this kind, so it is ignored.
-		case a.value(lookup).isNone(): // The value none is no mistake: tube = none is how an entry opts out of being a tube entry.
+		case a.value(lookup).isNone(): // A setting that is none asks for nothing, and tube = none may be what has made it this kind.
 		default:
 			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.Key, d.Name, d.Kind, a.kinds[0])
 		}

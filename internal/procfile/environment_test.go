@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"tend/internal/environ"
 	"tend/internal/guard"
@@ -49,13 +50,30 @@ func TestTheLoadSeesWhatAStartWill(t *testing.T) {
 	plan := mustLoad(t, "web: w\n listen = unix:${HOME}/$SOCKET\n env = SOCKET=$NAME.sock\n env-file = vars\n user = daemon", Loader{Environ: []string{"HOME=/root"}})
 	env := evaluate(plan, plan.Entries[0], 1)
 	expect(t, plan.Entries[0].Listen.Addr, env.Get("HOME")+"/web.sock")
+	if os.Geteuid() == 0 && env.Get("HOME") == "/root" {
+		t.Error("HOME is root's, want that of the entry's user")
+	}
+
+	write(t, "stage", "live")
+	write(t, "t.live", "7s")
+	plan = mustLoad(t, "release: r\n secret = STAGE=stage\n secret = T=t.${STAGE}\n timeout = $T", Loader{})
+	expect(t, plan.Entries[0].Timeout, 7*time.Second)
 }
 
 func TestNoneMayComeFromAVariable(t *testing.T) {
 	t.Chdir(t.TempDir())
-	e := mustLoad(t, "mkdir = a\nsecret = S\nweb: w\n mkdir = ${D:-none}\n secret = ${D:-none}\n template = ${D:-none}\n after = $N", Loader{Environ: []string{"N=None"}}).Entries[0]
-	if len(e.Folders)+len(e.Secrets)+len(e.Templates)+len(e.After)+len(e.AfterProbes) > 0 {
-		t.Errorf("got %+v, want no folder, secret, template or after", e)
+	const text = "secret = S\ntemplate = a b\numask = 077\nweb: w\n secret = ${D:-none}\n template = ${D:-none}\n after = $N\n umask = ${D:+027}$N"
+	e := mustLoad(t, text, Loader{Environ: []string{"N=None"}}).Entries[0]
+	if left := len(e.Secrets) + len(e.Templates) + len(e.After) + len(e.AfterProbes); left != 0 || e.Umask != nil {
+		t.Errorf("%d items and the umask %v are left, want none", left, e.Umask)
+	}
+	write(t, "a.env", "A=1\nF=${NEXT:-}")
+	write(t, "b.env", "B=2")
+	for next, want := range map[string]string{"NEXT=b.env": "12", "NEXT=": ""} {
+		plan := mustLoad(t, "web: w\n env-file = a.env\n env-file = ${F:-none}", Loader{Environ: []string{next}})
+		env := evaluate(plan, plan.Entries[0], 1)
+		expect(t, env.Get("A")+env.Get("B"), want)
+		expect(t, len(env.Errors), 0)
 	}
 	expect(t, mustLoad(t, "tube = t\nweb: w\n tube = none # It was $QUEUE.", Loader{}).Entries[0].Kind, Daemon)
 	_, err := load(t, "mail: m\n tube = ${T:-none}", Loader{})
@@ -291,5 +309,14 @@ func TestATerminalHasNoPager(t *testing.T) {
 	for variable, want := range map[string]string{"A=1": "cat; ", "PAGER=less": "less; less"} {
 		plan := mustLoad(t, "a: a\n tty = true\nb: b", Loader{Environ: []string{variable}})
 		expect(t, each(plan, func(e *Entry) any { return evaluate(plan, e, 1).Get("PAGER") }), want)
+	}
+}
+
+func TestAProcfileOnANamedPipeKeepsItsWriter(t *testing.T) {
+	t.Chdir(t.TempDir())
+	syscall.Mkfifo("pipe", 0o600)
+	for range 100 {
+		go os.WriteFile("pipe", []byte("web: w"), 0)
+		expect(t, len(mustLoad(t, "", Loader{Procfiles: []string{"pipe"}}).Entries), 1)
 	}
 }

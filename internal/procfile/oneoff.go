@@ -148,7 +148,9 @@ func (p *Plan) defaultEntry() (*Entry, error) {
 	if p.defaults == nil {
 		return nil, errors.New("the Procfiles have defaults of their own; say whose with --as ENTRY")
 	}
-	b := (&Loader{}).newBuilder(p)
+	plan := *p
+	plan.Notes = nil // The builder may add some, and p is in use.
+	b := (&Loader{}).newBuilder(&plan)
 	d := &draft{Entry: new(p.defaults.early), defaults: b.newDefaults(p.defaults, nil)}
 	d.Name = "run"
 	d.Where = "the command line"

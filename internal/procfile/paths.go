@@ -13,7 +13,7 @@ import (
 func (v *value) addFolders(action FolderAction) {
 	e := v.entry
 	words := v.words(",")
-	if v.isNone() {
+	if v.isWrittenAsNone() {
 		e.Folders = slices.DeleteFunc(slices.Clone(e.Folders), func(f Folder) bool { return f.Action == action })
 		return
 	}
@@ -34,7 +34,7 @@ func (v *value) addFolders(action FolderAction) {
 		case len(text) >= 3 && strings.Trim(text, "01234567") == "":
 			v.fail("write a mode as PATH:%s, or ./%[1]s for a folder of that name", text)
 		}
-		e.Folders = extend(v, e.Folders, Folder{Action: action, Path: path, Mode: mode})
+		e.Folders = extend(v, e.Folders, Folder{Action: action, Path: path, Mode: mode, IsWholeLine: len(words) == 1})
 	}
 }
 
@@ -67,11 +67,26 @@ func (v *value) template() (t Template) {
 	}
 	source, dest := t.Source.String(), t.Dest.String()
 	switch {
-	case v.isNone():
 	case source == "" || dest == "":
 		v.fail("write SOURCE DEST or SOURCE DEST:0640, with quotes around a path that holds a blank or a comma")
 	case !t.Source.HasVariables() && filepath.Clean(source) == filepath.Clean(dest):
 		v.fail("DEST is SOURCE, which the first start would overwrite; give it another name")
 	}
 	return t
+}
+
+func (v *value) addTemplate() {
+	if v.isNone() {
+		v.entry.Templates = nil
+		return
+	}
+	v.entry.Templates = extend(v, v.entry.Templates, v.template())
+}
+
+func (v *value) addEnvFile() {
+	if v.isWrittenAsNone() {
+		v.entry.EnvFiles = nil
+		return
+	}
+	v.entry.EnvFiles = extend(v, v.entry.EnvFiles, v.deferred())
 }

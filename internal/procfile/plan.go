@@ -97,7 +97,7 @@ type Entry struct {
 	Schedule       cronexpr.Schedule
 	Zone           *time.Location
 	Overlap        Overlap
-	UnhealthyAfter int // The entry is unhealthy after so many failed or skipped runs in a row, or never if it is 0.
+	UnhealthyAfter int // The entry is unhealthy after this many failed or skipped runs in a row, or never if it is 0.
 
 	Tubes        []string
 	Beanstalkd   Address
@@ -191,6 +191,8 @@ type Folder struct {
 	Action FolderAction
 	Path   shellwords.Value
 	Mode   Mode
+	// IsWholeLine says that the setting names no other path, so that none from a variable clears the list, as when it is written.
+	IsWholeLine bool
 	// KeepsOwner says that this entry runs as root, and so leaves the folder to the user of another entry that names it.
 	KeepsOwner bool
 }

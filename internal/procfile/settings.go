@@ -12,7 +12,7 @@ type Setting struct {
 	Arg  string // Arg shows the form of the value in the help. It is empty for a boolean.
 	Help string
 
-	kinds    []Kind // The setting applies to entries of these kinds.
+	kinds    []Kind // The setting applies to entries of these kinds, or with none to the whole file.
 	repeats  bool   // Several lines add up, where otherwise a second is refused.
 	early    bool   // It is applied before the other settings, as their variables or commands may depend on it.
 	onReload reloadEffect
@@ -53,7 +53,7 @@ var Settings = []Setting{
 		repeats:  true,
 		early:    true,
 		onReload: restarts,
-		set:      func(v *value) { v.entry.EnvFiles = extend(v, v.entry.EnvFiles, v.deferred()) },
+		set:      (*value).addEnvFile,
 	},
 	{
 		Key:      "secret",
@@ -136,7 +136,7 @@ var Settings = []Setting{
 		kinds:    anyKind,
 		repeats:  true,
 		onReload: restarts,
-		set:      func(v *value) { v.entry.Templates = extend(v, v.entry.Templates, v.template()) },
+		set:      (*value).addTemplate,
 	},
 	{
 		Key:      "once",

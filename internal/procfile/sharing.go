@@ -124,12 +124,12 @@ func (b *builder) pathOf(d *draft, written shellwords.Value) string {
 func (b *builder) pathForInstance(d *draft, written shellwords.Value, n int) string {
 	lookup := b.lookupForInstance(d, n)
 	path, err := written.ExpandStrictly(func(name string) (string, bool) {
-		if d.User != nil && account.IsLoginVariable(name) {
+		if d.User != nil && account.IsLoginVariable(name) { // A load that is not root, or comes before the user is made, would give all users one HOME.
 			return "", false
 		}
 		return lookup(name)
 	})
-	if err != nil {
+	if err != nil || shellwords.IsNone(path) {
 		return ""
 	}
 	path, _ = filepath.Abs(path)

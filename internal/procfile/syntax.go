@@ -38,8 +38,8 @@ type assignment struct {
 	text    string
 	literal bool // The text comes from a flag or a variable, and so is not expanded again.
 
-	// An entry's own assignment with either flag is ignored if it does not fit the entry's kind.
-	isDefault bool // It is a default of a file that amends the entry.
+	// If either of these is true, a setting that does not fit the entry's kind is ignored, and not refused.
+	isDefault bool // A later file, which amends the entry, has the setting as a default.
 	isAmended bool // A later file has amended the entry, and may have changed its kind.
 }
 

@@ -91,18 +91,30 @@ func (v *value) required() string {
 	return text
 }
 
-// isNone reports whether the value is the word none, as it is written or as all that one variable gives.
+// isNone reports whether the value is the word none, as it is written or as its variables give it at the load.
 func (v *value) isNone() bool {
-	scratch := value{literal: v.literal} // A list may not parse as one value, and that error must not stay in v.
-	parsed := scratch.parse(v.source)
-	if scratch.err != nil || parsed.HasVariables() && !parsed.IsOneVariable() {
+	parsed, ok := v.asOneValue()
+	if !ok || parsed.HasVariables() && !parsed.HasOnlyVariables() { // Such a value is a list or a path, and its variables are not looked up.
 		return false
 	}
 	text, _ := parsed.Expand(v.lookup)
-	return isNone(strings.TrimSpace(text))
+	return shellwords.IsNone(text)
 }
 
-func isNone(word string) bool { return strings.EqualFold(word, "none") }
+// isWrittenAsNone is isNone for a setting whose variables are filled in at each start, which then looks for none itself.
+func (v *value) isWrittenAsNone() bool { return !v.hasVariables() && v.isNone() }
+
+func (v *value) hasVariables() bool {
+	parsed, _ := v.asOneValue()
+	return parsed.HasVariables()
+}
+
+// asOneValue parses the source, and records no error, as a list may not parse as one value.
+func (v *value) asOneValue() (parsed shellwords.Value, ok bool) {
+	scratch := value{literal: v.literal}
+	parsed = scratch.parse(v.source)
+	return parsed, scratch.err == nil
+}
 
 func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
@@ -125,11 +137,8 @@ func (v *value) words(separators string) (words []shellwords.Value) {
 // maxItems bounds each list of an entry, as extend copies it for every entry. Package environ bounds the env lines.
 const maxItems = 256
 
-// extend returns a copy of list with more added, as other entries may share list. If the value is none, it returns nil.
+// extend returns a copy of list with more added, as other entries may share list.
 func extend[T any](v *value, list []T, more ...T) []T {
-	if v.isNone() {
-		return nil
-	}
 	if len(list)+len(more) > maxItems {
 		v.fail("over the limit of %d for one entry", maxItems)
 		return list
@@ -285,8 +294,6 @@ func (v *value) signal(word string) syscall.Signal {
 	}
 	return sig
 }
-
-func (v *value) hasVariables() bool { return v.parse(v.source).HasVariables() }
 
 func (v *value) tubes() []string {
 	if v.isNone() && v.hasVariables() {

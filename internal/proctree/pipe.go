@@ -101,7 +101,7 @@ func (f *family) holdOutput(writer *member) {
 		if writer.watch != nil && !writer.input.isReader && !mayBeNoWriter {
 			p.writers = append(p.writers, writer.watch)
 		}
-		if p.cut || f.Job && p.closeHold != nil {
+		if p.cut || f.IsFinite && p.closeHold != nil {
 			f.deliver(reader)
 		}
 	}

@@ -456,7 +456,7 @@ func TestHowLongAPipeIsHeldOpen(t *testing.T) {
 				gzip [stdin=pipe1]`,
 		steps: `
 			stop QUIT -> QUIT java
-			outlived  -> EOF gzip
+			abandon   -> EOF gzip
 			exit java 1
 			wait 1s`,
 	}, {

@@ -48,7 +48,7 @@ import (
 // of its input. Each action but forward and kill is followed by one Tree.Poll. No process ends
 // until a step says so, even after KILL. These actions call the Tree:
 //
-//	stop SIG, repeat SIG, finish SIG, forward SIG, kill, outlived
+//	stop SIG, repeat SIG, finish SIG, forward SIG, kill, abandon
 //	                   Each calls the method of that name.
 //	graceful SIG       Finish is called with TERM and byName, and must report that it chose SIG.
 //	adopt              AdoptOrphans is called.
@@ -82,7 +82,7 @@ func play(t *testing.T, scenarios []scenario) {
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
 			f := newFake(t, s.tree)
-			tree := f.newTree(Rules{Target: cmp.Or(s.target, procfile.Auto), Job: s.job})
+			tree := f.newTree(Rules{Target: cmp.Or(s.target, procfile.Auto), IsFinite: s.job})
 			for step := range strings.Lines(strings.TrimSpace(s.steps)) {
 				t.Log(strings.TrimSpace(step))
 				action, want, _ := strings.Cut(step, "->")
@@ -109,7 +109,7 @@ func (f *fake) act(tree *Tree, action string) (err error) {
 		return tree.Forward(f.parseSignal(arg))
 	case "kill":
 		return tree.Kill()
-	case "outlived":
+	case "abandon":
 		tree.AbandonStop()
 	case "graceful":
 		tree.Finish(unix.SIGTERM, true)

@@ -86,15 +86,15 @@ func (f *family) foreground(parent *member) (pipeline []*member) {
 	return nil
 }
 
-// keepsTrapWaiting reports whether m is to have the signal so that a script's trap can run. A
-// long sleep or a tail -f gets it at once, and a command with a handler at the Jobs step. In a
-// job the latter gets none, as the script may go on and use what was cut short.
+// keepsTrapWaiting reports whether m delays a script's trap, and is to be signalled now. A long sleep or
+// a tail -f is signalled at once. A command with a handler is signalled at the Jobs step (see Timeline),
+// but not in a finite run, where the script might go on and use a result that was cut short.
 func (f *family) keepsTrapWaiting(m *member) bool {
 	if m.holdsUp == nil || m.bornAfterSignal || f.Target == procfile.Leader {
 		return false
 	}
 	untilJobs := f.Timing().UntilJobs
-	isWorkerInTheWay := !f.Job && untilJobs <= 0 && !isPassedOver(m.Process) && f.handles(m, f.signal)
+	isWorkerInTheWay := !f.IsFinite && untilJobs <= 0 && !isPassedOver(m.Process) && f.handles(m, f.signal)
 	return isWorkerInTheWay || f.idlesBeyond(m, max(untilJobs, 0))
 }
 

@@ -1,9 +1,12 @@
 package proctree
 
 import (
+	"math"
 	"slices"
 	"testing"
 	"time"
+
+	"tend/internal/procfile"
 
 	"golang.org/x/sys/unix"
 )
@@ -289,5 +292,12 @@ func TestTheWarningForACommandThatKeepsATrapWaiting(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestASleepForEverOutlastsAStopWithNoTimeout(t *testing.T) {
+	timing := NewTimeline(procfile.StopTimeout{Grace: procfile.Forever, Kill: procfile.Forever}, time.Now()).At(time.Now())
+	if timing.Late || timing.UntilJobs.Seconds() >= math.MaxInt32 {
+		t.Errorf("got %+v, want no Late step, and less than %d s until the Jobs step", timing, math.MaxInt32)
 	}
 }

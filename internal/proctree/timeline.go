@@ -8,7 +8,7 @@ import (
 
 // A Timeline has the times of a stop's Jobs, Late and Kill steps, which docs/lifecycle.md
 // describes. It serves a run, tend's own stop and wrap mode alike. A step whose time is zero
-// never comes, so the zero Timeline stands for no stop.
+// never comes, so the zero Timeline stands for no stop, or for one with no timeout.
 type Timeline struct {
 	JobsAt, LateAt, KillAt time.Time
 }
@@ -23,7 +23,8 @@ func NewTimeline(timeout procfile.StopTimeout, began time.Time) Timeline {
 
 // At says how far the stop has come at the time now.
 func (t Timeline) At(now time.Time) Timing {
-	timing := Timing{UntilJobs: procfile.Forever, Late: !t.LateAt.IsZero() && !now.Before(t.LateAt)}
+	const distant = procfile.Forever / 2 // A sleep of 2147483647 s, which stands for ever, must outlast it.
+	timing := Timing{UntilJobs: distant, Late: !t.LateAt.IsZero() && !now.Before(t.LateAt)}
 	if !t.JobsAt.IsZero() {
 		timing.UntilJobs = t.JobsAt.Sub(now)
 	}

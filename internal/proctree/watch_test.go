@@ -222,8 +222,8 @@ func TestAScriptWithATrapNeverGoesOnWithCutWork(t *testing.T) {
 			stop TERM -> TERM sh
 			wait 5s   -> STOP sh
 			poll      -> TERM app
-			outlived  -> CONT sh
-			outlived`,
+			abandon   -> CONT sh
+			abandon`,
 	}, {
 		name: "the script stays suspended through a second stop, and is killed if its command fails",
 		tree: `

@@ -90,15 +90,19 @@ func (e *encoder) encode(p *place, v insertion) (string, error) {
 		return e.inJSONQuotes(p, v)
 	}
 	isBare := p.quotes == "" || isYAML || e.format.isShell && p.isBareInCommand() // Within a plain scalar, quotes are text to YAML.
+	advice := e.format.advice
+	if e.block.open {
+		advice = "take it out of the YAML block, where nothing is escaped"
+	}
 	switch {
 	case isBare && e.holdsUnsafeSecret(v.text, bareSafe):
-		return "", refusal(v, "has more than letters, digits and "+bareSafe, e.format.advice)
+		return "", refusal(v, "has more than letters, digits and "+bareSafe, advice)
 	case holdsAny(v.text, e.format.syntax) && holdsAny(v.text, e.secrets):
-		return "", refusal(v, "has characters that are syntax in this file", cmp.Or(e.format.advice, "use only letters and digits"))
+		return "", refusal(v, "has characters that are syntax in this file", cmp.Or(advice, "use only letters and digits"))
 	case isYAML && (yamlCuts(p, v.text) || slices.Contains(e.secrets, v.text) && yamlConverts(p, v.text)):
-		return "", refusal(v, "is not plain text to YAML", e.format.advice)
+		return "", refusal(v, "is not plain text to YAML", advice)
 	case p.quotes != "" && e.breaksQuotes(p.quotes, v.text):
-		return "", refusal(v, "would end or escape the quotes around it", e.format.advice)
+		return "", refusal(v, "would end or escape the quotes around it", advice)
 	}
 	return v.text, nil
 }

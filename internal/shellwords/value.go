@@ -103,6 +103,14 @@ func (v Value) HasVariables() bool {
 	return slices.ContainsFunc(v.w, func(p part) bool { return p.name != "" })
 }
 
+// HasOnlyVariables reports whether the value has no text of its own, outside its variables.
+func (v Value) HasOnlyVariables() bool {
+	return !slices.ContainsFunc(v.w, func(p part) bool { return p.name == "" })
+}
+
+// IsNone reports whether a setting's value, with its variables filled in, is the word none.
+func IsNone(text string) bool { return strings.EqualFold(strings.TrimSpace(text), "none") }
+
 // IsOneVariable reports whether the value is a variable, with or without a default, and nothing else.
 func (v Value) IsOneVariable() bool { return len(v.w) == 1 && v.HasVariables() }
 

@@ -40,7 +40,8 @@ func ReadList(text, separators string) (list []Value, err error) {
 func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 	s := scanner{rest: strings.TrimLeft(text, " \t"), dollars: dollars}
 	var quoted bool
-	if v.w, quoted = s.quotedText(); !quoted {
+	v.w, quoted = s.quotedText()
+	if !quoted {
 		line, rest, _ := strings.Cut(text, "\n")
 		s.rest = strings.Trim(cutComment(line), " \t")
 		if s.at("`") {
@@ -59,7 +60,8 @@ func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 
 // quotedText reads text in single or double quotes, if that comes next.
 func (s *scanner) quotedText() (w word, ok bool) {
-	switch text := s.rest; {
+	text := s.rest
+	switch {
 	case s.accept(`'`):
 		s.enclosed(`'`, `'`, func() {
 			for s.before(`'`) {

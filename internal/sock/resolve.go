@@ -68,7 +68,7 @@ func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	}
 }
 
-// joinLookup returns the lookup of a host that is under way, or else a new one.
+// joinLookup returns the lookup that is in progress for a host, or starts one.
 func joinLookup(host string) *lookup {
 	lookupsMu.Lock()
 	defer lookupsMu.Unlock()

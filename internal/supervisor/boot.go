@@ -128,7 +128,8 @@ func (q *bootQueue) advance(s *supervisor) {
 		in := q.queue[0]
 		q.queue = q.queue[1:]
 		if in.boot == queued {
-			in.boot, q.current = admitted, in
+			in.boot = admitted
+			q.current = in
 			s.changed(in)
 		}
 	}

@@ -586,7 +586,7 @@ func (op awaitOnce) advance(c *change) stepResult {
 	case !slices.ContainsFunc(op.entry.instances, (*instance).isRunning):
 		return finished()
 	case c.reached(op.giveUpAt):
-		return halted("%s is still running; reload when it has finished, or first end it with tend stop %[1]s", op.entry.Name)
+		return halted("%s is still running; reload when it has finished, or end it with tend stop %[1]s, reload, and then tend restart %[1]s", op.entry.Name)
 	}
 	return stepResult{wakeAt: op.giveUpAt}
 }

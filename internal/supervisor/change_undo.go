@@ -320,7 +320,7 @@ func (c *change) reject(source guard.Source) {
 
 // acceptedSources returns the file contents that an instance is to start from if its files are
 // rejected, or nil. A run that began during the change, as after a crash, does not count, because it
-// may have read the rejected files.
+// may have read the rejected files. It does count if there is no earlier good run.
 func (c *change) acceptedSources(in *instance) guard.Sources {
 	switch {
 	case in.held != nil:
@@ -474,7 +474,7 @@ func (op *restoreResults) advance(c *change) stepResult {
 	for _, in := range op.entry.instances {
 		if in.isHeld() {
 			starts[in.number] = prepare.Options{From: in.held}
-		} else if in.change != nil && in.isUp() {
+		} else if in.inChange != nil && in.isUp() {
 			starts[in.number] = prepare.Options{Held: heldResults}
 		}
 	}
@@ -488,7 +488,7 @@ func (op *restoreResults) advance(c *change) stepResult {
 	}
 	for _, in := range op.entry.instances {
 		hasOldResults := op.restored != nil || op.journal == nil && in.held != nil
-		if hasOldResults && in.change != nil && !in.change.isReturning {
+		if hasOldResults && in.inChange != nil && !in.inChange.isReturning {
 			// This makes the next reload write the instance's results again.
 			in.fingerprint.launch.ForgetResults()
 		}

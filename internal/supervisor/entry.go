@@ -124,7 +124,7 @@ type entry struct {
 
 	tally      tally
 	alive      bool // The entry is counted in totals.alive.
-	inShortage int  // So many instances are waiting for a shortage to end.
+	inShortage int  // This counts the instances that are waiting for a shortage to end.
 	schedule   *schedule
 
 	warnings   []string // The entry's last start gave these warnings.
@@ -143,7 +143,7 @@ type entry struct {
 type order struct {
 	after             []*entry
 	dependenciesReady bool   // Every entry in after has been ready. Restarts do not wait again.
-	chownsBefore      int    // So many chowns had begun when the entry became free to start.
+	chownsBefore      int    // This counts the chowns that had begun when the entry became free to start.
 	afterProbesPassed bool   // Each probe in after has passed.
 	blockedBy         *entry // This dependency will not become ready.
 
@@ -151,7 +151,7 @@ type order struct {
 	waiters      map[*entry]bool // These entries are woken when asDependency changes.
 
 	delaysDependencies bool // The entry's dependencies must wait for it before they stop.
-	dependentsToStop   int  // So many dependents have delaysDependencies set.
+	dependentsToStop   int  // This counts the dependents that have delaysDependencies set.
 }
 
 // A dependencyState tells the entries that are after an entry whether they can start.
@@ -176,9 +176,9 @@ type tally struct {
 
 // totals count over all entries but the logger.
 type totals struct {
-	busy       int // So many instances are busy.
-	alive      int // So many entries could still run something.
-	inShortage int // So many entries are waiting for a shortage to end.
+	busy       int // This counts the instances that are busy.
+	alive      int // This counts the entries that could still run something.
+	inShortage int // This counts the entries that are waiting for a shortage to end.
 }
 
 // newEntry returns an entry that has no instances yet, and is after nothing.

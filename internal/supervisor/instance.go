@@ -49,7 +49,7 @@ type instance struct {
 	stdioFor *definition
 
 	boot       bootStage
-	change     *instanceChange // change is nil unless the change under way has altered the instance.
+	inChange   *instanceChange // change is nil unless the change under way has altered the instance.
 	suspect    bool            // A halted change failed to bring the instance up, and it has not stayed up since.
 	stoppedBy  int             // This is the number of the last task that stopped the instance.
 	inShortage bool            // The last start met a shortage.
@@ -131,19 +131,19 @@ func (in *instance) isHeld() bool {
 // replacing it while others serve. A once that a change runs again is ignored too: what it prepared is
 // still there.
 func (in *instance) isExcused() bool {
-	if in.change == nil {
+	if in.inChange == nil {
 		return false
 	}
-	return in.change.was.want == gone || in.entry.Kind == procfile.Once || in.entry.tally.up > 0 && !in.isUp()
+	return in.inChange.was.want == gone || in.entry.Kind == procfile.Once || in.entry.tally.up > 0 && !in.isUp()
 }
 
 // isComingBack reports whether an undo has stopped an instance, and will start it again.
 func (in *instance) isComingBack() bool {
-	return in.change != nil && in.change.isReturning && in.change.was.isWorking()
+	return in.inChange != nil && in.inChange.isReturning && in.inChange.was.isWorking()
 }
 
 // isStoppedByChange reports whether a change has stopped an instance, and may yet bring it back.
-func (in *instance) isStoppedByChange() bool { return in.change != nil && in.want != up }
+func (in *instance) isStoppedByChange() bool { return in.inChange != nil && in.want != up }
 
 func (in *instance) tally() tally {
 	one := func(holds bool) int {
@@ -186,7 +186,8 @@ func (in *instance) stuckRun() error {
 // signalDelay returns how long a dismissed run may go without its stop signal. A job gets time to
 // finish. Any other run waits only for its dependents to stop, and not at all in a restart.
 func (in *instance) signalDelay() time.Duration {
-	switch timeout := in.live.StopTimeout; {
+	timeout := in.live.StopTimeout
+	switch {
 	case in.entry.runsJobs():
 		return timeout.Jobs()
 	case in.want != up:

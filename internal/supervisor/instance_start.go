@@ -106,7 +106,7 @@ const noStdin = -1
 func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	def, r := in.live, &run{instance: in, isHeld: in.held != nil}
 	options := prepare.Options{Variables: variables, From: in.held, ChownsBefore: in.entry.chownsBefore}
-	if in.change != nil || in.entry.runsJobs() {
+	if in.inChange != nil || in.entry.runsJobs() {
 		options.Journal = in.entry.journal
 	}
 	if in.entry.runsJobs() && len(def.Templates) > 0 {
@@ -147,7 +147,7 @@ func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	}, r.closeNotify)
 }
 
-// awaitChown calls the function again once another start's chown has ended. The wait takes no thread,
+// awaitChown tries a start again once another start's chown has ended. The wait takes no thread,
 // so other starts and probes go on.
 func (in *instance) awaitChown(s *supervisor, wait *prepare.ChownWait, again func()) {
 	st := in.start

@@ -29,10 +29,10 @@ const (
 // A daemon runs all the time. When it ends, its restart setting decides.
 type daemon struct {
 	commonRole
-	failures   int               // So many runs in a row have failed.
-	crashes    int               // So many of those exited by themselves before they were stable.
+	failures   int               // This counts the runs in a row that have failed.
+	crashes    int               // This counts those of them that exited by themselves before they were stable.
 	surveyAt   time.Time         // The run's processes are surveyed at this time, when they have had time to start.
-	quickExits int               // So many runs in a row have exited at once with status 0.
+	quickExits int               // This counts the runs in a row that have exited at once with status 0.
 	leftBehind *proctree.Process // The last run left this process in the background.
 }
 

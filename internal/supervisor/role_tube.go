@@ -38,10 +38,10 @@ type tubeWorker struct {
 	abandonAt   time.Time // A stop waits for the server until this time.
 	job         *job
 
-	failures         int    // So many tries in a row could not run the command.
-	unmappedFailures int    // So many jobs in a row have failed in a way that on-exit does not name.
+	failures         int    // This counts the tries in a row that could not run the command.
+	unmappedFailures int    // This counts the jobs in a row that have failed in a way that on-exit does not name.
 	startError       string // This says why tend could not start the last job.
-	reconnects       int    // So many connections in a row have failed.
+	reconnects       int    // This counts the connections in a row that have failed.
 	counts           map[beanstalk.Action]int
 }
 

@@ -33,7 +33,7 @@ type run struct {
 
 	readiness, health *prober
 	checkDueAt        time.Time // A health check that fails before this time does not count.
-	misses            int       // So many health checks in a row have failed.
+	misses            int       // This counts the health checks in a row that have failed.
 	closeNotifySocket func()
 	marker            *prepare.Marker // marker is nil except for a once that has creates.
 
@@ -108,10 +108,10 @@ func (r *run) watchTree(s *supervisor) {
 	in := r.instance
 	r.startedAt = s.now
 	r.tree = proctree.New(s.Kernel, r.pid, proctree.Rules{
-		Target: in.live.SignalTarget,
-		Job:    !in.isService,
-		Timing: func() proctree.Timing { return r.timing(s) },
-		Warn:   func(format string, args ...any) { s.warn(in.tag+": "+format, args...) },
+		Target:   in.live.SignalTarget,
+		IsFinite: !in.isService,
+		Timing:   func() proctree.Timing { return r.timing(s) },
+		Warn:     func(format string, args ...any) { s.warn(in.tag+": "+format, args...) },
 	})
 }
 

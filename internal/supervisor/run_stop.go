@@ -31,9 +31,10 @@ type runStop struct {
 
 	proctree.Timeline
 
-	signalAt, signalledAt time.Time // The signal is due by the first, and was sent at the second.
-	pollAt, hintAt        time.Time
-	goneBy                time.Time // What has been killed has until this time to end.
+	signalAt       time.Time // The stop signal is due by this time.
+	signalledAt    time.Time
+	pollAt, hintAt time.Time
+	goneBy         time.Time // What has been killed has until this time to end.
 }
 
 func (st *runStop) stopDeadline() time.Time {
@@ -118,7 +119,8 @@ func (r *run) sendStopSignal(s *supervisor) {
 	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // A refusal shows below, or at the kill.
 	r.logGraceful(s)
 	r.hintAt = s.after(spec.StopTimeout.Hint())
-	r.signalledAt, r.expireAt = s.now, never
+	r.signalledAt = s.now
+	r.expireAt = never
 	r.pollAt = r.nextPoll(s)
 	s.setStopStage(r, signalled)
 	if err := in.checkSignallable(s.Kernel); err != nil {
@@ -142,7 +144,7 @@ func (r *run) interrupt(s *supervisor, sig syscall.Signal) error {
 	return r.tree.Stop(sig)
 }
 
-// poll carries on the run's stop, and reports whether any of it is left.
+// poll carries on the run's stop, and reports whether any of the run's processes is left.
 func (r *run) poll(s *supervisor) (alive bool) {
 	alive = r.tree.Poll()
 	r.logGraceful(s)
@@ -160,7 +162,7 @@ func (r *run) logGraceful(s *supervisor) {
 // timing tells the run's tree how far the stop has come. It sets Late only once the run has escalated.
 func (r *run) timing(s *supervisor) proctree.Timing {
 	timing := r.At(s.now)
-	timing.Late = r.stage >= overdue
+	timing.Late = r.stage >= overdue && !r.LateAt.IsZero()
 	return timing
 }
 

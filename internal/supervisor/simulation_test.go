@@ -191,7 +191,7 @@ func (sim *simulation) checkShutdownCause() {
 		return
 	}
 	for in := range sim.s.instances {
-		if in.change != nil && in.want != gone && strings.HasPrefix(cause, in.tag+" ") {
+		if in.inChange != nil && in.want != gone && strings.HasPrefix(cause, in.tag+" ") {
 			sim.Fatalf("%s has stopped tend during its change", in.tag)
 		}
 	}
@@ -232,7 +232,7 @@ func (sim *simulation) checkDefinitions() {
 			sim.Fatalf("%s has %d instances, want %d", e.Name, e.count(), e.Count)
 		}
 		for _, in := range e.instances {
-			if in.change != nil || in.want != gone && in.next != e.definition {
+			if in.inChange != nil || in.want != gone && in.next != e.definition {
 				sim.Fatalf("%s is still part of a change, or would start from another definition", in.tag)
 			}
 		}

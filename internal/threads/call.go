@@ -51,8 +51,7 @@ func Call[T any](ctx context.Context, owner string, call func() (T, error)) (T, 
 const callTimeout = 3 * time.Second
 
 // CallWithTimeout is Call with a timeout, for a caller that may hold a lease itself, such as one that
-// loads a Procfile. A dead mount then blocks only owner's thread, as owner's later calls would
-// anyway, and the caller goes on.
+// loads a Procfile. A dead mount then blocks only owner's thread, and the caller goes on.
 func CallWithTimeout[T any](owner string, call func() T) (T, error) {
 	// If others hold all the leases, the caller may be one of them and a wait could never end. So
 	// the call is made here.

@@ -34,7 +34,7 @@ func (w *wrapper) stopLeftovers() {
 		// Late in a stop the leftovers are killed early, as the platform's own KILL would turn
 		// the status of a program that ended by itself into 137.
 		timeIsUp := late && !draining && now.Sub(w.endedAt) >= proctree.OrphanTimeout
-		if (w.interrupted || timeIsUp) && now.Before(orphans.KillAt) {
+		if (w.hurried || timeIsUp) && now.Before(orphans.KillAt) {
 			orphans.KillAt = now
 			if timeIsUp {
 				w.log("the program has ended, and has left %s; killing that", left())
