@@ -34,7 +34,7 @@ func (v *value) addFolders(action FolderAction) {
 		case len(text) >= 3 && strings.Trim(text, "01234567") == "":
 			v.fail("write a mode as PATH:%s, or ./%[1]s for a folder of that name", text)
 		}
-		e.Folders = extend(v, e.Folders, Folder{Action: action, Path: path, Mode: mode, IsWholeLine: len(words) == 1})
+		e.Folders = extend(v, e.Folders, Folder{Action: action, Path: path, Mode: mode, IsWholeLine: len(words) == 1 && !mode.Written})
 	}
 }
 

@@ -129,7 +129,7 @@ func (b *builder) pathForInstance(d *draft, written shellwords.Value, n int) str
 		}
 		return lookup(name)
 	})
-	if err != nil || shellwords.IsNone(path) {
+	if err != nil || written.HasVariables() && shellwords.IsNone(path) {
 		return ""
 	}
 	path, _ = filepath.Abs(path)

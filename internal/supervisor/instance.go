@@ -49,7 +49,7 @@ type instance struct {
 	stdioFor *definition
 
 	boot       bootStage
-	inChange   *instanceChange // change is nil unless the change under way has altered the instance.
+	inChange   *instanceChange // inChange is nil unless the change under way has altered the instance.
 	suspect    bool            // A halted change failed to bring the instance up, and it has not stayed up since.
 	stoppedBy  int             // This is the number of the last task that stopped the instance.
 	inShortage bool            // The last start met a shortage.
