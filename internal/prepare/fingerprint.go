@@ -1,7 +1,6 @@
 package prepare
 
 import (
-	"fmt"
 	"hash/maphash"
 	"slices"
 )
@@ -55,40 +54,45 @@ func (l *Launch) Fingerprint() Fingerprint {
 	}
 	s := l.setup
 	argv, assigned, _ := s.entry.Command.Arguments(s.Lookup) // An error is ignored, as the variables of a tube job are missing here.
-	var dir, umask string
+	var dir string
 	if s.entry.Dir != nil {
 		dir, _ = s.entry.Dir.Expand(s.Lookup)
 	}
-	if s.entry.Umask != nil {
-		umask = fmt.Sprint(*s.entry.Umask)
+	var user, umask, folders, results []any
+	if c := s.Account.Credential; c != nil {
+		user = append(user, c.NoSetGroups, hash(c.Groups...))
 	}
-	var folders, results []string
+	if owner := s.Account.Owner; owner != nil {
+		user = append(user, *owner)
+	}
+	if s.entry.Umask != nil {
+		umask = append(umask, *s.entry.Umask)
+	}
 	for _, f := range s.folders {
-		folders = append(folders, f.path, fmt.Sprint(f.Action, f.Mode))
+		folders = append(folders, f.path, f.Action, f.Mode)
 	}
 	for _, f := range s.results {
 		if !f.isFirstBootOnly {
-			results = append(results, f.path, fmt.Sprint(f.mode, f.sum))
+			results = append(results, f.path, f.mode, f.sum)
 		}
 	}
-	user := fmt.Sprint(s.Account.Credential, s.Account.Owner)
 	return Fingerprint{
 		partCommand:   hash(slices.Concat(assigned, argv)...),
 		partVariables: hash(s.Env...),
-		partUser:      hash(user),
+		partUser:      hash(user...),
 		partDir:       hash(dir),
-		partUmask:     hash(umask),
+		partUmask:     hash(umask...),
 		partFolders:   hash(folders...),
 		partTemplates: hash(results...),
 	}
 }
 
-func hash(texts ...string) uint32 {
+// hash returns the same for two lists only if their values are equal, but for a rare collision.
+func hash[T comparable](values ...T) uint32 {
 	var h maphash.Hash
 	h.SetSeed(seed)
-	for _, text := range texts {
-		h.WriteString(text)
-		h.WriteByte(0)
+	for _, value := range values {
+		maphash.WriteComparable(&h, value)
 	}
 	return uint32(h.Sum64())
 }
