@@ -22,13 +22,13 @@ const loadOwner = "the reload"
 // stops anything, updates the entries in the order of after, and stops removed entries as late as it
 // can.
 type reload struct {
-	restartSignal string // This signal has asked for each running daemon to be restarted too.
+	restartSignal string // If set, this names the signal that asked for the reload, which then restarts each running daemon too.
 	plan          *procfile.Plan
 	defs          map[string]*definition
 	byName        map[string]*entry // These are the entries that stay, and those added so far.
 
 	unchecked     []*definition     // These have yet to be checked, and are in the order of their updates.
-	willRun       map[string]bool   // These once entries are to run, and have not begun.
+	willRun       map[string]bool   // The reload will run these once entries, and has not yet updated them.
 	checks        map[string]*check // These checks have passed.
 	hasRemovedAll bool              // Every entry that the new plan lacks has been stopped.
 }
@@ -134,8 +134,8 @@ func (op announce) advance(c *change) stepResult {
 	return finished()
 }
 
-// remove stops the entries that the new plan lacks. An added entry may be the successor of one of
-// them, so if any is busy, remove first waits for the probes in the added entries' after.
+// remove stops the entries that the new plan lacks. An added entry may be replacing one of them. So if any
+// is busy, remove first waits for the after probes of the added entries, to keep the outage short.
 type remove struct {
 	*reload
 	// onlyClashes limits the removal to once entries, which must not run beside their successors, and
@@ -263,8 +263,8 @@ func (op checkAhead) advance(c *change) stepResult {
 // isUnchecked reports whether the check of an entry has been left for later.
 func (r *reload) isUnchecked(name string) bool { return slices.Contains(r.unchecked, r.defs[name]) }
 
-// check checks one entry. An error that the old definition has too is no reason
-// to refuse the new one, unless it is a secret that has lost its value.
+// check checks that one entry could start from its new definition. An error that the old definition has
+// too is no reason to refuse the new one, unless it is a secret that has lost its value.
 type check struct {
 	*reload
 	def *definition
@@ -326,7 +326,8 @@ func (op *check) advance(c *change) stepResult {
 	return finished()
 }
 
-// read checks instance n, which is the second if there is one, because that can clash with the first. It may block.
+// read checks a start of instance n. The caller picks instance 2 if there is one, as it can clash with
+// instance 1. It may block.
 func (op *check) read(k Kernel, old *definition, n int, lastRun fingerprint) {
 	op.sources, op.err = op.def.check(k, n)
 	op.refusal = op.err
@@ -369,8 +370,7 @@ func (op update) advance(c *change) stepResult {
 }
 
 // afterRemovals puts a remove ahead of operations that start instances of def, because a removed entry
-// may hold their port. It does not for a once: that may fail, so the removed entries serve on until it
-// is done.
+// may hold their port. It adds none for a once, so that the removed entries are still serving if the once fails.
 func (r *reload) afterRemovals(def *definition, operations ...operation) []operation {
 	if def.Kind == procfile.Once || r.hasRemovedAll {
 		return operations
@@ -407,9 +407,9 @@ type alter struct {
 	def   *definition
 
 	fileWait
-	fingerprints []fingerprint // These are of a start from def, for each instance that stays.
-	before       fingerprint   // For a cron entry, this is of a start from its old definition.
-	unsettled    []*comparison // These daemons may have crashed into files on which they have never come up.
+	fingerprints []fingerprint // Each instance that stays would have its fingerprint here if it started from def.
+	before       fingerprint   // A cron entry's jobs have this fingerprint under the old definition.
+	unsettled    []*comparison // These daemons are not steadily up, so their files are compared with those of their last good run.
 }
 
 func (op *alter) String() string { return "comparing " + op.def.Name }
@@ -523,7 +523,8 @@ func (op *alter) findStale() (stale []*instance, reasons []string) {
 			reasons = changed
 		}
 	}
-	// An instance that has failed on these same files must come up before another is stopped.
+	// If any instance is stale, each suspect one is replaced too, so that it must come up before a serving one
+	// is stopped.
 	stale = slices.DeleteFunc(started, func(in *instance) bool { return !isStale[in] && !(in.suspect && len(isStale) > 0) })
 	return stale, reasons
 }

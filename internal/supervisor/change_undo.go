@@ -13,7 +13,7 @@ import (
 )
 
 // halt applies the undo log in reverse, so that every later start has the old definitions, and plans
-// the rest of the undo. That stops what the change added, and then brings back what it removed or
+// the rest of the undo. The undo stops what the change added, and then brings back what it removed or
 // failed to replace. An instance that was replaced successfully keeps running.
 func (c *change) halt(cause error) {
 	c.fail("%s: %v", c.task.name, cause)
@@ -281,7 +281,7 @@ func (c *change) planRestores() (restores []operation) {
 }
 
 // planHolds returns the operations that hold instances and repair the results of their templates. It
-// places restores among them.
+// includes the given restores, which come from planRestores.
 func (c *change) planHolds(restores []operation) []operation {
 	c.rejected = map[string]*rejectedFile{}
 	var holds, others, surveys, rewrites []operation
@@ -301,8 +301,8 @@ func (c *change) planHolds(restores []operation) []operation {
 			rewrites = append(rewrites, &restoreResults{entry: e})
 		}
 	}
-	// A job that began to start before the holds may still write a result. The surveys queue behind
-	// such starts, so the restores come after the surveys.
+	// A job whose start began before the holds may still write a template's result. Each survey waits in the
+	// file queue behind such starts, so putting the restores after the surveys lets them write last.
 	return slices.Concat(holds, others, surveys, restores, rewrites)
 }
 
@@ -320,7 +320,7 @@ func (c *change) reject(source guard.Source) {
 
 // acceptedSources returns the file contents that an instance is to start from if its files are
 // rejected, or nil. A run that began during the change, as after a crash, does not count, because it
-// may have read the rejected files. It does count if there is no earlier good run.
+// may have read the rejected files. Such a run does count if there is no earlier good one.
 func (c *change) acceptedSources(in *instance) guard.Sources {
 	switch {
 	case in.held != nil:
@@ -351,7 +351,8 @@ func compareFiles(def *definition, comparisons []*comparison) {
 	}
 }
 
-// hold holds each of an entry's instances whose files have changed since they were accepted.
+// hold finds each of an entry's instances whose files have changed, and has it start from their old
+// contents: see acceptedSources.
 type hold struct {
 	entry *entry
 	// isInScope is set if the entry is in the change's scope. Otherwise only a file that another entry
@@ -388,7 +389,7 @@ func (op *hold) advance(c *change) stepResult {
 	return finished()
 }
 
-// heldResults returns the results of templates that no job may overwrite.
+// heldResults returns the paths that the templates of held instances write. No job may overwrite those files.
 func (s *supervisor) heldResults() (paths []string) {
 	for in := range s.instances {
 		for _, source := range in.held {

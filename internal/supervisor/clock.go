@@ -32,7 +32,8 @@ func realClock() (monotonic, wall time.Time) {
 	return now, now.Round(0)
 }
 
-// after returns the deadline that is d from now. It returns never for procfile.Forever, and for a fraction of that.
+// after returns the deadline that is d from now. It returns never if d is procfile.Forever, or a share of
+// it such as a half.
 func (c *clock) after(d time.Duration) time.Time {
 	if d > procfile.Forever/16 {
 		return never
@@ -66,7 +67,7 @@ func latest(a, b time.Time) time.Time {
 	return b
 }
 
-// doubled returns a delay that is first after one failure and doubles with each further one, up to most.
+// doubled returns a backoff: first for one failure, twice that for two, and so on, up to most.
 func doubled(first time.Duration, failures int, most time.Duration) time.Duration {
 	return min(first<<min(max(failures-1, 0), 30), most)
 }
@@ -83,8 +84,8 @@ func (s *supervisor) readClock() {
 	}
 }
 
-// wakeUp reads the clock after a sleep. Children that were frozen along with
-// tend have not had their time, so a pause does not count towards deadlines.
+// wakeUp reads the clock after a sleep. If tend has overslept, the container was paused, as by docker
+// pause. The children could not run either, so the pause does not count towards deadlines.
 func (s *supervisor) wakeUp() {
 	slept := s.sleepUntil.Sub(s.now)
 	s.readClock()

@@ -69,7 +69,7 @@ func (d *definition) checkOwners(n int, old *definition) error {
 	return prepare.CheckOwners(d.plan, d.Entry, n, old.plan, old.Entry)
 }
 
-// changedSince returns the files of instance n that differ from earlier, or nil if the difference
+// changedSince returns the files of instance n whose contents differ from those in earlier, or nil if the difference
 // would not affect its start. It may block.
 func (d *definition) changedSince(n int, earlier guard.Sources) guard.Sources {
 	now, sources := prepare.Preview(d.plan, d.Entry, n, nil)
@@ -130,8 +130,8 @@ type entry struct {
 	warnings   []string // The entry's last start gave these warnings.
 	serverLost bool     // A tube entry has logged the loss of its server.
 
-	checkErr        error         // This would keep its jobs from starting, as of the last check.
-	accepted        guard.Sources // The files of its jobs held this at the boot, or at the last reload that succeeded.
+	checkErr        error         // The last check found that this error would keep the entry's jobs from starting.
+	accepted        guard.Sources // These are the files that its jobs read, as they were at the boot or the last good reload.
 	checkAt         time.Time
 	journal         *prepare.Journal // During a change, this keeps the files that the entry's templates overwrite.
 	healthRestartAt time.Time        // One of its instances was last stopped for its health checks at this time.
@@ -143,8 +143,8 @@ type entry struct {
 type order struct {
 	after             []*entry
 	dependenciesReady bool   // Every entry in after has been ready. Restarts do not wait again.
-	chownsBefore      int    // This counts the chowns that had begun when the entry became free to start.
-	afterProbesPassed bool   // Each probe in after has passed.
+	chownsBefore      int    // This is passed to each start as prepare.Options.ChownsBefore.
+	afterProbesPassed bool   // Each probe in the entry's after setting has passed once.
 	blockedBy         *entry // This dependency will not become ready.
 
 	asDependency dependencyState
@@ -163,7 +163,7 @@ const (
 	willNotBeReady
 )
 
-// A tally counts an entry's instances by condition, so that no question about them takes a pass over all.
+// A tally counts an entry's instances by condition, so that no event has to loop over them.
 type tally struct {
 	unready  int // The entry's dependents must wait for these.
 	gaveUp   int // The entry's dependents would wait for these for ever.
@@ -260,7 +260,7 @@ func (e *entry) awaited() string {
 	return phrase.List(names)
 }
 
-// recheckInterval is how often tend looks again at a worker that could not start a job.
+// recheckInterval is how often checkJobs is repeated for a tube entry that has failed it.
 const recheckInterval = 5 * time.Second
 
 // checkJobs looks for what would keep a cron or tube entry's jobs from starting, so
@@ -322,14 +322,15 @@ func (s *supervisor) fitTags(entries ...*procfile.Entry) {
 
 func tagOf(name string, n int) string { return name + "." + strconv.Itoa(n) }
 
-// grow gives an entry the instances up to number count, and returns those that it lacked.
+// grow gives an entry the instances up to number count, and returns those that it has added or revived.
 func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 	if width := len(tagOf(e.Name, count)); width > s.tagWidth {
 		s.tagWidth = width
 		s.fitTags()
 	}
 	byNumber := map[int]*instance{}
-	// Going backwards, an original overwrites the extra instances that share its number.
+	// The extra instances of a cron job share its number, and follow it. Going backwards leaves the job itself
+	// in the map.
 	for _, in := range slices.Backward(e.instances) {
 		byNumber[in.number] = in
 	}
@@ -414,7 +415,7 @@ func (s *supervisor) updateStopOrder(e *entry) {
 	s.setDelaysDependencies(e, e.tally.leaving > 0 || e.dependentsToStop > 0)
 }
 
-// setDelaysDependencies sets that flag, and passes the change down the chain of after.
+// setDelaysDependencies sets whether e's dependencies must wait for it before they stop, and updates them in turn.
 func (s *supervisor) setDelaysDependencies(e *entry, delays bool) {
 	if delays == e.delaysDependencies {
 		return

@@ -42,7 +42,7 @@ type instance struct {
 	live        *definition   // The last start used this one. It is nil before the first.
 	fingerprint fingerprint   // This describes the last start.
 	lastGood    guard.Sources // The last run that worked had read these files. A job keeps none.
-	held        guard.Sources // If set, starts use these old contents, because a change to the files was undone.
+	held        guard.Sources // If set, starts use these old contents of the files, because a change was undone.
 	counted     tally         // The instance has added this to its entry's tally.
 
 	stdio    Stdio
@@ -52,7 +52,7 @@ type instance struct {
 	inChange   *instanceChange // inChange is nil unless the change under way has altered the instance.
 	suspect    bool            // A halted change failed to bring the instance up, and it has not stayed up since.
 	stoppedBy  int             // This is the number of the last task that stopped the instance.
-	inShortage bool            // The last start met a shortage.
+	inShortage bool            // The last start failed for lack of a resource: see shortageOf.
 
 	starts      int
 	last        *outcome
@@ -78,7 +78,7 @@ func (in *instance) deadline() time.Time {
 	return earliest(in.run.deadline(), in.start.deadline(), in.startAt, in.role.deadline())
 }
 
-// setLive applies a definition that needs no new start.
+// setLive gives the instance and its current run a definition that needs no new start.
 func (in *instance) setLive(s *supervisor, def *definition) {
 	in.live = def
 	if r := in.run; r != nil {
@@ -104,7 +104,7 @@ func (in *instance) hasEndedForGood() bool {
 	return in.gaveUp() || in.isService && in.state() == done
 }
 
-// isUnfinishedOnce reports whether a stop now would leave a step undone.
+// isUnfinishedOnce reports whether the instance is a once that has yet to succeed.
 func (in *instance) isUnfinishedOnce() bool {
 	return in.entry.Kind == procfile.Once && in.want != gone && in.rest != done
 }
@@ -122,7 +122,8 @@ func (in *instance) isBlocked() bool {
 	return isTrying && len(in.next.AfterProbes) > 0 && !in.entry.afterProbesPassed
 }
 
-// isHeld reports whether an instance keeps the old contents of its files. A once counts only if it has templates.
+// isHeld reports whether an instance keeps the old contents of its files. An instance that is no daemon
+// counts only if it has templates.
 func (in *instance) isHeld() bool {
 	return in.held != nil && in.want != gone && (in.isService || len(in.entry.Templates) > 0)
 }
@@ -213,7 +214,7 @@ func (in *instance) explain(s *supervisor) string {
 	return strings.TrimSuffix(in.String()+": "+in.detail(s), ": ")
 }
 
-// detail says why an instance is in its state, where that is not plain.
+// detail says why an instance is in its state, or returns "" if there is nothing to add.
 func (in *instance) detail(s *supervisor) string {
 	switch state := in.state(); {
 	case in.waitsOutside() && !in.entry.files.stalled():

@@ -23,7 +23,7 @@ type start struct {
 	then    func()       // then is called when that wait is over.
 
 	awaitsChown bool   // The start is tried again when another start's chown ends.
-	beginRun    func() // beginRun is set from the spawn of an exec helper until its report.
+	beginRun    func() // beginRun makes the spawned process a run. It is set while tend waits for the exec helper.
 }
 
 func (st *start) deadline() time.Time {
@@ -49,9 +49,9 @@ func (in *instance) startRun(s *supervisor) {
 	in.startAfterOutside(s, func() { in.launch(s, noStdin) })
 }
 
-// startAfterOutside begins a start of the next definition, and calls then once each
-// probe in after has passed. Only an entry's first start waits, so a reload never
-// stops a daemon in order to wait.
+// startAfterOutside begins a start of the next definition, and calls the given function once each probe in
+// the after setting has passed. Only an entry's first start waits, so a reload never stops a daemon in
+// order to wait.
 func (in *instance) startAfterOutside(s *supervisor, then func()) {
 	in.live = in.next
 	s.beginStart(in)
@@ -69,7 +69,7 @@ func (in *instance) startAfterOutside(s *supervisor, then func()) {
 // advanceOutside continues or fails a start, if its wait for the probes in after is over.
 func (in *instance) advanceOutside(s *supervisor) {
 	st := in.start
-	// With a fingerprint, a reload can leave the wait alone if nothing has changed.
+	// A reload compares this fingerprint, and leaves the wait alone if nothing has changed.
 	in.fingerprint = st.outside.fingerprint
 	if p := st.outside.result(s); p.err != nil {
 		in.startFailed(s, p.err)
@@ -168,7 +168,8 @@ func (in *instance) awaitChown(s *supervisor, wait *prepare.ChownWait, again fun
 	})
 }
 
-// beginSpawned makes a run of a process that has been spawned already, so that it can be stopped.
+// beginSpawned ends a start's wait for its exec helper, if any, and makes the process a run so that it can
+// be stopped.
 func (in *instance) beginSpawned() {
 	if in.start != nil && in.start.beginRun != nil {
 		in.start.beginRun()
@@ -211,7 +212,7 @@ func (in *instance) recordNotStarted(s *supervisor, err error) *outcome {
 	return end
 }
 
-// skipRun ends the start of a once whose marker is there already.
+// skipRun ends the start of a once whose marker, the file that creates names, exists already.
 func (in *instance) skipRun(s *supervisor, marker *prepare.Marker) {
 	s.notice("%s is skipped, as %s exists", in.tag, marker.Shown)
 	s.dropStart(in)

@@ -16,13 +16,13 @@ const opening = -1
 
 var errListenerStuck = errors.New("the file system of its listen socket does not answer")
 
-// listenerKey returns an entry's listen address, without the way in which it was written.
+// listenerKey returns an entry's listen address without its Shown text, so that two spellings of it are equal.
 func listenerKey(e *procfile.Entry) procfile.Address {
 	return procfile.Address{Network: e.Listen.Network, Addr: e.Listen.Addr}
 }
 
 // openListeners opens and returns the sockets of plan that are not open already. tend never accepts on
-// them, so connections wait while no instance does. It may block.
+// them, so connections queue until an instance accepts them. It may block.
 func openListeners(plan *procfile.Plan, open map[procfile.Address]int) (map[procfile.Address]int, error) {
 	opened := map[procfile.Address]int{}
 	for _, e := range plan.Entries {

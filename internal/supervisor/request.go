@@ -143,7 +143,7 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 }
 
 // trigger fires a cron entry now, and answers with its status. It does not
-// queue with the changes, so a long job holds up nothing else.
+// queue with the changes, so a long job delays nothing else.
 func (s *supervisor) trigger(t *task, names []string) error {
 	if len(names) != 1 {
 		return exit.Usagef("name one cron entry")
@@ -200,10 +200,10 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 	run.Changes = run.Changes.Without(os.Environ())
 	files := s.filesOf(runOwner)
 	if e := s.entryNamed(cmp.Or(run.As, run.Argv[0])); e != nil {
-		// The command uses the entry's paths. If those hang, it must not take a second thread.
+		// The command uses the entry's paths. It shares the entry's queue, so that a dead mount blocks only one thread.
 		files = e.files
 	}
-	// A task that has begun is not logged. This one must not be, as its arguments may hold a password.
+	// This keeps the queue from logging the task as begun, as its arguments may hold a password.
 	t.begun = true
 	var wait fileWait
 	var l *prepare.Launch

@@ -18,7 +18,7 @@ type role interface {
 	advance(*supervisor)
 	deadline() time.Time
 	// fire asks for one run. await gets its outcome, or nil if the run is stopped before
-	// it begins. A schedule's tick passes no await, and then fire logs a refusal itself.
+	// it begins. If await is nil, as for a schedule's tick, fire also logs the error that it returns.
 	fire(s *supervisor, await func(*outcome)) error
 	// started, notStarted and ended tell the role of a run's start and end. After a failed start,
 	// ended gets a run that never had a process.

@@ -34,7 +34,7 @@ type cronHistory struct {
 }
 
 // reset queues the run of a @reboot job. It keeps a run that is queued already, unless the entry still
-// waits for its dependencies: then only an earlier @reboot can have queued it.
+// waits for its dependencies: such a run is left from a @reboot schedule, which may have been replaced.
 func (c *cronJob) reset() {
 	c.isQueued = c.isQueued && c.in.entry.dependenciesReady || c.in.next.Schedule.Reboot && c.in.original == nil
 }
@@ -184,7 +184,7 @@ type Calendar interface {
 type Ticker interface {
 	// Next returns the coming tick, or the zero time if there is none.
 	Next() time.Time
-	// Fired moves on past now, however many ticks that leaves out.
+	// Fired moves on to the first tick after now, and skips any that were missed.
 	Fired(now time.Time)
 	// WentBack tells the ticker that the clock has been set back to now.
 	WentBack(now time.Time, by time.Duration)

@@ -26,12 +26,12 @@ const (
 	crashLoop = 2
 )
 
-// A daemon runs all the time. When it ends, its restart setting decides.
+// A daemon runs all the time. When a run ends, the restart setting decides whether another follows.
 type daemon struct {
 	commonRole
 	failures   int               // This counts the runs in a row that have failed.
-	crashes    int               // This counts those of them that exited by themselves before they were stable.
-	surveyAt   time.Time         // The run's processes are surveyed at this time, when they have had time to start.
+	crashes    int               // This counts the failures in which the run exited by itself before it was stable.
+	surveyAt   time.Time         // run.survey is called at this time, once the run's children have had time to start.
 	quickExits int               // This counts the runs in a row that have exited at once with status 0.
 	leftBehind *proctree.Process // The last run left this process in the background.
 }
@@ -121,7 +121,7 @@ func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) 
 	d.leftBehind = r.leftBehind
 	startAt := r.startedAt.Add(fixedSpacing)
 	switch {
-	case in.live != e: // A halted change left this run, and the old definition has yet to be tried.
+	case in.live != e: // The run had the definition of a change that was undone, so its failures do not count.
 		d.reset()
 	case twice:
 		end.failed, end.text = true, end.text+next

@@ -18,8 +18,8 @@ type once struct {
 	marking *marking
 }
 
-// A marking is the work, after a run, on the marker file that creates names. A stop waits for it, or
-// the next boot would do the step again.
+// A marking makes or checks a once's marker after a run. The marker is the file that the creates setting
+// names. A stop waits for the marking, or the next boot would run the once again.
 type marking struct {
 	run *run
 	end *outcome
@@ -43,7 +43,7 @@ func (o *once) ended(s *supervisor, r *run, end *outcome) {
 // hasFinished reports whether the run has come to its end by itself, with success.
 func (m *marking) hasFinished() bool { return !m.end.failed && !m.run.wasCutShort() }
 
-// mark makes the marker after a run that has finished. After any other run, it warns if the marker exists.
+// mark makes the marker after a run that has succeeded. After any other run, it logs an error if the marker exists.
 func (o *once) mark(s *supervisor) {
 	in, m := o.in, o.marking
 	marker, hasFinished := m.run.marker, m.hasFinished()
@@ -80,7 +80,7 @@ func (o *once) mark(s *supervisor) {
 	}})
 }
 
-// marked ends the marking. An error turns a run that had finished into a failure.
+// marked ends the marking. An error turns a run that had succeeded into a failure.
 func (o *once) marked(s *supervisor, err error) {
 	in, m := o.in, o.marking
 	m.cancel()
@@ -149,7 +149,7 @@ func (o *once) unhealthy(s *supervisor) string {
 }
 
 // A foreground is the command of tend run: a once that has tend's stdin and
-// terminal, and whose status is tend's however it ends.
+// terminal, and whose exit status becomes tend's own.
 type foreground struct{ once }
 
 func (*foreground) started(*supervisor, *run) {}
@@ -159,8 +159,8 @@ func (f *foreground) ended(s *supervisor, r *run, end *outcome) {
 		r.logEnd(s, end, "")
 	}
 	if r.pid != 0 {
-		// tend is in the background, where taking the terminal raises TTOU. It will start nothing more
-		// that could inherit the ignored signal.
+		// tend takes the terminal back, which raises TTOU as tend is in the background. It is safe to ignore that
+		// signal, as tend will start nothing more that could inherit this.
 		signal.Ignore(unix.SIGTTOU)
 		s.Terminal.PassForeground(r.pid, unix.Getpgrp())
 	}
@@ -185,7 +185,7 @@ func (f *foreground) unhealthy(s *supervisor) string {
 	return f.in.explain(s)
 }
 
-// dismiss gives a command that has not begun the status of one that was cut short.
+// dismiss makes tend exit as if by TERM when it is stopped before the command has begun.
 func (f *foreground) dismiss(s *supervisor) {
 	if d := s.shutdown; f.in.run == nil && f.in.last == nil && d.status == 0 {
 		d.status = exit.Terminated

@@ -24,7 +24,7 @@ const (
 	cannotRunMost  = 30 * time.Second
 	// A worker that has had no server for lostTimeout fails tend health.
 	lostTimeout = 10 * time.Second
-	// verdictTimeout is how long past stop-timeout the server has to take a verdict.
+	// verdictTimeout is how long past stop-timeout tend waits for the server to answer a job's delete, release or bury.
 	verdictTimeout = 2 * time.Second
 )
 
@@ -58,7 +58,8 @@ func (w *tubeWorker) reset() {
 	w.lostAt = never
 }
 
-// isOutdated reports whether the worker's next job is to have another definition. It connects anew for that.
+// isOutdated reports whether the worker's next job is to have another definition. Such a worker closes its
+// link and connects again.
 func (w *tubeWorker) isOutdated() bool { return w.in.live != w.in.next }
 
 func (w *tubeWorker) advance(s *supervisor) {
@@ -97,7 +98,7 @@ func (w *tubeWorker) deadline() time.Time {
 	return w.abandonAt
 }
 
-// connect opens a link. The stdio comes first, so that no job is reserved that could not run.
+// connect opens a link. It opens the stdio first, so that no job is reserved that could not run for lack of pipes.
 func (w *tubeWorker) connect(s *supervisor) {
 	in := w.in
 	if err := in.openStdio(s); err != nil {
@@ -192,7 +193,7 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 		in.waitOutShortage(s, err)
 		return
 	}
-	in.endShortage(s) // The link did get its descriptors.
+	in.endShortage(s) // The link has failed for another reason, so any shortage is over.
 	// A server that takes connections and then fails is not tried at full speed.
 	if !w.connectedAt.IsZero() && s.now.Sub(w.connectedAt) > reconnectMost {
 		w.reconnects = 0
@@ -306,9 +307,9 @@ func (w *tubeWorker) started(s *supervisor, r *run) {
 	}
 }
 
-// cannotRun gives the job back and puts the worker in backoff, because the cause is most likely the
-// command, which would bury every job in the tube. A suspect job may itself be the cause, so it is
-// delayed for longer than the backoff, and other jobs can pass it.
+// cannotRun gives the job back and puts the worker in backoff, when the command could not be run. Burying
+// would soon empty the tube, as the fault is most likely not the job's. If suspect is set it may be, so
+// the job is delayed for longer than the backoff, and other jobs can pass it.
 func (w *tubeWorker) cannotRun(s *supervisor, suspect bool) {
 	v := giveBack
 	if w.in.roleState != stopping {
@@ -328,7 +329,7 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 	key := exitKey(e.Entry, r, end.status)
 	action, mapped := e.OnExit[key]
 	if r.wasCutShort() && r.failure == "" && !(key == "0" && mapped) {
-		// A job that exits 0 on TERM may not have finished, unless on-exit says so.
+		// A job that exits 0 on TERM may not have finished, so it is given back, unless on-exit lists 0.
 		w.decide(giveBack)
 		return
 	}

@@ -45,7 +45,7 @@ type run struct {
 	interrupted  bool   // tend signal has sent a signal that asks the run to end.
 	suspended    bool   // Job control has suspended the leader.
 	isShell      bool   // The leader was a shell at the last survey.
-	mayDaemonize bool   // The daemon's last run has not shown that it stays in the foreground.
+	mayDaemonize bool   // An orphan of unknown origin may be taken for this daemon, gone into the background.
 	failure      string // If set, this says why tend ended the run as a failure.
 
 	// These are known once the leader has been reaped.
@@ -115,7 +115,8 @@ func (r *run) watchTree(s *supervisor) {
 	})
 }
 
-// awaitExec begins a run when the exec helper has reported success, or when the instance is dismissed before that.
+// awaitExec begins a run when the exec helper reports that it has executed the program, or when the
+// instance is dismissed before that.
 func (r *run) awaitExec(s *supervisor, await func() error) {
 	in, st := r.instance, r.instance.start
 	st.beginRun = func() { r.begin(s) }
@@ -156,7 +157,7 @@ func (r *run) exited() bool { return !r.exitedAt.IsZero() }
 // survey notes which processes are behind a leader that is a shell or a script.
 func (r *run) survey() { r.isShell = r.tree.Survey() }
 
-// leaderChanged takes what wait4 says of a run's leader.
+// leaderChanged records a wait status of the run's leader, which is the process that tend spawned.
 func (r *run) leaderChanged(s *supervisor, status unix.WaitStatus) {
 	s.lastToEnd = r.instance
 	if !hasEnded(status) {
@@ -233,8 +234,8 @@ func (r *run) end(s *supervisor) {
 	in.role.ended(s, r, end)
 }
 
-// hasWorked reports whether a run that has ended was a daemon that had come up, or has succeeded and
-// will not be restarted.
+// hasWorked reports whether a run that has ended shows that its files are good. Either it was a daemon
+// that stayed up for settleTime, or it has succeeded and will not be restarted.
 func (r *run) hasWorked() bool {
 	in := r.instance
 	hadComeUp := in.isService && !r.upAt.IsZero() && r.exitedAt.Sub(r.upAt) >= settleTime
@@ -290,7 +291,7 @@ func (r *run) leaderSuspended(s *supervisor, status unix.WaitStatus) {
 }
 
 // adoptOrphans makes a run's orphans end with it. If the run is a daemon that has put itself in the
-// background, it only notes that. It is called after the whole reap, so that runs that have ended
+// background, it only sets leftBehind. It is called after the whole reap, so that runs that have ended
 // together share one listing of processes.
 func (r *run) adoptOrphans(s *supervisor) {
 	r.adopted = true
@@ -300,8 +301,8 @@ func (r *run) adoptOrphans(s *supervisor) {
 	origin := proctree.Origin{Command: r.instance.live.Command.Source, Tag: r.instance.tag}
 	unasked := r.stageAtExit == active && !r.interrupted
 	if unasked && r.status == 0 && r.exitedAt.Sub(r.startedAt) < backgroundWindow {
-		// A daemon that puts itself in the background does so at every start. After a run that did
-		// not, tend does not presume it.
+		// A daemon that puts itself in the background does so at every start. So if its last run exited at once
+		// and left nothing, mayDaemonize is false, and only a sure match counts.
 		r.leftBehind = r.tree.LeftBehind(origin, r.mayDaemonize)
 	}
 	if r.leftBehind == nil {
@@ -314,9 +315,9 @@ func (r *run) wasCutShort() bool { return r.stageAtExit >= signalled || r.interr
 
 func (r *run) wasStable() bool { return !r.upAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun }
 
-// releaseHold ends the hold on a daemon that has failed on the old contents of its files, because the
-// new can do no worse. A run that was killed from outside says nothing about the files, and does not
-// count.
+// releaseHold lets a daemon start from the present contents of its files again, once it has failed on the
+// old contents that an undo held it to. A run that was killed from outside says nothing about the files,
+// and does not count.
 func (r *run) releaseHold(s *supervisor, end *outcome) {
 	isFromOutside := r.failure == "" && (r.interrupted || end.status == exit.Killed)
 	in := r.instance
@@ -495,10 +496,10 @@ func (r *run) hasMissedTooMany() bool {
 // sharedBootTime is how long an instance on a shared port gets to come back, if no ready probe can show that it has.
 const sharedBootTime = 5 * time.Second
 
-// hasItsTurn reports whether a run that has missed its checks may be restarted now. On a shared port,
-// any of the instances may have answered a check. So they are restarted one at a time, the oldest
-// first. Each needs a failed check that began after the previous one was back, or had had its time to
-// come back.
+// hasItsTurn reports whether a run that has missed its checks may be restarted now. On a shared port, any
+// of the instances may have answered a check. So they are restarted one at a time, the oldest first. Each
+// must miss a check that began after the previous instance was ready again, unless that instance is out of
+// time to come back.
 func (r *run) hasItsTurn(s *supervisor) bool {
 	e := r.instance.entry
 	// With no ready probe, another instance's answer can make the restarted one seem to be back while it still boots.
@@ -521,7 +522,7 @@ func (r *run) hasItsTurn(s *supervisor) bool {
 
 // An outcome is how a run ended, or why it could not start.
 type outcome struct {
-	status int    // The status is numbered as a shell would.
+	status int    // This is the exit code, or 128 plus the signal, as in a shell.
 	failed bool   // A run that tend had to end has failed even with status 0.
 	text   string // The text completes a sentence that begins with the instance's tag.
 	at     time.Time

@@ -54,7 +54,7 @@ func (st *runStop) stopDeadline() time.Time {
 // beginStop sets the deadlines of a stop, whose signal comes within delay. It never postpones a deadline that is set.
 func (r *run) beginStop(s *supervisor, delay time.Duration) {
 	steps := proctree.NewTimeline(r.instance.live.StopTimeout, s.now)
-	if r.stage == active { // The time of an earlier tend signal does not count.
+	if r.stage == active { // Drop the JobsAt that an earlier tend signal may have set.
 		r.JobsAt = never
 	}
 	r.signalAt = earliest(r.signalAt, s.after(delay))
@@ -116,7 +116,7 @@ func (r *run) sendStopSignal(s *supervisor) {
 	r.JobsAt = latest(r.JobsAt, leastTime)
 	r.LateAt = latest(r.LateAt, leastTime)
 	r.signal = spec.StopSignal
-	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // A refusal shows below, or at the kill.
+	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // If the signal is refused, checkSignallable or kill reports that.
 	r.logGraceful(s)
 	r.hintAt = s.after(spec.StopTimeout.Hint())
 	r.signalledAt = s.now
@@ -151,7 +151,7 @@ func (r *run) poll(s *supervisor) (alive bool) {
 	return alive
 }
 
-// logGraceful logs a signal that the tree has sent in place of the stop signal, once.
+// logGraceful logs, once, that the tree has sent a program's own graceful signal in place of the stop signal.
 func (r *run) logGraceful(s *supervisor) {
 	if sig := r.tree.Graceful; sig != 0 && sig != r.signal {
 		r.signal = sig
@@ -166,8 +166,8 @@ func (r *run) timing(s *supervisor) proctree.Timing {
 	return timing
 }
 
-// escalate flushes the run's unfinished line and escalates its stop, because the container runtime's
-// own KILL may be near.
+// escalate flushes the run's unfinished line and follows any graceful signal with the plain stop signal,
+// because the container runtime's own KILL may be near.
 func (r *run) escalate(s *supervisor) {
 	in := r.instance
 	in.stdio.FinishLine()
@@ -222,7 +222,7 @@ func (r *run) nextPoll(s *supervisor) time.Time {
 	return s.after(time.Second)
 }
 
-// stopDetail says why a run is stopping, where that is not plain.
+// stopDetail says why a run is stopping, or returns "" for an ordinary stop.
 func (r *run) stopDetail() string {
 	if r.unkillable != nil {
 		return strings.TrimPrefix(r.unkillable.Error(), r.instance.tag+" ")

@@ -42,7 +42,7 @@ type shutdown struct {
 	cutShort  bool // A once has not run to its end.
 
 	timeout   time.Duration // This is the longest stop-timeout in force.
-	giveUpAt  time.Time     // tend gives up on its output at this time. It is zero if tend ends by itself.
+	giveUpAt  time.Time     // tend gives up on its output at this time. It is zero, for never, if tend has simply run out of work.
 	phaseAt   time.Time     // The current phase began at this time.
 	remindAt  time.Time
 	sweepAt   time.Time

@@ -12,8 +12,7 @@ import (
 //	              └──────────────────────────────────┴──────┘
 //
 // dismiss leads from anywhere to stopping and then to stopped, and revive from
-// anywhere back to waiting. Each change ends in changed, which wakes all that
-// may care.
+// anywhere back to waiting. Each transition calls changed, which wakes the actors that may wait for it.
 
 // A state is what status shows of an instance.
 type state string
@@ -101,7 +100,7 @@ func (s *supervisor) putBack(in *instance, was want, rest state) {
 	s.setRest(in, rest)
 }
 
-// setRest leaves an instance at rest.
+// setRest sets the state that an instance has while it does nothing, and ends any backoff.
 func (s *supervisor) setRest(in *instance, rest state) {
 	in.rest = rest
 	in.startAt = never
@@ -126,7 +125,7 @@ func (s *supervisor) beginStart(in *instance) {
 	s.changed(in)
 }
 
-// setOutside records what a start waits for, or nil for nothing.
+// setOutside records a start's wait for the probes in after. nil ends the wait.
 func (s *supervisor) setOutside(in *instance, w *outsideWait) {
 	in.start.outside = w
 	s.changed(in)
@@ -159,7 +158,7 @@ func (s *supervisor) setReady(r *run) {
 	s.changed(r.instance)
 }
 
-// setUp records that a run has been seen to work, unless it had been already.
+// setUp records when a run was first both ready and healthy.
 func (s *supervisor) setUp(r *run) {
 	if r.upAt.IsZero() {
 		r.upAt = s.now

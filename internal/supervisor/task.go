@@ -21,7 +21,7 @@ const (
 
 var errCancelled = errors.New("cancelled")
 
-// A task is a request that takes time.
+// A task is a request that cannot be answered at once, such as a stop or a reload.
 type task struct {
 	name    string
 	number  int               // Tasks are numbered in the order in which they were asked for.
@@ -35,7 +35,7 @@ type task struct {
 	failedRun *outcome        // This is the outcome of the run that made the task fail.
 	lines     []string        // These say what a reload has done.
 	note      string          // The client gets this note whether the task succeeds or fails.
-	launch    *control.Launch // This is the answer to tend run.
+	launch    *control.Launch // This is what the client of tend run is to execute.
 
 	failure  error // Once this is set, the task only waits for the last lines of failedRun.
 	answerBy time.Time
