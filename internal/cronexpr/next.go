@@ -16,8 +16,8 @@ const (
 // zone. ok is false if there is none.
 //
 // A schedule with RealTime set fires whenever the clock shows a match.
-// Any other fires when the clock first reaches or passes one, and so right
-// after a skipped hour, and once in a repeated one.
+// Any other fires when the clock first reaches or passes a match. So a match in a
+// skipped hour fires right after that hour, and one in a repeated hour fires once.
 func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 	switch {
 	case s.Reboot:
@@ -102,7 +102,7 @@ func (z zone) offset(instant int64) int64 {
 }
 
 // change returns the instant in (from, to] at which the offset changes. The
-// two are at most a day apart, and no zone changes twice in a day.
+// bounds must be at most a day apart, as no zone changes twice in a day.
 func (z zone) change(from, to int64) (instant int64, ok bool) {
 	before := z.offset(from)
 	if z.offset(to) == before {

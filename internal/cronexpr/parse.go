@@ -21,7 +21,7 @@ type Schedule struct {
 	Reboot bool          // @reboot fires once, when tend starts.
 	Every  time.Duration // @every fires at this interval, whatever the calendar says.
 	// RealTime is set if the minute or hour starts with *. Such a schedule follows
-	// whatever the clock shows, and does not make up for a change of it.
+	// whatever the clock shows, and does not make up for times that the clock skips.
 	RealTime bool
 
 	minutes, hours, days, months, weekdays set

@@ -55,10 +55,10 @@ func loadZoneFile(path string) (*time.Location, error) {
 
 // posixZone returns the zone of a POSIX rule, or nil if it is none. Package
 // time reads such a rule only as the footer of a TZif file, so it is given a
-// file that has little else. Its one offset has no name, so an empty name in
+// file that has little else. That file's one offset has no name, so an empty name in
 // the result means that the footer could not be read.
 func posixZone(rule string) *time.Location {
-	// Package time takes any text for a name, so it would take Etc/GMT+15.
+	// Package time allows any byte in a rule's zone name, so it would read the unknown zone Etc/GMT+15 as a rule.
 	names, _, _ := strings.Cut(rule, ",")
 	if strings.Trim(strings.ToLower(names), "abcdefghijklmnopqrstuvwxyz0123456789+-:<>") != "" {
 		return nil

@@ -10,7 +10,8 @@ import (
 
 // A later file amends an entry of an earlier one, so that an image can change one thing in its base.
 // Its settings replace or add to the entry's, as an entry's own settings do to the defaults.
-// maxAmendedSettings bounds a file's defaults times the entries that it amends, as each of those gets its own copy.
+
+// maxAmendedSettings bounds a file's defaults times the entries that it amends, as each such entry gets a copy of them.
 const maxAmendedSettings = 100_000
 
 // amend applies a declaration in doc to an entry of an earlier file. If the declaration has no command, command.Source is empty.
@@ -83,7 +84,7 @@ func (b *builder) addAfter(d *draft, a assignment, lookup shellwords.Lookup) {
 	}
 }
 
-// noteLosingDefaults adds a note for each default in a file with no entries that another file overrides.
+// noteLosingDefaults adds a note where a file with no entries has a default, and another file overrides that default.
 func (b *builder) noteLosingDefaults(documents []*document) {
 	for i, doc := range documents {
 		for _, a := range doc.settings {

@@ -18,7 +18,7 @@ type defaultEnvFile struct {
 	env environ.Env // This is the plan's environment just after the file was added.
 }
 
-// readEnvFiles reads the files that -e or TEND_ENV_FILE names, or else the one at dotenv. tend's own variables win over theirs.
+// readEnvFiles reads the files that -e or TEND_ENV_FILE names, or else the file at the path dotenv. No file overrides tend's own environment.
 func (b *builder) readEnvFiles(dotenv string) {
 	own := b.plan.Env
 	paths := b.EnvFiles
@@ -65,8 +65,8 @@ func (b *builder) readEnvFile(path string, optional bool) *environ.File {
 }
 
 // checkDotenvOverrides refuses a .env that a file such as .env.local contradicts. Dotenv libraries
-// let that file override .env, but let the environment override both. So if tend exported .env,
-// the application would get the value that it means to override.
+// let .env.local override .env, but let the environment override both. So if tend exported .env,
+// the application would get the value from .env, and not the one from .env.local.
 func (b *builder) checkDotenvOverrides() {
 	if b.dotenv == nil || b.dotenv.IsEmpty() {
 		return
@@ -101,7 +101,7 @@ func (b *builder) overrideSuffixes() []string {
 // appModeVariables tell an application's framework its mode, such as production or test.
 var appModeVariables = []string{"RAILS_ENV", "RACK_ENV", "NODE_ENV", "APP_ENV"}
 
-// appModesOf returns the modes that an entry's environment names, or the assignments at the start of its command.
+// appModesOf returns the values of appModeVariables in an entry's environment or at the start of its command, or else production.
 func appModesOf(e *Entry, lookup shellwords.Lookup) (modes []string) {
 	var inline environ.Env
 	if strings.Contains(e.Command.Source, "_ENV=") {

@@ -15,10 +15,10 @@ type draft struct {
 	place // This is where the entry's command is written.
 	header
 	defaults *defaults
-	own      []assignment
+	own      []assignment // These settings stand under the entry, or come from its amendments.
 
 	countAt, scheduleAt place
-	declaredAt          place        // This is the entry's last declaration or amendment.
+	declaredAt          place        // This is where the entry was last declared or amended.
 	declaredIn          *document    // This is the last file that declares or amends the entry.
 	addedAfter          []assignment // These are the after settings of amendments.
 
@@ -128,7 +128,7 @@ func (b *builder) complete(d *draft) {
 	ownAfter, hasOwnAfter := lastOf(d.own, "after")
 	if !hasOwnAfter {
 		d.defaultAfters = []*defaultAfter{from.after}
-		d.After, d.AfterProbes = nil, nil // checkAfter adds the default after, unless that waits for this entry.
+		d.After, d.AfterProbes = nil, nil // checkAfter adds the default after setting, unless it would make a cycle.
 	}
 	for _, a := range d.own {
 		switch {
@@ -136,7 +136,7 @@ func (b *builder) complete(d *draft) {
 			b.apply(a, d.Entry, lookup)
 		case a.fits(d.Kind): // applyEarly has applied it.
 		case a.isDefault, a.isAmended: // The setting was not written for an entry of this kind, so it is ignored.
-		case a.value(lookup).isNone(): // A setting that is none asks for nothing, and tube = none may be what has made it this kind.
+		case a.value(lookup).isNone(): // The value none is allowed for any kind, as tube = none is how an entry stops being a tube entry.
 		default:
 			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.Key, d.Name, d.Kind, a.kinds[0])
 		}
@@ -199,7 +199,7 @@ func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 		}
 		tube, once = d.defaults.last["tube"], d.defaults.last["once"]
 	}
-	// A none that comes from a variable leaves it a tube entry, so that value.tubes can refuse it.
+	// If a variable gives tube the value none, the kind is still Tube, so that value.tubes can refuse the value.
 	if tube.Setting != nil && (!tube.value(lookup).isNone() || tube.value(lookup).hasVariables()) {
 		return Tube
 	}

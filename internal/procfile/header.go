@@ -16,8 +16,8 @@ const maxNameLength = 64
 // A header is what stands before an entry's colon, with variables unexpanded.
 type header struct {
 	name           string
-	count          string // The count lacks its x.
-	schedule       string // The schedule keeps its @.
+	count          string // This is the 2 of [x2].
+	schedule       string // This is the @daily of [@daily].
 	countWasInName bool   // The count was cut from the end of the name, as in jobx2.
 }
 
@@ -68,7 +68,7 @@ func (h header) cutCountFromName(command string) (header, error) {
 }
 
 // scheduleExpression turns a header's schedule into a cron expression. The header's @
-// may also serve as that of a macro, so job@daily is the same as job@@daily.
+// may also be the @ of a macro, so job@daily is the same as job@@daily.
 func scheduleExpression(text string) string {
 	expr := strings.TrimSpace(strings.TrimPrefix(text, "@"))
 	if expr != "" && unicode.IsLetter(rune(expr[0])) && !strings.Contains(expr, "=") {

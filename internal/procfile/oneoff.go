@@ -15,7 +15,7 @@ import (
 type Run struct {
 	As      string      // The command gets this entry's settings, or the file's defaults if As is empty.
 	Argv    []string    // A single word that names an entry stands for that entry's command.
-	After   []string    // These entries are started first. "none" means to wait for nothing at all.
+	After   []string    // These entries are started before the command. "none" means to wait for nothing at all.
 	Changes environ.Env // The caller has set these variables differently from the running container.
 }
 
@@ -50,14 +50,14 @@ func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 	e.Restart = Never
 	e.LogFormat = Inherit
 	e.Foreground = true
-	e.Creates = model.Creates // The command runs even if this path exists, but leaves what the first boot has written.
+	e.Creates = model.Creates // The command runs even if this path exists, but templates for the first boot are then not written again.
 	e.Command = Command{Command: shellwords.Exact(run.Argv)}
 	if named != nil {
 		e.Command, e.Timeout = named.Command, named.Timeout
 		e.StopSignal, e.StopSignalSet = named.StopSignal, named.StopSignalSet
 		e.SignalTarget = named.SignalTarget
 	}
-	if named != model { // Only the entry's own command may be there to write a missing env file.
+	if named != model { // An env file may be missing only for the entry's own command, which may be what writes it.
 		e.OptionalEnvFiles = nil
 	}
 	if slices.Equal(run.After, []string{"none"}) {
@@ -111,7 +111,7 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 }
 
 // chooseOneOffDefaults gives a command of tend run the defaults of the files with entries, or none if
-// those disagree. A file that only amends counts only if it has such defaults itself.
+// those files disagree on oneOffKeys. A file that only amends is ignored, unless it has a default for one of those keys.
 func (b *builder) chooseOneOffDefaults(documents []*document) {
 	candidates := slices.DeleteFunc(slices.Clone(documents), func(doc *document) bool {
 		return len(doc.entries) == 0 || !doc.addsEntries && doc.oneOffDefaults() == nil
@@ -149,7 +149,7 @@ func (p *Plan) defaultEntry() (*Entry, error) {
 		return nil, errors.New("the Procfiles have defaults of their own; say whose with --as ENTRY")
 	}
 	plan := *p
-	plan.Notes = nil // The builder may add some, and p is in use.
+	plan.Notes = nil // The builder may add notes, and must not write to the slice of p, which is in use.
 	b := (&Loader{}).newBuilder(&plan)
 	d := &draft{Entry: new(p.defaults.early), defaults: b.newDefaults(p.defaults, nil)}
 	d.Name = "run"

@@ -12,8 +12,8 @@ func namesOf(entries []*Entry) (names []string) {
 	return names
 }
 
-// A defaultAfter is an after setting among a file's defaults. It applies to every entry
-// except those that it waits for, directly or through others, as that would be a cycle.
+// A defaultAfter is an after setting among a file's defaults. It applies to every entry except
+// those that it names and all that they wait for, which would otherwise wait for themselves.
 type defaultAfter struct {
 	place
 	names  []string
@@ -74,7 +74,7 @@ func (b *builder) checkAfter() {
 }
 
 // markOptionalEnvFiles lets a default env-file be missing for a once entry that the whole file waits
-// for, as that entry may be the one that writes it. The same holds for the entries that it waits for.
+// for, as that entry may be the one that writes it. The file may also be missing for that entry's prerequisites.
 func (b *builder) markOptionalEnvFiles() {
 	var writers []string
 	for _, d := range b.drafts {
@@ -117,7 +117,7 @@ func (b *builder) selectEntries() {
 }
 
 // dropDefaultCritical clears an inherited critical on each once entry that another waits for.
-// Otherwise its success would stop tend before the other had started.
+// Otherwise the once entry's success would stop tend before the waiting entry had started.
 func (b *builder) dropDefaultCritical() {
 	for _, e := range b.plan.Entries {
 		for _, name := range e.After {

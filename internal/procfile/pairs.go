@@ -69,7 +69,7 @@ func (v *value) addExitCodes() {
 	})
 }
 
-// addJobActions reads on-exit. It adds to a copy of the entry's map, as other entries may share that.
+// addJobActions reads on-exit. It adds to a copy of OnExit, as other entries may share the map.
 func (v *value) addJobActions() {
 	if v.isNone() {
 		v.entry.OnExit = map[string]beanstalk.Action{}

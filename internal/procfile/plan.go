@@ -32,15 +32,15 @@ type Plan struct {
 
 	environ.Base
 
-	Declared []*Entry // Declared also has the entries that are not to run.
-	MadeFrom *Plan    // The plan of tend run was made from this one. In any other plan it is nil.
+	Declared []*Entry // These are all the entries of the files, even those that are not to run.
+	MadeFrom *Plan    // In the plan of tend run, this is the loaded plan that OneOff copied. Otherwise it is nil.
 
 	Name          string
 	Socket        string // Socket is a path, "none", or empty for the abstract socket alone.
 	Logger        *Entry
 	OnSignal      map[syscall.Signal]SignalAction
 	SpawnInterval time.Duration
-	StopTimeout   StopTimeout    // This applies to processes that belong to no entry.
+	StopTimeout   StopTimeout    // This times the stop of processes that belong to no entry.
 	LogFormat     LogFormat      // This is the format of tend's own notices.
 	LogTime       string         // LogTime is "clock", "rfc3339" or "none".
 	Zone          *time.Location // The log shows its times in this zone.
@@ -49,7 +49,7 @@ type Plan struct {
 	Syslog        bool // tend serves /dev/log.
 
 	exitCodes map[string]int
-	defaults  *defaults // A command of tend run gets these. They are nil if the files disagree.
+	defaults  *defaults // A command of tend run gets these defaults. They are nil if the files' defaults disagree.
 }
 
 // IsOneOff reports whether the plan is that of tend run.
@@ -71,7 +71,7 @@ type Entry struct {
 
 	Creates *shellwords.Value // While this path exists, a once entry counts as done.
 	Listen  *Address
-	// Expanded has the written form of each setting whose variables the load has filled in, by key.
+	// Expanded has, by key, the unexpanded value of each setting that the load has expanded, so that a start can check its variables.
 	Expanded          map[string]shellwords.Value
 	LogFormat         LogFormat
 	TTY               bool     // If TTY is set, LogFormat is never Inherit.
@@ -106,12 +106,12 @@ type Entry struct {
 	MaxTries     int
 }
 
-// earlySettings holds what the settings that are marked early decide, except for Port.
+// earlySettings holds the values of the settings that are applied first (see Setting.early), except for Port.
 // A command of tend run copies it from the entry that it runs as.
 type earlySettings struct {
 	environ.Settings
-	shell     string // shell is empty if it is not set.
-	needsPort bool   // The entry sets port or mentions $PORT. A single web that does neither keeps its program's own default.
+	shell     string // This is the value of the shell setting, or empty.
+	needsPort bool   // The entry sets port or mentions $PORT. If it does neither, web gets a PORT only when it has several instances.
 }
 
 // oneOffSettings holds the other settings that a command of tend run copies from the entry that it runs as.
@@ -121,7 +121,7 @@ type oneOffSettings struct {
 	ReadyTimeout time.Duration
 	afterRelease bool // putReleaseFirst has appended release to After.
 
-	Dir       *shellwords.Value // Dir is nil if it is not set.
+	Dir       *shellwords.Value // Dir is the working directory, or nil if it is not set.
 	Umask     *int              // If Umask is nil, the entry inherits tend's.
 	Port      int               // Port is that of the first instance, or 0 if tend assigns none.
 	Folders   []Folder
@@ -131,7 +131,7 @@ type oneOffSettings struct {
 // ReadsFiles reports whether each start reads an env file, a secret or a template.
 func (e *Entry) ReadsFiles() bool { return len(e.EnvFiles)+len(e.Secrets)+len(e.Templates) > 0 }
 
-// Differences names the settings in which two entries differ. It covers those that need a restart, but that a prepare.Fingerprint does not show.
+// Differences names the settings in which two entries differ. It covers only those whose change needs a restart and does not show in a prepare.Fingerprint.
 func (e *Entry) Differences(other *Entry) (keys []string) {
 	add := func(key string, isSame bool) {
 		if !isSame {
@@ -191,7 +191,7 @@ type Folder struct {
 	Action FolderAction
 	Path   shellwords.Value
 	Mode   Mode
-	// IsWholeLine says that the setting names no other path, so that none from a variable clears the list, as when it is written.
+	// IsWholeLine says that Path is the setting's whole value. If it expands to "none", it clears the earlier paths, as a written none does.
 	IsWholeLine bool
 	// KeepsOwner says that this entry runs as root, and so leaves the folder to the user of another entry that names it.
 	KeepsOwner bool
@@ -236,7 +236,7 @@ const (
 	Never     Restart = "never"
 )
 
-// Overlap says what becomes of a cron tick that finds the last run going.
+// Overlap says what becomes of a cron tick that comes while the previous job is still running.
 type Overlap string
 
 const (

@@ -59,7 +59,7 @@ func (v *value) addHeader(p *Probe, words []shellwords.Value) (rest []shellwords
 }
 
 // isHeader reports whether a word that follows an http:// probe in after is a
-// header of that, and not an entry or another probe.
+// header of that probe, and not an entry or another probe.
 func isHeader(word shellwords.Value) bool {
 	name, rest, ok := strings.Cut(strings.ToLower(word.String()), ":")
 	return ok && !strings.HasPrefix(rest, "//") && name != "tcp" && name != "unix" && name != "file"
@@ -74,9 +74,9 @@ func (v *value) setAfter() {
 }
 
 // prerequisites reads the entries and the probes of after. A name has no colon,
-// and exec takes the rest of the line, unless an entry has that name.
+// and exec takes the rest of the line, unless an entry is named exec.
 func (v *value) prerequisites() (names []string, probes []*Probe) {
-	var last []*Probe // These probes go last, as they need the entry's env files and secrets, which the others may wait for.
+	var last []*Probe // These probes go last, as they need the entry's env files and secrets, and an earlier probe may be waiting for those files.
 	at := strings.Index(strings.ReplaceAll(" "+v.source, ",exec ", " exec "), " exec ")
 	if at >= 0 && !strings.Contains(v.source[:at], "#") && !slices.Contains(namesOf(v.plan.Declared), "exec") {
 		last = append(last, v.execProbe(v.source[at:]))

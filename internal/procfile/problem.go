@@ -47,6 +47,6 @@ func (ps Problems) Error() string {
 // A place is where something was written.
 type place struct {
 	where string
-	text  string // The text is safe to show in an error.
+	text  string // This is the line as written, less any part that may hold a secret.
 	order int    // Problems are listed in this order.
 }

@@ -49,8 +49,8 @@ func isServiceURL(text string) bool {
 
 // A serviceURL holds the parts of a URL that isServiceURL accepts.
 type serviceURL struct {
-	scheme, driver         string // A + sets them apart, as in postgresql+psycopg.
-	authority, path, query string // The path has its first slash.
+	scheme, driver         string // In postgresql+psycopg://, the driver is psycopg.
+	authority, path, query string // The authority is user:password@host:port. The path keeps its first slash.
 }
 
 func splitServiceURL(text string) (u serviceURL) {

@@ -12,8 +12,8 @@ type Setting struct {
 	Arg  string // Arg shows the form of the value in the help. It is empty for a boolean.
 	Help string
 
-	kinds    []Kind // The setting applies to entries of these kinds, or with none to the whole file.
-	repeats  bool   // Several lines add up, where otherwise a second is refused.
+	kinds    []Kind // The setting applies to entries of these kinds. If kinds is empty, it applies to the whole file.
+	repeats  bool   // The setting may be given on several lines, which add up.
 	early    bool   // It is applied before the other settings, as their variables or commands may depend on it.
 	onReload reloadEffect
 	set      func(*value) // set reads the value, and stores it in the entry or the plan.

@@ -41,8 +41,8 @@ func (b *builder) sharePaths() {
 	}
 }
 
-// shareFolders decides who owns a folder that entries of different users name, as each start would
-// otherwise take it from the other. Root needs no ownership, and so yields. Two other users are refused.
+// shareFolders decides who owns a folder that entries of different users name, as each start would otherwise
+// change its owner. Root needs no ownership, and so leaves it to the other user. Two users that are not root are refused.
 func (b *builder) shareFolders() {
 	type claim struct{ entry, user string }
 	claims := map[string]claim{}
@@ -124,7 +124,7 @@ func (b *builder) pathOf(d *draft, written shellwords.Value) string {
 func (b *builder) pathForInstance(d *draft, written shellwords.Value, n int) string {
 	lookup := b.lookupForInstance(d, n)
 	path, err := written.ExpandStrictly(func(name string) (string, bool) {
-		if d.User != nil && account.IsLoginVariable(name) { // A load that is not root, or comes before the user is made, would give all users one HOME.
+		if d.User != nil && account.IsLoginVariable(name) { // HOME is unknown: a load that is not root, or runs before the user exists, finds one for all users.
 			return "", false
 		}
 		return lookup(name)

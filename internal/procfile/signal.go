@@ -21,7 +21,7 @@ const (
 )
 
 // defaultSignalActions returns what tend does with each signal that on-signal does not name. Some base
-// images set a STOPSIGNAL of their own, so where their variables show one, that signal stops tend too.
+// images set a STOPSIGNAL of their own, so if env shows such an image, that signal stops tend too.
 func defaultSignalActions(env environ.Env, terminal bool) map[syscall.Signal]SignalAction {
 	actions := map[syscall.Signal]SignalAction{
 		unix.SIGTERM: Stop, unix.SIGINT: Stop, unix.SIGQUIT: Stop, unix.SIGUSR2: Reload,

@@ -4,8 +4,8 @@ import (
 	"time"
 )
 
-// A StopTimeout holds the two lengths that time a stop. They are the same
-// where stop-timeout is set.
+// A StopTimeout holds the two durations that time a stop. They are equal
+// if stop-timeout is set.
 type StopTimeout struct {
 	Grace time.Duration // Running jobs are signalled at half of Grace, and all else by three quarters of it.
 	Kill  time.Duration // Whatever still runs after this long is killed.
@@ -20,14 +20,14 @@ func (t StopTimeout) Late() time.Duration { return t.Grace / 4 * 3 }
 // Hint returns how long a parent may keep the stop signal from its children before tend logs a hint.
 func (t StopTimeout) Hint() time.Duration { return min(t.Jobs(), 5*time.Second) }
 
-// defaultKill is just within the 30 s of the most patient platforms. It is the same on
-// every platform, so that tend does not kill early where a shorter limit has been raised.
+// defaultKill is just within the 30 s that the most patient platforms allow a stop. It also applies
+// on platforms that allow less, so that tend does not kill early if a user has raised their limit.
 const defaultKill = 28 * time.Second
 
 // defaultStopTimeout signals everything within the 10 s that Docker gives.
 var defaultStopTimeout = StopTimeout{Grace: 10 * time.Second, Kill: defaultKill}
 
-// platforms lists those that allow a stop another time than Docker does. Each is known by a variable that it sets.
+// platforms lists the platforms that allow a stop more or less time than Docker does. Each is known by a variable that it sets.
 var platforms = []struct {
 	variable string
 	grace    time.Duration

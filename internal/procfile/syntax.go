@@ -18,7 +18,7 @@ type document struct {
 	settings []assignment // These stand before the first entry.
 	entries  []*declaration
 
-	defaults    *defaults // This is nil if the file has no entries.
+	defaults    *defaults // The file's entries inherit these. They are nil if it has no entries.
 	addsEntries bool      // The file declares an entry that no earlier file has.
 	amended     int       // This counts the entries that the file has amended so far.
 }
@@ -206,7 +206,7 @@ func hidesEntry(comment string, names map[string]bool) bool {
 }
 
 // logicalLines yields each line that says something, joined with the lines that
-// continue it, and the number of its first. Of the comments it yields only those
+// continue it, and its first line's number. Of the comments it yields only those
 // that look like an entry.
 func logicalLines(text string, names map[string]bool) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {

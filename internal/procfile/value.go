@@ -21,11 +21,11 @@ import (
 // its first error, which never holds what a variable expanded to.
 type value struct {
 	source   string
-	literal  bool
+	literal  bool // The source comes from a flag or a variable, and so is not expanded.
 	lookup   shellwords.Lookup
 	loadZone func(name string) (*time.Location, error)
-	unset    string           // The text method sets it to a variable that is unset and has no default.
-	expanded shellwords.Value // The text method sets it to the value that it has expanded.
+	unset    string           // This names the first variable that the text method found unset and with no default.
+	expanded shellwords.Value // This is what the text method last expanded, with its variables still in place.
 	err      error
 
 	// A setting stores its value in one of these.
@@ -64,7 +64,7 @@ func (v *value) parse(text string) shellwords.Value {
 	return parsed
 }
 
-// deferred returns a value that is expanded at each start.
+// deferred returns the value unexpanded, for each start to expand.
 func (v *value) deferred() *shellwords.Value {
 	parsed := v.parse(v.source)
 	if parsed.String() == "" {
@@ -101,7 +101,7 @@ func (v *value) isNone() bool {
 	return shellwords.IsNone(text)
 }
 
-// isWrittenAsNone is isNone for a setting whose variables are filled in at each start, which then looks for none itself.
+// isWrittenAsNone is like isNone, but a variable never counts. It is for settings that each start expands and checks for none.
 func (v *value) isWrittenAsNone() bool { return !v.hasVariables() && v.isNone() }
 
 func (v *value) hasVariables() bool {
@@ -236,7 +236,7 @@ func (v *value) stopTimeout() StopTimeout {
 	return StopTimeout{Grace: d, Kill: d}
 }
 
-// ParseStopTimeout reads a stop-timeout that comes with no Procfile.
+// ParseStopTimeout reads a stop-timeout from a flag or a variable, for use without a Procfile.
 func ParseStopTimeout(text string) (StopTimeout, error) {
 	v := value{source: text, literal: true}
 	timeout := v.stopTimeout()

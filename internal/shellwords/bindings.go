@@ -2,8 +2,8 @@ package shellwords
 
 import "strings"
 
-// Bindings record the variables that an expansion has looked up. Its result can be
-// used again in any environment in which they have the same values.
+// Bindings record the variables that an expansion has looked up. The expansion's result
+// can be reused in any environment in which those variables have the same values.
 type Bindings map[string]binding
 
 type binding struct {

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// ErrHasQuotes says that a value has quotes around it. The caller puts the value's name before its text.
+// ErrHasQuotes says that a value has quotes around it. The message has no subject, so the caller puts the value's name first.
 var ErrHasQuotes = errors.New("has quotes around it, which --env-file and a list in Compose keep as text; remove them")
 
 // IsQuoted reports whether text has quotes around it.
@@ -22,7 +22,7 @@ func (v Value) CheckQuotes(lookup Lookup) error {
 		if !IsQuoted(text) {
 			continue
 		}
-		if expanded, _ := v.Expand(lookup); strings.Contains(expanded, text) { // ${V:+x} only asks whether it is set.
+		if expanded, _ := v.Expand(lookup); strings.Contains(expanded, text) { // The quotes do no harm if the value is not used, as in ${V:+x}.
 			return fmt.Errorf("the value of $%s %w", name, ErrHasQuotes)
 		}
 	}
@@ -51,7 +51,7 @@ func (v Value) Blame(err error, lookup Lookup) error {
 	return fmt.Errorf("%w ($%s is %w)", err, name, ErrUnset)
 }
 
-// UnsetWarning says that an unset variable expanded to nothing. in names what it was used in.
+// UnsetWarning says that an unset variable expanded to nothing. The parameter in names where it was used.
 func UnsetWarning(variable, in string) string {
 	return fmt.Sprintf("$%s is not set, so %s has nothing in its place; set it, or write ${%[1]s:-}", variable, in)
 }

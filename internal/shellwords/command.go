@@ -104,7 +104,7 @@ func parseArray(line string) (c Command, ok bool, err error) {
 }
 
 // findProgram sets aside the assignments, exec and env that lead a command.
-// It returns what needs a shell after all, if anything does.
+// It returns what needs a shell, such as the builtin cd, or "" if nothing does.
 func (c *Command) findProgram() (construct string) {
 	n := firstCommandWord(c.words)
 	c.assignments, c.words = c.words[:n], c.words[n:]

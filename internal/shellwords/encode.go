@@ -13,7 +13,7 @@ import (
 // This file decides how a value is written, by the place in which it stands. A secret
 // is refused if the file's reader might get a different value from it.
 
-// placeholder stands for each value in the line that its author wrote.
+// placeholder stands in a line for each variable's value until it is encoded, so that no value is read as syntax.
 const placeholder = 'x'
 
 // A variable is a name with its value, and the filter that is written with it.
@@ -28,7 +28,7 @@ type insertion struct {
 	at int
 }
 
-// An encoder writes values into their lines.
+// An encoder replaces the placeholders in a line with their values, each encoded for its place.
 type encoder struct {
 	secrets []string
 	inFile  bool // The lines are those of a template. In a setting, quotes mean nothing.

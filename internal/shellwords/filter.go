@@ -54,7 +54,7 @@ func isPercentEncoded(text string) bool {
 }
 
 // escapeJSON returns text as it stands in the double quotes of JSON, YAML and TOML.
-// Package json would leave some characters that the other two refuse.
+// Package json would leave unescaped some characters that YAML and TOML refuse.
 func escapeJSON(text string) string {
 	if !strings.ContainsAny(text, `"\`) && isPrintable(text) {
 		return text

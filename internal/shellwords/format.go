@@ -67,7 +67,7 @@ func formatOf(path, text string) format {
 }
 
 // hasOwnVariables reports whether a template has a lower-case $name or a $${ outside its
-// comments, as one for nginx does. A wrong yes can only cause a refusal, never a wrong value.
+// comments, as one for nginx does. A false positive can only get a secret refused, never written wrongly.
 func hasOwnVariables(text string) bool {
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimLeft(line, " \t"), "#") {

@@ -25,7 +25,7 @@ func Mentions(text, name string) bool {
 }
 
 // Needs reports whether the command mentions a variable, and nowhere makes it optional with
-// ${name-…} or ${name+…}. The variable has no value: isSet says that it is empty, and not unset.
+// ${name-…} or ${name+…}. It is for a variable with no value: isSet is true if that is empty, false if unset.
 func (c Command) Needs(name string, isSet bool) bool { return mentionsIn(c.Source).needs(name, isSet) }
 
 // Needs is like Command.Needs, for a value.
@@ -41,6 +41,6 @@ func (w word) has(matches func(part) bool) bool {
 	return slices.ContainsFunc(w, func(p part) bool { return matches(p) || p.arg.has(matches) })
 }
 
-// isOptional reports whether p provides for a variable with no value. isSet says that the
-// variable is empty, which only the forms with a colon provide for.
+// isOptional reports whether p allows its variable to have no value, as ${V-x} and ${V+x} do.
+// If isSet, the variable is empty rather than unset, and only ${V:-x} and ${V:+x} count.
 func (p part) isOptional(isSet bool) bool { return (p.op == '-' || p.op == '+') && (p.colon || !isSet) }

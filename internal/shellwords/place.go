@@ -6,7 +6,7 @@ import "strings"
 // pass, and sees only what the author wrote, as each value is a placeholder there.
 type place struct {
 	line string
-	at   int // This is the index of the current value.
+	at   int // This is the index in line of the current value's placeholder.
 
 	inURL, inQuery bool
 	inQueryValue   bool // A = has come since the last ? or & of a query.

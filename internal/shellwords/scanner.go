@@ -25,7 +25,7 @@ type scanner struct {
 	braces    bool
 	bashisms  []string
 
-	program  string // The name of the current command is empty until it has been read.
+	program  string // This is the name of the current command, or "" until it has been read.
 	operands int    // This counts the command's arguments so far, apart from its options.
 }
 
@@ -152,7 +152,7 @@ func tildeExpandsAfter(w word) bool {
 
 // quoted reads what stands in double quotes, up to end.
 func (s *scanner) quoted(end string) word {
-	w := word{{quoted: true}} // The empty part makes a field even of "".
+	w := word{{quoted: true}} // The empty part keeps "" as an empty argument.
 	for s.before(end) {
 		switch c := s.rest[0]; {
 		case s.accept(`"`): // Shells disagree on a quote inside "${V-…}".

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// An openQuote follows a quote from one line of a template to the next. Inside one that spans
-// lines, the quotes of a single line do not tell how a value is read: in a shell's "…", '$V' is expanded.
+// An openQuote follows a quote from one line of a template to the next. One line alone may
+// mislead: '$V' looks safely quoted, but a shell expands the value if an earlier line has left a " open.
 type openQuote struct {
-	quote   string // The mark is empty if no quote is open.
+	quote   string // This is the opening mark, or "" if no quote is open.
 	since   int    // This is the number of the line that opened it.
 	inBlock bool   // The last line was in a YAML block. No quote lasts past a block's start or end.
 }

@@ -69,7 +69,7 @@ func (t *Template) Fill(text string) (string, error) {
 	optional := map[string]bool{}
 	for _, u := range t.missingUses {
 		_, isSet := t.Lookup(u.name)
-		// A line that has been commented out must not let a server start with no password.
+		// One ${V:-x} makes a secret optional in the whole file, but not from a comment: a server could then start with no password.
 		optional[u.name] = optional[u.name] || u.isOptional(isSet) && !u.inComment
 	}
 	for _, u := range t.missingUses {
@@ -162,8 +162,8 @@ func (t *Template) noteEnvsubstEscape() {
 
 // unbracedPart reads $NAME, which is filled in only if the name is upper-case and set, so
 // nginx's $host stays text. If the file also writes ${NAME}, then a $NAME outside any ${…} is
-// taken for the file's own variable, as in PHP. If the format may have no variables, that is
-// refused for a secret, as the text "$NAME" would become the password.
+// taken for the file's own variable, as in PHP. For a secret that is an error, unless the format is
+// known to have variables or the file writes $${NAME}, as the text "$NAME" would become the password.
 func (t *Template) unbracedPart() part {
 	text := t.take(1 + nameLength(t.rest[1:]))
 	name := text[1:]

@@ -16,7 +16,7 @@ func Literal(text string) Value { return Value{word{{text: text}}} }
 // Variable returns the value that is $name.
 func Variable(name string) Value { return Value{word{{name: name}}} }
 
-// Expand returns the value with its variables filled in. One that stands as the
+// Expand returns the value with its variables filled in. A variable that stands as the
 // user or password of a URL is percent-encoded, unless it is so already.
 func (v Value) Expand(lookup Lookup) (string, error) { return v.ExpandWith(lookup, nil) }
 
@@ -77,7 +77,7 @@ func (v Value) Names(lookup Lookup) (names []string) {
 	return names
 }
 
-// Mentioned returns the variables that the value names, also in defaults that Expand may not get to.
+// Mentioned returns the variables that the value names, including those in defaults that Expand may not use.
 func (v Value) Mentioned() (names []string) {
 	for _, p := range v.w {
 		if p.name != "" {

@@ -144,14 +144,14 @@ func (s *scanner) text(end string, escapes bool) (w word) {
 	return w
 }
 
-// isOneWord reports whether text starts with $(word). Within the quoted text of
-// an env file that is taken as text, while $(cat file) is plainly a command.
+// isOneWord reports whether text starts with $(word). In the middle of a quoted value in
+// an env file, $(word) may be part of a password, while $(cat file) is plainly a command.
 func isOneWord(text string) bool {
 	end := strings.IndexAny(text[:min(len(text), maxCommand)], ") \t<")
 	return end >= 0 && text[end] == ')'
 }
 
-// maxCommand is how far refuseCommand searches, which keeps reading linear.
+// maxCommand bounds the search for the end of a $(…) or `…`, so that parsing takes linear time.
 const maxCommand = 1024
 
 // refuseCommand takes open and returns it as text. It fails if close follows on the same

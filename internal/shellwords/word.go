@@ -40,11 +40,11 @@ type part struct {
 // An expansion collects the fields that words expand to.
 type expansion struct {
 	lookup  Lookup
-	split   bool
+	split   bool // Unquoted blanks end a field, as they do between a command's arguments.
 	fields  []string
 	field   []byte
 	begun   bool // The current field exists, though it may be empty.
-	size    int  // The bytes that have been produced are counted here.
+	size    int  // This counts the bytes produced so far, up to maxSize.
 	maxSize int
 	unset   string // This names the first variable that was unset and had no default.
 
@@ -93,7 +93,7 @@ func (x *expansion) part(p part) error {
 }
 
 // needsNoEncoding reports whether a value can stand anywhere as it is, and adds no quote or
-// URL syntax to its line. That is true of most values, and saves working out their place.
+// URL syntax to its line. Most values can, so their place need not be worked out.
 func (x *expansion) needsNoEncoding(value string) bool {
 	return hasOnly(value, "._-") && !holdsAny(value, x.secrets)
 }
