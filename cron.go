@@ -48,12 +48,12 @@ func (t *ticker) Fired(now time.Time) {
 	}
 }
 
-// correction is the size beyond which a step back means that the clock was simply wrong.
+// correction is the size beyond which a step back of the clock is taken to mend a wrong time.
 const correction = 3 * time.Hour
 
 // WentBack handles a step back of the clock as Debian's cron does. After a step larger than
-// correction, every schedule goes by the new time. One with a wildcard minute or hour does so after
-// a step of a minute or more. Otherwise no tick is repeated.
+// correction, every schedule goes by the new time. A schedule with a wildcard minute or hour does so
+// after a step of a minute or more. Otherwise no tick is repeated.
 func (t *ticker) WentBack(now time.Time, by time.Duration) {
 	if by > correction || t.Schedule.RealTime && by >= time.Minute {
 		t.firedAt = time.Time{}

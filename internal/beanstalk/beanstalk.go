@@ -21,14 +21,14 @@ const (
 
 	maxLine  = 1024 // The protocol's longest line is 224 bytes.
 	maxStats = 4096
-	maxTries = 3 // A command is sent this often while the server has no memory for it.
+	maxTries = 3 // A command is sent up to this many times if the server is out of memory.
 )
 
 // A Refusal is an error that the server replied with. The connection can still be used after one.
 // After any other error it must be closed.
 type Refusal string
 
-// Callers may want to tell the exported refusals apart.
+// These are the refusals that get special handling.
 const (
 	NotFound Refusal = "NOT_FOUND"
 	Buried   Refusal = "BURIED" // The server buries a job that it has no memory to put or release.
@@ -43,15 +43,15 @@ var refusals = []Refusal{NotFound, Buried, TooBig, outOfMemory, timedOut, deadli
 
 func (r Refusal) Error() string { return "the server replied " + string(r) }
 
-// A Conn is one connection. A job's id means nothing on any other, as a server
+// A Conn is one connection to beanstalkd. A job's id is valid only on that connection, as a server
 // that has restarted gives the same ids out again.
 type Conn struct {
 	conn *timedConn
 	in   *bufio.Reader
 }
 
-// A timedConn gives each read and each write a deadline of its own, so that a
-// large body may take long, but not stand still.
+// A timedConn gives each read and each write a deadline of its own, so that a large body may take
+// any time as long as it keeps moving.
 type timedConn struct {
 	net.Conn
 	timeout time.Duration
@@ -79,9 +79,9 @@ type Job struct {
 	Tube     string
 	Priority uint32
 	TTR      time.Duration
-	Reserves uint64 // The count includes this reservation.
+	Reserves uint64 // It counts the times that the job has been reserved, including this one.
 	Size     int64
-	Body     int // It is the descriptor of the body, which a Worker sets and closes.
+	Body     int // It is the descriptor of a file that holds the body. A Worker opens and closes it.
 }
 
 // New speaks the protocol on conn. A command fails if the server is silent for longer than timeout
@@ -116,8 +116,8 @@ func (c *Conn) Watch(tubes []string) error {
 
 // Reserve takes a job, or returns nil if none came within wait. Before it reads
 // the body, it asks open where one of that size is to go. If open returns nil
-// the body is skipped, and Fetch can get it later. open must not wait, as no
-// job can be touched while its body is on the way.
+// the body is skipped, and Fetch can get it later. open must not wait, as the job's TTR is running
+// and Touch cannot be used until the body has been read.
 func (c *Conn) Reserve(wait time.Duration, open func(size int64) io.Writer) (*Job, error) {
 	c.conn.wait = wait
 	reply, err := c.ask(fmt.Sprint("reserve-with-timeout ", seconds(wait)), "RESERVED")
@@ -194,7 +194,7 @@ func (c *Conn) describe(job *Job) error {
 	return nil
 }
 
-// Touch starts the job's TTR afresh.
+// Touch restarts the job's TTR, the time to run after which the server takes the job back.
 func (c *Conn) Touch(job *Job) error {
 	_, err := c.ask(fmt.Sprint("touch ", job.ID), "TOUCHED")
 	return err
@@ -221,7 +221,7 @@ type Verdict struct {
 	Delay  time.Duration
 }
 
-// Settle ends a job's reservation. One that is not deleted keeps its priority.
+// Settle ends a job's reservation. A job that is not deleted keeps its priority.
 func (c *Conn) Settle(job *Job, v Verdict) error {
 	command := fmt.Sprint(v.Action, " ", job.ID)
 	if v.Action != Delete {
@@ -234,8 +234,7 @@ func (c *Conn) Settle(job *Job, v Verdict) error {
 	return err
 }
 
-// Put adds a job to tube and returns its id. It holds only a piece of the
-// body at a time.
+// Put adds a job to tube and returns its id. It streams the body, and never has all of it in memory.
 func (c *Conn) Put(tube string, body *io.SectionReader, priority uint32, delay, ttr time.Duration) (id string, err error) {
 	if _, err := c.ask("use "+tube, "USING"); err != nil {
 		return "", err
@@ -244,8 +243,8 @@ func (c *Conn) Put(tube string, body *io.SectionReader, priority uint32, delay, 
 }
 
 // Kick makes up to most of a tube's buried jobs ready, the oldest first, and no more than are
-// buried now. It names each by its id, as the server's own kick turns to the delayed jobs when none
-// is buried.
+// buried now. It kicks each job by its id, as the server's kick command would take delayed jobs if
+// none were buried.
 func (c *Conn) Kick(tube string, most uint64) (kicked uint64, err error) {
 	if _, err := c.ask("use "+tube, "USING"); err != nil {
 		return 0, err
@@ -260,7 +259,7 @@ func (c *Conn) Kick(tube string, most uint64) (kicked uint64, err error) {
 			kicked++
 		}
 	}
-	if err == NotFound { // Another client has been quicker.
+	if err == NotFound { // Another client has kicked or deleted the job first.
 		err = nil
 	}
 	return kicked, err
@@ -286,7 +285,7 @@ func (c *Conn) kickOldest() error {
 func (c *Conn) ask(command, want string) (string, error) { return c.exchange(command, nil, want) }
 
 // send sends a command, and its body unless that is nil. If the body cannot all be
-// read, the command is left unfinished, so the server makes no job of a part.
+// read, the command is left unfinished, so the server makes no job from part of a body.
 func (c *Conn) send(command string, body *io.SectionReader) error {
 	if _, err := io.WriteString(c.conn, command+"\r\n"); err != nil || body == nil {
 		return err

@@ -17,12 +17,12 @@ const (
 )
 
 // A Worker takes one job at a time from its reservation to its verdict. It has only one connection
-// in its life, so a job's id is never sent on another.
+// in its life, as a job's id is valid only on the connection that reserved it.
 type Worker struct {
 	Dial     func(context.Context) (net.Conn, error)
 	Tubes    []string
 	Bodies   *Budget
-	Verdicts chan Verdict // The caller sends one verdict for each job. The channel has room for it.
+	Verdicts chan Verdict // The caller sends one verdict for each job. The channel is buffered, so that never blocks.
 
 	// The worker calls these to report its progress. A job that is too large for Bodies comes with
 	// no body.
@@ -33,8 +33,8 @@ type Worker struct {
 	*Conn
 }
 
-// Work serves until ctx is cancelled or the connection fails. A job that it has
-// reported still gets its verdict.
+// Work serves until ctx is cancelled or the connection fails. If a job has been passed to Reserved,
+// Work first waits for its verdict.
 func (w *Worker) Work(ctx context.Context) error {
 	socket, err := w.Dial(ctx)
 	if err != nil {
@@ -51,8 +51,8 @@ func (w *Worker) Work(ctx context.Context) error {
 	return err
 }
 
-// unlessCancelled calls do, and closes the connection if ctx ends first. Only that can interrupt a
-// reserve, and it makes the server release any job that is on its way.
+// unlessCancelled calls do, and closes the connection if ctx ends first. Only a close can interrupt
+// a reserve, and it makes the server release any job that is on its way.
 func (w *Worker) unlessCancelled(ctx context.Context, do func() error) error {
 	cancelClose := context.AfterFunc(ctx, func() { w.conn.Close() })
 	err := do()
@@ -110,7 +110,8 @@ func (w *Worker) serve(ctx context.Context) error {
 }
 
 // hold keeps a job reserved until its verdict comes, and then tells the server.
-// If the connection fails first it still waits, as the job is left to finish.
+// If the connection fails first, hold still waits for the verdict, as the job's process is left to
+// finish.
 func (w *Worker) hold(job *Job) error {
 	v, err := touchUntil(w.Conn, job, w.Verdicts, nil)
 	if err != nil {

@@ -32,7 +32,7 @@ func (c *CLI) StandIn(name string, args []string) (err error) {
 }
 
 // dropSeparator turns "node -- --flag" into "node --flag". Entrypoints have such a --
-// because tini, when built with glibc, takes the program's flags for its own without it.
+// because otherwise tini, when built with glibc, takes the program's flags for its own.
 func dropSeparator(words []string) []string {
 	i := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
 	if i < 0 || words[i] != "--" {

@@ -10,7 +10,7 @@ import (
 	"tend/internal/exit"
 )
 
-// defineRemote declares the flags that choose a tend, and returns what finds it.
+// defineRemote declares the flags that choose a tend, and returns a function that finds that tend.
 func defineRemote(f *Flags) func() (*control.Remote, error) {
 	var name, socket string
 	f.Text(&name, "--name", "NAME", "which tend (PID 1, or else the only one)")

@@ -18,7 +18,7 @@ var errHelp = errors.New("help was asked for")
 // Flags reads a command line as getopt_long does. Package flag would not take
 // the -sg and -r15:3 of tini and dumb-init, nor a flag after an argument.
 type Flags struct {
-	Command string // An error refers to the help of this command.
+	Command string // It is the command's name, for errors that say "see tend help COMMAND".
 	options []option
 
 	StopAtProgram bool      // The first argument that is not a flag ends the flags.
@@ -27,7 +27,7 @@ type Flags struct {
 
 type option struct {
 	names string // The names are written as the help shows them: "-f, --procfile".
-	arg   string // A switch has no arg.
+	arg   string // It is the help's word for the value, such as PATH, and is empty for a switch.
 	help  string // A flag with no help is not listed.
 	set   func(string) error
 }
@@ -37,12 +37,12 @@ func (f *Flags) Add(names, arg, help string, set func(string) error) {
 	f.options = append(f.options, option{names: names, arg: arg, help: help, set: set})
 }
 
-// Text declares a flag whose last value counts.
+// Text declares a flag with one value. If the flag is repeated, the last value wins.
 func (f *Flags) Text(into *string, names, arg, help string) {
 	f.Add(names, arg, help, func(text string) error { *into = text; return nil })
 }
 
-// List declares a flag whose values repeat, or have commas between them.
+// List declares a flag that may be repeated, or take several values with commas between them.
 func (f *Flags) List(into *[]string, names, arg, help string) {
 	f.Add(names, arg, help, func(text string) error { *into = append(*into, strings.Split(text, ",")...); return nil })
 }

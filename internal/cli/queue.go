@@ -17,7 +17,8 @@ import (
 	"tend/internal/sock"
 )
 
-// defineServer declares the flag that names a beanstalkd. It returns what finds the server of a tube.
+// defineServer declares the flag that names a beanstalkd. It returns a function that finds the
+// server of a tube.
 func (c *CLI) defineServer(f *Flags) func(tube string) (procfile.Address, error) {
 	var given string
 	f.Text(&given, "--beanstalkd", "ADDRESS", "HOST:PORT or unix:PATH (that of the tube's entry, or $TEND_BEANSTALKD)")
@@ -39,14 +40,14 @@ func (c *CLI) defineServer(f *Flags) func(tube string) (procfile.Address, error)
 }
 
 // serverOfEntry returns the server of the entry that has a tube, or "" if none has. It
-// asks the running tend, and reads the Procfile if there is none that this user may ask.
+// asks the running tend, or reads the Procfile if there is no tend that this user may ask.
 func (c *CLI) serverOfEntry(tube string) (string, error) {
 	t, err := defineRemote(new(Flags))()
 	isRunning := err != control.ErrNotRunning
 	if err == nil {
 		defer t.Close()
 		answer, err := t.Ask(control.Request{Command: "server", Args: []string{tube}})
-		// The tend's answer is final if it names a server or faults the request.
+		// The tend's answer is final if the request succeeded, or was refused as bad usage.
 		if err == nil || answer.Status == exit.Usage {
 			return answer.Server, err
 		}

@@ -51,7 +51,7 @@ func defineTop(f *Flags) action {
 		if err != nil || !linux.Terminal(1).Works() {
 			return exit.Usagef("top needs a terminal; use docker exec -it, or tend status")
 		}
-		// Every signal is caught, so that none can leave the terminal as top has it.
+		// Every signal is caught, so that none can end top before it has restored the terminal.
 		caught := linux.CatchSignals()
 		keyByKey := *saved
 		keyByKey.Lflag &^= unix.ICANON | unix.ECHO

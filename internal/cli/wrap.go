@@ -42,7 +42,7 @@ func (o *wrapOptions) setTarget(target procfile.SignalTarget) func(string) error
 	}
 }
 
-// addDumbInitFlags declares dumb-init's flags. As there, DUMB_INIT_SETSID=0 means -c.
+// addDumbInitFlags declares dumb-init's flags. As in dumb-init, DUMB_INIT_SETSID=0 means -c.
 func (o *wrapOptions) addDumbInitFlags() {
 	if os.Getenv("DUMB_INIT_SETSID") == "0" {
 		o.Target = procfile.Leader

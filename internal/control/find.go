@@ -45,9 +45,9 @@ func connectToAll() (tends []*Remote) {
 	return tends
 }
 
-// Choose returns the tend of that name. With no name it returns PID 1, or else
-// the only one, or else the one that TEND_NAME or the current folder names.
-// Any user can start a tend, so those of this user and root are preferred.
+// Choose returns the tend of that name. With no name it returns PID 1, or else the only tend, or
+// else the one that TEND_NAME or the current folder names. Any user can start a tend, so those of
+// this user and root are preferred.
 func Choose(name string) (chosen *Remote, err error) {
 	all := connectToAll()
 	chosen, err = choose(all, name)

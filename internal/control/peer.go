@@ -24,19 +24,20 @@ var (
 // but each has a root folder of its own.
 func socketPrefix() string {
 	var root unix.Stat_t
-	unix.Stat("/", &root) // After an error, the check of the peer still keeps containers apart.
+	unix.Stat("/", &root) // If this fails, inOwnNamespace still keeps out other PID namespaces.
 	return fmt.Sprintf("@tend/%x-%x/", uint32(root.Dev), uint32(root.Ino))
 }
 
-// isUnknown reports whether the kernel has failed to name a peer. Older
-// versions of gVisor name the process that asks.
+// isUnknown reports whether the kernel has failed to name a peer. Older versions of gVisor return
+// the caller's own pid in place of the peer's.
 func isUnknown(peer unix.Ucred, err error) bool { return err != nil || int(peer.Pid) == os.Getpid() }
 
 // isTrusted reports whether uid is root or this process's own user.
 func isTrusted(uid uint32) bool { return uid == 0 || int(uid) == os.Geteuid() }
 
 // inOwnNamespace reports whether a peer is in this PID namespace. Seeing its pid is not
-// enough, as a tend on a host sees those of containers. It fails only for want of a descriptor.
+// enough, as a tend on a host sees the pids of containers too. It fails only for want of a
+// descriptor.
 func inOwnNamespace(pid int32) (bool, error) {
 	if pid <= 0 {
 		return false, nil

@@ -26,8 +26,8 @@ func CatchSignals() <-chan syscall.Signal {
 // CatchUnignored is like CatchSignals, but a HUP or INT that was ignored when tend started
 // stays ignored, for a child to inherit, until catchIgnored is called.
 //
-// Package signal drops what does not fit, so the common signals have a queue
-// each, and a storm of others cannot push out a TERM.
+// Package signal drops a signal whose channel is full. So each common signal has a channel of its
+// own, and a storm of others cannot push out a TERM.
 func CatchUnignored() (_ <-chan syscall.Signal, catchIgnored func()) {
 	caught := make(chan syscall.Signal)
 	addQueue := func(size int, sigs ...os.Signal) {

@@ -15,7 +15,8 @@ import (
 )
 
 // CPUs returns how many CPUs the process may use: the lesser of its affinity
-// and its quota, rounded up. GOMAXPROCS would do, but it is never under two.
+// and its quota, rounded up. Go's default GOMAXPROCS is not used, as a quota never brings it under
+// two.
 func CPUs() int { return min(runtime.NumCPU(), realRoot().cpuQuota()) }
 
 // Memory returns how many bytes the process may use: the lesser of its
@@ -91,9 +92,9 @@ func (r rootFS) memoryLimit() int64 {
 	return bytes
 }
 
-// oomKillsFile returns the file whose "oom_kill N" line counts the kills, or ""
-// if there is none. It searches upwards, as a version 2 cgroup without the
-// memory controller is accounted to the nearest ancestor that has it.
+// oomKillsFile returns the file whose "oom_kill N" line counts the OOM kills, or "" if there is
+// none. It searches upwards, as a version 2 cgroup without the memory controller is accounted to the
+// nearest ancestor that has it.
 func (r rootFS) oomKillsFile() string {
 	for _, dir := range r.ancestry("memory") {
 		for _, name := range []string{"memory.events", "memory.oom_control"} {

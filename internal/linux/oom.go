@@ -23,7 +23,8 @@ func CountOOMKills() OOMCounter {
 // Forget discards the kills so far, so that Claim never reports them.
 func (c *OOMCounter) Forget() { c.seen = c.kills() }
 
-// Claim reports whether there is a kill that has not been claimed or forgotten, and uses it up.
+// Claim reports whether there is a kill that has not been claimed or forgotten. Each kill is
+// reported once.
 func (c *OOMCounter) Claim() bool {
 	before := c.seen
 	c.seen = min(c.kills(), before+1)

@@ -9,7 +9,7 @@ import (
 )
 
 // logWindow is wider than the usual 80 columns, because programs such as ps cut
-// their lines to fit, and a log has no edge.
+// their lines to fit, and a log has no limit on width.
 var logWindow = unix.Winsize{Row: 40, Col: 120}
 
 // A PTY is a new pseudo-terminal whose output is read as a log. Nobody types on
@@ -59,9 +59,9 @@ func (p *PTY) openSlave() (err error) {
 	return err
 }
 
-// Reset undoes what an earlier program may have done to the terminal, apart from stopping its
-// output. It ignores the errors of the calls that gVisor lacks, as no program can have used those
-// there.
+// Reset undoes what an earlier program may have done to the terminal, but does not restart stopped
+// output. It ignores errors from the ioctls that gVisor lacks, as no program there can have used
+// them.
 func (p *PTY) Reset() error {
 	// If the slave has been hung up, as login does, open it again.
 	if raw.Ioctl(p.Slave, unix.TIOCGWINSZ, new(unix.Winsize)) != nil {

@@ -21,8 +21,8 @@ const (
 	RTMax syscall.Signal = 64
 )
 
-// Receivable reports whether tend can act on sig when it is sent one. The
-// others cannot be caught, are the Go runtime's, or concern tend itself.
+// Receivable reports whether a user can send sig to tend and have it acted on. The other signals
+// cannot be caught, are the Go runtime's, or are the kernel's news of tend's own children and I/O.
 func Receivable(sig syscall.Signal) bool {
 	switch sig {
 	case unix.SIGKILL, unix.SIGSTOP, unix.SIGURG, unix.SIGPROF, 32, 33, RTMin,

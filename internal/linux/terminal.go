@@ -34,7 +34,8 @@ func (t Terminal) InForeground(group int) bool {
 }
 
 // PassForeground gives the foreground to the group to, if the group from has it. The caller must
-// ignore TTOU. The call fails only if the group or the terminal is gone.
+// ignore TTOU, which the call raises from the background. The call fails only if the group or the
+// terminal is gone.
 func (t Terminal) PassForeground(from, to int) {
 	if t.InForeground(from) {
 		group := int32(to)

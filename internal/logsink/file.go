@@ -43,8 +43,8 @@ func (f *file) chooseWrite() {
 	}
 }
 
-// reopen opens the file again as non-blocking, which leaves the shared flags alone, and switches to
-// write. Without /proc, or without permission, it changes nothing.
+// reopen opens the file again as non-blocking, which leaves the shared flags alone, and makes write
+// the file's way of writing. Without /proc, or without permission, it changes nothing.
 func (f *file) reopen(write func(int, []byte) (int, error)) {
 	if own, err := raw.Open("/proc/self/fd/"+strconv.Itoa(f.fd), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOCTTY); err == nil {
 		f.fd = own

@@ -12,7 +12,7 @@ const (
 	minTagWidth = 10
 )
 
-// palette holds SGR codes. It has no red, which reads as an error.
+// palette holds the terminal's colour codes. It has no red, which reads as an error.
 var palette = [...]string{"36", "33", "32", "35", "34", "96", "93", "92", "95", "94"}
 
 // Color returns the nth of the colours that tell entries apart.
@@ -31,7 +31,7 @@ type Style struct {
 type Label struct {
 	Tag, Stream string
 	Color       string             // It is a result of Color, or empty for none.
-	Format      procfile.LogFormat // If it is empty, the style's NoticeFormat applies.
+	Format      procfile.LogFormat // If it is empty, Style.NoticeFormat applies.
 	level       Level              // Only a notice has a level.
 }
 
@@ -44,7 +44,7 @@ const (
 	Error Level = "error" // A run, a start or a change has failed.
 )
 
-// A batch collects formatted lines for one write. It allocates nothing for a line: the prefix is
+// A batch collects formatted lines for one write. It makes no allocation per line: the prefix is
 // made once for each read, and the buffers are reused.
 type batch struct {
 	lines  []byte

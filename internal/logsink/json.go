@@ -36,8 +36,8 @@ func (b *batch) addJSON(line []byte) {
 }
 
 // keysToRename appends the offset of each key that some parser would take for
-// proc. If there is one, keys that have childKeyPrefix already are listed too, so
-// that none is overwritten. members is a valid object without its first brace.
+// proc. If there is such a key, child_proc and the like are listed too, so that no renamed key
+// collides with another. members is a valid object without its first brace.
 func keysToRename(members []byte, offsets []int) []int {
 	hasProc, atKey, depth := false, true, 0
 	for i := 0; i < len(members); i++ {

@@ -10,8 +10,8 @@ import (
 const (
 	maxLine = 1 << 20 // A longer line continues under a new prefix.
 
-	// maxUnfinished caps the bytes of lines that have no newline yet, over both sinks. Each sink
-	// leaves minUnfinished of that to the other, which cannot wait for a stalled sink to free some.
+	// maxUnfinished caps the bytes of lines that have no newline yet, over both sinks. Each sink is
+	// sure of minUnfinished, as the other may be stalled and never free its share.
 	maxUnfinished = 8 << 20
 	minUnfinished = 256 << 10
 )
@@ -22,7 +22,7 @@ var unfinished atomic.Int64
 // A lineBuffer cuts one stream into whole lines, whatever size its reads are.
 type lineBuffer struct {
 	partial   []byte // partial is the start of a line that has no newline yet.
-	tail      *Tail  // tail belongs to the run that is writing.
+	tail      *Tail  // tail keeps the last lines of the run that is writing.
 	continued bool   // An earlier part of this line has been written already.
 	trimCR    bool   // Lines may end in CR LF, as on a terminal.
 }
@@ -64,7 +64,7 @@ func (l *lineBuffer) end(b *batch) {
 	l.partial, l.continued = l.partial[:0], false
 }
 
-// cut adds what there is of the line, up to maxLine. The rest follows under a new prefix.
+// cut adds the unfinished line to b, up to maxLine bytes of it. The rest follows under a new prefix.
 func (l *lineBuffer) cut(b *batch) {
 	start := wholeRunes(l.partial[:min(len(l.partial), maxLine)])
 	if line := l.trimmed(start); len(line) > 0 {

@@ -20,7 +20,7 @@ type Logger struct {
 	mu      sync.Mutex
 	up      bool   // A logger is reading, or is about to.
 	hungUp  bool   // w has been closed.
-	lines   []byte // lines starts with a line that the logger may not have read to its end.
+	lines   []byte // lines is a copy of what is sent, from the first line that may not be fully read.
 	written int    // written counts the bytes of lines that have entered the pipe.
 	left    []byte // left holds a dead logger's unread lines, which go to the file.
 }

@@ -29,7 +29,7 @@ const (
 // A nap stops every goroutine, so one nap serves all sinks, and they share this state.
 var (
 	naps        atomic.Uint64
-	noNapsUntil atomic.Int64 // It is a duration since epoch.
+	noNapsUntil atomic.Int64 // No sink naps before this time, which is a duration since epoch.
 	epoch       = time.Now()
 )
 
@@ -37,8 +37,8 @@ var (
 func postponeNaps() { noNapsUntil.Store(int64(time.Since(epoch) + noNapTime)) }
 
 // nap sleeps for about a millisecond at most, so that lines gather, after a round that relayed size
-// bytes. A wake-up costs far more than relaying a line, so a nap pays whenever several lines would
-// share one.
+// bytes. A wake-up costs far more than relaying a line, so a nap pays whenever it lets several lines
+// share one wake-up.
 func (s *Sink) nap(size int) {
 	now := time.Since(epoch)
 	elapsed := now - s.lastRound

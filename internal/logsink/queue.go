@@ -22,8 +22,9 @@ const (
 // is what the sink must do at a certain point, such as to write a notice.
 type Position = uint64
 
-// Notice queues a line of tend's own. If after is not nil, the sink first waits a short time for it
-// to be closed. A notice that does not fit in the queue is dropped and counted.
+// Notice queues a line of tend's own. If after is not nil, the sink first waits up to
+// otherSinkTimeout for that channel to be closed. A notice that does not fit in the queue is dropped
+// and counted.
 func (s *Sink) Notice(level Level, text string, after <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -41,8 +42,8 @@ func (s *Sink) Notice(level Level, text string, after <-chan struct{}) {
 	}
 }
 
-// Written returns a channel that is closed when all that is queued has been
-// written, which may be never.
+// Written returns a channel that is closed when all that is queued has been written. If the file
+// stalls, that may be never.
 func (s *Sink) Written() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -94,8 +95,8 @@ func (s *Sink) handleQueue() {
 	}
 }
 
-// awaitOtherSink lets stdout show a run's last lines before stderr logs its end. A
-// stalled stdout costs that wait only once.
+// awaitOtherSink lets stdout show a run's last lines before stderr logs its end. After one wait has
+// timed out, there are no more until stdout has caught up.
 func (s *Sink) awaitOtherSink(caughtUp <-chan struct{}) {
 	select {
 	case <-s.stalledOn:

@@ -17,8 +17,8 @@ import (
 )
 
 // A Sink is the one goroutine that writes to tend's stdout or stderr. It also reads the sources
-// whose lines go there, so when the file stalls, the children are held back. None of its methods
-// blocks.
+// whose lines go there, so when the file stalls, the children are held back. None of its exported
+// methods blocks.
 type Sink struct {
 	Syslog Syslog
 
@@ -42,10 +42,10 @@ type Sink struct {
 	ready      []*Source // These sources may have something to read.
 	input      []byte
 	batch      batch
-	lastRound  time.Duration // It is a duration since epoch.
+	lastRound  time.Duration // It is when nap was last called, as a duration since epoch.
 	unfinished int64         // It counts the bytes of lines that have no newline yet.
 	largePipes int
-	stalledOn  <-chan struct{} // A wait for the other sink timed out on this channel.
+	stalledOn  <-chan struct{} // A wait for the other sink timed out on this channel. Notices skip that wait while it is open.
 }
 
 // New starts the sink of one of tend's own descriptors. report is called when
@@ -88,14 +88,13 @@ func (s *Sink) SetStyle(style *Style) { s.style.Store(style) }
 
 // round runs the queued tasks, and relays one read from each source that is ready.
 //
-// Even in a flood the sink goes back to the runtime's poller after each round.
-// All its calls are raw, so nothing else would make the runtime poll for the
-// other goroutines.
+// Even in a flood the sink waits in Go's poller after each round. Its calls are all raw, so
+// otherwise the runtime would never poll, and other goroutines would miss their events.
 func (s *Sink) round() {
 	more := s.listReady()
 	s.handleQueue()
 	if s.Syslog.ready {
-		postponeNaps() // A sender's run can be found only before the sender exits.
+		postponeNaps() // Read messages promptly: a sender's run is hard to find once it has exited.
 		s.Syslog.relay()
 	}
 	size, unread := s.relayReady()
@@ -125,8 +124,8 @@ func (s *Sink) listReady() (more bool) {
 	return len(events) == len(s.events)
 }
 
-// relayReady reads each ready source once, unless it must wait for a task. It returns the number of
-// bytes, and whether there may be more.
+// relayReady reads each ready source once, unless its notBefore has not been reached. It returns the
+// number of bytes read, and whether there may be more.
 func (s *Sink) relayReady() (size int, more bool) {
 	stillReady := s.ready[:0]
 	for _, src := range s.ready {
@@ -175,7 +174,7 @@ func (s *Sink) relay(src *Source, tail *Tail, data []byte) {
 	s.capUnfinished()
 }
 
-// beginLines makes the prefix for lines that carry l and a time.
+// beginLines makes the prefix of the next lines from their label and time.
 func (s *Sink) beginLines(l Label, at time.Time) {
 	style := s.style.Load()
 	toTerminal := s.isTerminal && s.logger.Load() == nil

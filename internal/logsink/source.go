@@ -19,8 +19,8 @@ const (
 
 // A Source is a pipe or a terminal that carries one stream of one instance.
 //
-// It outlasts the instance's runs. So a crash loop behind a stalled reader fills it and is held
-// back, and neither loses output nor piles up descriptors.
+// It outlasts the instance's runs. So if tend's output is stalled, a crash loop fills the source and
+// blocks, and neither loses output nor piles up descriptors.
 type Source struct {
 	sink     *Sink
 	label    Label
@@ -43,7 +43,7 @@ type Source struct {
 	enlarged  bool
 }
 
-// Open makes a terminal, or else a pipe, whose lines carry l.
+// Open makes a terminal if isTerminal is set, or else a pipe. Its lines get the label l.
 func (s *Sink) Open(l Label, isTerminal bool) (src *Source, err error) {
 	src = &Source{sink: s, label: l, lines: lineBuffer{trimCR: isTerminal}}
 	if isTerminal {
@@ -73,8 +73,8 @@ func (src *Source) Own(uid, gid int) error {
 	return raw.Chown(src.w, uid, gid)
 }
 
-// Begin returns the descriptor for a new run, whose last lines go to tail. What
-// it writes waits for Resume, so that its start can be logged first.
+// Begin returns the descriptor for a new run, whose last lines go to tail. The run's output is not
+// read until Resume, so that its start can be logged first.
 func (src *Source) Begin(tail *Tail) (uintptr, error) {
 	raw.SetBlocking(src.w, true) // The last run may have left O_NONBLOCK on.
 	if src.terminal != nil {
@@ -85,8 +85,8 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 	src.FinishLine(tail) // What leftover processes wrote is not this run's output.
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
-	// Undo any Ctrl-S, for which Continue works only after Suspend. If the terminal is suspended
-	// already, finish continues it.
+	// Restart output that a Ctrl-S has stopped. Continue does that only after a Suspend. If
+	// FinishLine has suspended the terminal, finish continues it instead.
 	if src.terminal != nil && !src.suspended {
 		src.terminal.Suspend()
 		src.terminal.Continue()
@@ -95,7 +95,7 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 	return uintptr(src.w), nil
 }
 
-// Resume lets the source be read again, behind the notices that are queued.
+// Resume lets the source be read again, once the notices now in the queue are out.
 func (src *Source) Resume() {
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
@@ -105,9 +105,9 @@ func (src *Source) Resume() {
 	}
 }
 
-// FinishLine has all that has been written relayed ahead of any later notice, and ends its last
-// line. Later lines go to tail. It queues a task only if there is new output, so the source's size
-// bounds the queue. It reports whether it queued one.
+// FinishLine queues a task that relays the source's output so far and ends its last line, ahead of
+// any later notice. Later lines are kept in tail. With no new output it queues nothing and returns
+// false, so that tasks cannot pile up behind a stalled file.
 func (src *Source) FinishLine(tail *Tail) (queued bool) {
 	s := src.sink
 	s.mu.Lock()
@@ -121,9 +121,8 @@ func (src *Source) FinishLine(tail *Tail) (queued bool) {
 		unread, _ := raw.Unread(src.r) // This cannot fail on a pipe.
 		upTo += int64(unread)
 	case raw.Ready(src.r, unix.POLLIN):
-		// A terminal does not say how much it holds. So it is read until it is
-		// empty, and takes nothing new meanwhile. Where it cannot be suspended,
-		// no line is lost, but some of the next run's may come early.
+		// A terminal does not say how much it holds. So it is suspended, and read until it is empty.
+		// Where Suspend fails, no line is lost, but some of the next run's lines may come early.
 		src.terminal.Suspend()
 		src.suspended = true
 		upTo += terminalCapacity
@@ -162,7 +161,7 @@ func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
 		s.mu.Lock()
 		data := src.read(s.input[:min(upTo-src.bytesRead, int64(len(s.input)))])
 		s.mu.Unlock()
-		if len(data) == 0 { // It is a terminal, or another process has read the pipe through /proc.
+		if len(data) == 0 { // A terminal is now empty, or another process has read the pipe through /proc.
 			break
 		}
 		s.relay(src, tail, data)
@@ -174,14 +173,14 @@ func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
 	if suspended {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		src.terminal.Continue() // It fails only where Suspend did.
+		src.terminal.Continue() // It fails only where Suspend failed too.
 		src.suspended, src.finishAt = false, src.bytesRead
 	}
 }
 
 // release closes a source.
 func (s *Sink) release(src *Source) {
-	s.finish(src, nil, 0, false) // This ends a line that a leftover process has begun since.
+	s.finish(src, nil, 0, false) // This ends any line that a leftover process has begun since Close.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if src.enlarged {

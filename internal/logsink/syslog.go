@@ -29,9 +29,9 @@ const (
 type Syslog struct {
 	sink   *Sink
 	queued atomic.Bool  // A task from Finish is in the sink's queue.
-	fd     atomic.Int32 // It is 0 while the socket is closed.
+	fd     atomic.Int32 // It is the socket, or 0 while that is closed.
 
-	mu        sync.Mutex // It also keeps fd from being closed during a call.
+	mu        sync.Mutex // It guards the fields below, and keeps fd from being closed while it is read.
 	runs      map[int]*SyslogRun
 	ended     []*SyslogRun // These runs are forgotten once no message is waiting.
 	starting  int
@@ -70,8 +70,8 @@ func (s *Syslog) Close() {
 	}
 }
 
-// Finish has the messages that have been sent relayed ahead of any later notice. It reports whether
-// the socket is open.
+// Finish queues a task that relays the waiting messages, ahead of any later notice. It reports
+// whether the socket is open.
 func (s *Syslog) Finish() bool {
 	open := s.fd.Load() != 0
 	if open && !s.queued.Swap(true) {

@@ -73,8 +73,8 @@ func isName(text []byte) bool {
 	return len(text) > 0 && len(text) <= maxIdent && !bytes.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' || r == '{' })
 }
 
-// tag returns the ident as a tag that cannot be mistaken for tend's own, or for an instance's,
-// which always has a dot.
+// tag returns the ident as a tag that cannot be mistaken for tend's own, or for an instance's. An
+// instance's tag always has a dot, and this one never does.
 func (m syslogMessage) tag() string {
 	tag := strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '/' { // An ident is ASCII.

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// SyslogStream is the stream that a message's line names, in JSON.
+	// SyslogStream is the "stream" of a syslog message in JSON output.
 	SyslogStream = "syslog"
 
 	maxEnded      = 1024 // It bounds the ended runs that pile up behind a stalled sink.
@@ -53,7 +53,7 @@ func (s *Syslog) Started(r *SyslogRun, leader int) {
 	}
 }
 
-// Ended forgets r, once the messages that have been sent are received.
+// Ended forgets r, but only once the waiting messages have been read, as some may be r's.
 func (s *Syslog) Ended(r *SyslogRun) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,8 +73,9 @@ func (s *Syslog) forgetEnded() {
 	s.ended = nil
 }
 
-// runOf returns the run that pid belongs to, or nil. A process that has been
-// reaped has no relatives, and is known only if it was a leader or has sent before.
+// runOf returns the run that pid belongs to, or nil. It goes by the process's group, session and
+// ancestors. Those of a reaped process cannot be read, so it is known only if it was a leader or has
+// sent before.
 func (s *Syslog) runOf(pid int) *SyslogRun {
 	if pid == 0 {
 		return nil

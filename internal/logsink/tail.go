@@ -10,13 +10,13 @@ import (
 const (
 	// TailLines is how many lines a Tail keeps.
 	TailLines = 10
-	tailSize  = 2 << 10                // The size includes the newlines.
+	tailSize  = 2 << 10                // It is the most bytes that a Tail keeps, newlines included.
 	tailShare = tailSize/TailLines - 1 // A long line is shortened to this size to make room.
 )
 
 // A Tail keeps the last ten lines of a run, in at most 2 KiB. To make them fit
-// it shortens long lines, the oldest first. A line loses only its end, so that
-// a secret in it can still be recognised. A nil Tail keeps nothing.
+// it shortens long lines, the oldest first. A line loses only its end, so that a secret in it can
+// still be recognised and masked. A nil Tail keeps nothing.
 type Tail struct {
 	mu    sync.Mutex
 	text  []byte // It holds the lines, each with its newline.

@@ -27,7 +27,8 @@ func OneLine(text string) string {
 }
 
 // HidePasswords returns text with *** for the password of each URL in it. A password may
-// hold anything, so it is taken to end at the word's last @. A password that is just a variable stays.
+// hold anything, so it is taken to end at the word's last @. A password that is just a variable,
+// such as $PASS, is not hidden.
 func HidePasswords(text string) string {
 	words := strings.SplitAfter(text, " ")
 	for i, word := range words {
@@ -56,7 +57,8 @@ func Duration(d time.Duration) time.Duration {
 	return d.Round(time.Second)
 }
 
-// Zone names the zone of t. It falls back on the abbreviation, as /etc/localtime holds no name.
+// Zone names the zone of t. For the local zone it gives the abbreviation, as /etc/localtime holds no
+// name.
 func Zone(t time.Time) string {
 	if t.Location() == time.Local {
 		return t.Format("MST")

@@ -16,8 +16,8 @@ const maxTick = 10 * time.Millisecond
 var errStale = errors.New("the file is from before this run")
 
 // Baseline records the file's change time, so that the probe passes only once that has changed. The
-// caller holds a threads.Lease, and is about to start a run. If the stamp is so new that another
-// touch could get the same one, Baseline sleeps until it cannot.
+// caller holds a threads.Lease, and is about to start a run. If the file's stamp is so new that a
+// touch now could give it the same stamp, Baseline sleeps until that time has passed.
 //
 // A stamp is compared only with another stamp, as a file system's clock is coarser than tend's, and
 // may be another machine's.

@@ -14,8 +14,7 @@ import (
 	"tend/internal/procfile"
 )
 
-// httpRequest returns a GET, in which each header of the target's replaces any
-// default of that name.
+// httpRequest returns a GET, in which the target's headers replace any defaults of the same name.
 func httpRequest(target procfile.Target) string {
 	host := strings.TrimSuffix(target.Address.Addr, ":80")
 	if host == "" || host[0] == ':' {

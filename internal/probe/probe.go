@@ -20,7 +20,7 @@ import (
 	"tend/internal/threads"
 )
 
-// drainTimeout bounds the wait for what follows the answer.
+// drainTimeout bounds the wait for the rest of an HTTP reply, or of a command's output.
 const drainTimeout = 50 * time.Millisecond
 
 // A Check is a probe with its variables filled in. It is fixed when it is made,
@@ -29,7 +29,7 @@ type Check struct {
 	procfile.Target
 	Command *prepare.Launch // Only an exec probe has a Command. Its Target then has only Shown.
 
-	owner    string    // Calls on a path take this entry's threads.Lease.
+	owner    string    // It names the entry whose threads.Lease is taken for calls on a path.
 	baseline time.Time // A file passes once its change time differs from this.
 }
 
@@ -56,7 +56,8 @@ type Runner func(*prepare.Launch) (unix.WaitStatus, error)
 // ErrNoAnswer is the error of a try that has run out of time.
 var ErrNoAnswer = errors.New("no answer in time")
 
-// NotTried is the error of a try that never got as far as its target, and so says nothing of that.
+// NotTried is the error of a try that never got as far as its target, and so says nothing of the
+// target's health.
 type NotTried struct{ Cause error }
 
 func (e NotTried) Error() string { return e.Cause.Error() }
@@ -113,7 +114,7 @@ func tryCommand(l prepare.Launch, run Runner) error {
 	output := sock.NewFile(r)
 	defer output.Close()
 	if c := l.Credential; c != nil && !public {
-		raw.Chown(w, int(c.Uid), int(c.Gid)) // If this fails, the command only cannot open /dev/stdout by name.
+		raw.Chown(w, int(c.Uid), int(c.Gid)) // If this fails, the command can still write, but cannot open /dev/stdout.
 	}
 	printed := make(chan []byte, 1)
 	go func() {

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An Epoll waits for many descriptors without holding a thread: Go's poller
-// waits for the set alone. It is never closed.
+// An Epoll waits for many descriptors without holding a thread: Go's poller waits for the epoll
+// descriptor alone. It is never closed.
 type Epoll struct {
 	fd   int
 	conn syscall.RawConn

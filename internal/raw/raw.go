@@ -39,8 +39,8 @@ func Write(fd int, b []byte) (int, error) {
 	return result(unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))))
 }
 
-// Close closes a pipe, a socket or a file of the kernel's. It returns no error, as Linux frees the
-// descriptor in any case.
+// Close closes a pipe, a socket or another file that is on no disk or remote mount. It returns no
+// error, as Linux frees the descriptor in any case.
 func Close(fd int) { unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
 
 // Fcntl makes an fcntl call whose argument is a number.

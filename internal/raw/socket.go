@@ -12,8 +12,8 @@ func Send(fd int, b []byte) (int, error) {
 }
 
 // Receive reads a datagram from a socket that has SO_PASSCRED. The sender's pid
-// is 0 if this PID namespace cannot see it. There is room for the credentials
-// alone, so the kernel discards any descriptors that were sent along.
+// is 0 if this PID namespace cannot see it. The control buffer has room only for the credentials, so
+// the kernel discards any descriptors that were sent along.
 func Receive(fd int, b []byte) (n int, sender unix.Ucred, err error) {
 	var control struct {
 		header unix.Cmsghdr

@@ -12,7 +12,7 @@ import (
 // OutputPipe returns a pipe for a child's output, whose read end does not block.
 //
 // A pipe belongs to whoever made it, so another user could not open it again as
-// /dev/stdout. public reports that every user may. If not, Chown must give w to
+// /dev/stdout. public reports that its mode now lets every user do so. If not, Chown must give w to
 // the child's user.
 func OutputPipe() (r, w int, public bool, err error) {
 	var ends [2]int

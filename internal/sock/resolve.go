@@ -23,11 +23,11 @@ var errSilentServer = fmt.Errorf("%w does not answer", ErrNameServer)
 // is less than the shortest timeout of a probe.
 const freshAnswerWait = 50 * time.Millisecond
 
-// A lookup finds the addresses of one host, for all who ask meanwhile.
+// A lookup finds the addresses of one host. All who ask for that host while it runs share it.
 //
 // Package net's resolver makes system calls that are not raw before and after it asks a name
 // server: it reads /etc/hosts, and opens sockets to sort the answers. So a lookup borrows a thread.
-// It gives that back while a query is out, as a query waits on a File.
+// It gives the thread back while it waits for a name server, as that wait is in Go's poller.
 type lookup struct {
 	previous []netip.Addr // The host's previous lookup found these.
 
@@ -42,7 +42,8 @@ type lookup struct {
 }
 
 var (
-	// borrowing is held along with the thread, so that all lookups need only one.
+	// borrowing is held by the lookup that has borrowed a thread, so that lookups take one thread in
+	// all.
 	borrowing sync.Mutex
 
 	lookups   = map[string]*lookup{} // It holds the latest lookup of each host.
@@ -50,8 +51,8 @@ var (
 )
 
 // lookUp returns a host's addresses, at least one. The lookup goes on after ctx ends, until the
-// timeouts of resolv.conf. So that a slow answer is not wasted, the next caller uses it if a new
-// one does not come within freshAnswerWait.
+// timeouts of resolv.conf. Its answer is kept, and the next caller uses that if a new answer does
+// not come within freshAnswerWait.
 func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	l := joinLookup(host)
 	var slow <-chan time.Time
@@ -86,7 +87,7 @@ func joinLookup(host string) *lookup {
 	return l
 }
 
-// run looks host up with LookupHost, the resolver's only such method that works on the calling
+// run looks host up with LookupHost, which, unlike LookupIP and its like, stays on the calling
 // goroutine. It replaces the resolver's errors, as they show the name, which may be a variable's
 // value.
 func (l *lookup) run(host string) {
@@ -114,8 +115,8 @@ func (l *lookup) release() {
 	borrowing.Unlock()
 }
 
-// query connects to a name server, and gives up the thread until the last such
-// connection is closed.
+// query is the resolver's Dial. It connects to a name server, and gives back the borrowed thread
+// until the lookup's last connection is closed.
 func (l *lookup) query(ctx context.Context, network, server string) (net.Conn, error) {
 	to, err := netip.ParseAddrPort(server)
 	if err != nil {
@@ -133,7 +134,7 @@ func (l *lookup) query(ctx context.Context, network, server string) (net.Conn, e
 	return streamQuery{f, l}, nil
 }
 
-// count notes that a query has begun or ended.
+// count notes that a query has begun or ended, and holds the thread only while none is out.
 func (l *lookup) count(change int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

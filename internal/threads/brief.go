@@ -12,8 +12,8 @@ const briefTimeout = 500 * time.Millisecond
 var isInBriefCall atomic.Bool
 
 // Brief makes a call that returns at once unless something hangs, and reports whether it returned
-// within briefTimeout. It is for the supervisor's loop, which cannot wait for a lease, because the
-// holders keep theirs until the loop has seen their results.
+// within briefTimeout. It is for the supervisor's loop, which cannot wait for a lease, because a
+// lease may be held until the loop has seen its holder's result.
 //
 // A call that hangs takes a lease afterwards, to account for its thread. Until it returns, Brief
 // makes no other call and returns false.

@@ -53,8 +53,8 @@ const callTimeout = 3 * time.Second
 // CallWithTimeout is Call with a timeout, for a caller that may hold a lease itself, such as one that
 // loads a Procfile. A dead mount then blocks only owner's thread, and the caller goes on.
 func CallWithTimeout[T any](owner string, call func() T) (T, error) {
-	// If others hold all the leases, the caller may be one of them and a wait could never end. So
-	// the call is made here.
+	// If all the leases are taken, this very caller may hold one, and a wait might never end. So the
+	// call is made on this goroutine, with no timeout.
 	if own, all := LeasedFor(owner, 0); all && !own {
 		return call(), nil
 	}

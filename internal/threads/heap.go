@@ -11,11 +11,12 @@ import (
 
 const (
 	// collectedSize is the least memory, in KiB, that tend has after a collection. The first
-	// collection allocates the collector's own tables, so it would only make a smaller tend grow.
+	// collection allocates the collector's own tables, so below this size a collection would only
+	// make tend grow.
 	collectedSize = 2048
 	// worthTrimming is how many KiB of growth make a collection worth its cost.
 	worthTrimming = 128
-	// trimDelay lets one collection serve a whole burst.
+	// trimDelay lets one collection serve a whole burst of calls to TrimHeapSoon.
 	trimDelay = 250 * time.Millisecond
 )
 
@@ -24,7 +25,7 @@ var (
 	trimmedSize atomic.Int64 // It is what residentSize returned after the last trim.
 )
 
-// KeepHeapSmall has garbage collected when the heap is 1 MiB, not 4. The first
+// KeepHeapSmall makes the collector run when the heap reaches 1 MiB, not Go's usual 4. The first
 // collection waits for 1.5 MiB, which brings tend to about collectedSize.
 func KeepHeapSmall() {
 	const firstPercent, laterPercent = 38, 25
