@@ -74,8 +74,8 @@ func Find(user, home string) (Account, error) {
 	return a, nil
 }
 
-// homeWithoutRow returns the HOME of a uid that has no row: the container's,
-// unless that is root's own, which Docker sets when it is given none.
+// homeWithoutRow returns the HOME of a uid that has no row in /etc/passwd. That is the container's HOME,
+// or / if that is empty or is root's home, which Docker sets by default.
 func homeWithoutRow(home string, users [][]string) string {
 	_, root, _ := findID(users, "0")
 	isRoots := home == "/root" || root != nil && home == root[5]
@@ -103,7 +103,7 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 	if row != nil {
 		name = row[0]
 		home = cmp.Or(row[5], "/")
-		if primary, ok := parseID(row[3]); ok && (primary != 0 || user == name) { // A row gives group 0 only to a user who is written by name.
+		if primary, ok := parseID(row[3]); ok && (primary != 0 || user == name) { // A user given as a number does not get root's group from its row.
 			gid = primary
 		}
 	}
@@ -128,7 +128,7 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 	return Account{Credential: credential, Owner: &guard.Owner{UID: uid, GID: gid}, Variables: []string{"HOME=" + home, "USER=" + name, "LOGNAME=" + name}}, nil
 }
 
-// isGroupName reports whether a group is written by name. Such a group is the only one that the user gets.
+// isGroupName reports whether a group is written by name. The user then gets no supplementary groups.
 func isGroupName(group string) bool { return strings.Trim(group, " 0123456789") != "" }
 
 // groupsOf returns the groups that list a user as a member.
@@ -193,7 +193,7 @@ func parseID(text string) (uint32, bool) {
 // So if there is one, the child skips setgroups, and keeps exactly tend's supplementary groups.
 func fitNamespace(c *syscall.Credential, inherited []int) error {
 	const nogroup = 65534
-	const lastID = math.MaxUint32 - 1 // Only the host's own namespace maps this id.
+	const lastID = math.MaxUint32 - 1 // Only the host's user namespace maps this id, and there nogroup is a real group.
 	if slices.Contains(inherited, nogroup) && !isMapped("gid", lastID) {
 		c.NoSetGroups = true
 		c.Groups = c.Groups[:1]

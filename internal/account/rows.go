@@ -44,7 +44,7 @@ func (e *NoRowError) Error() string {
 func (e *NoRowError) Unwrap() error { return e.Cause }
 
 // AddRows adds the account's uid to /etc/passwd and its gid to /etc/group if they are missing, as Podman does, because
-// initdb, whoami and ssh need them. Each row has its id as its name. Any error but a *NoRowError is a shortage of descriptors.
+// initdb, whoami and ssh need them. The number serves as the name too. Any error but a *NoRowError is a shortage of descriptors.
 func (a Account) AddRows(home string) error {
 	ids := *cmp.Or(a.Owner, &ownIDs)
 	checkedMu.Lock()

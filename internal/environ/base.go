@@ -12,7 +12,7 @@ import (
 // A Base is what the environment of every entry starts from: tend's own variables, and those that the .env files add.
 type Base struct {
 	Env     Env
-	Authors guard.Writers // Authors can write a Procfile, and so are trusted as root is.
+	Authors guard.Writers // Authors are the users and groups that can write a Procfile, and so are trusted as root is.
 
 	own        Env        // tend itself was started with these variables.
 	overrides  Env        // The caller of tend run has set these variables, and nothing replaces them.
@@ -35,7 +35,7 @@ func (b *Base) IsOwn(name string) bool {
 	return isSet
 }
 
-// AddFile adds the variables of a .env file that has these writers.
+// AddFile adds the variables of a .env file. writers says who can write the file, and so whether it is trusted.
 func (b *Base) AddFile(file *File, writers guard.Writers) (warnings []string, errs []error) {
 	env := Environment{Env: slices.Clone(b.Env), base: b, fixed: b.own, references: b.references, trust: b.trust.clone()}
 	env.applyFile(file, writers)

@@ -24,13 +24,13 @@ type Environment struct {
 	base       *Base
 	fixed      Env // Nothing replaces these variables.
 	secrets    []Secret
-	emptyFiles []string        // These secrets have an empty file.
+	emptyFiles []string        // emptyFiles names the secrets whose file is empty.
 	given      map[string]bool // An env file, a secret or an env line has set these names.
 	references []reference
 	trust
 }
 
-// A reference records that a line of an env file uses another variable.
+// A reference records that a line of an env file uses the variable named to, for refuseEarlyUse.
 type reference struct {
 	line variable
 	to   string
@@ -44,7 +44,7 @@ func (s Spec) Evaluate(reader *guard.Reader) Environment {
 	env.setTrusted(env.fixed...)
 	for i, written := range s.EnvFiles {
 		path, err := env.expandTrusted(*written)
-		if err == nil && shellwords.IsNone(path) { // It clears the earlier files, as it does when it is written.
+		if err == nil && shellwords.IsNone(path) { // A variable that gives "none" drops the earlier files, as env-file = none does.
 			s.EnvFiles = s.EnvFiles[i+1:]
 			return s.Evaluate(reader)
 		}
@@ -183,7 +183,7 @@ func (env *Environment) addFile(written shellwords.Value, path string, reader *g
 	return written.Blame(err, env.Lookup)
 }
 
-// applyFile sets the variables of an env file that has these writers.
+// applyFile sets the variables of an env file, and marks them as untrusted if one of its writers is.
 func (env *Environment) applyFile(file *File, writers guard.Writers) {
 	var untrusted string
 	if env.base.Distrusts(writers) && len(file.lines) > 0 {

@@ -17,7 +17,7 @@ type File struct {
 	Errors []LineError
 
 	lines      []variable
-	unreadable []variable // These lines have an error, and may name a variable.
+	unreadable []variable // unreadable has the lines with an error, each with its variable's name if that could be read.
 }
 
 // A LineError is what is wrong with one line of an env file.
@@ -62,8 +62,8 @@ func (f *File) addVariable(text, line string, number int) (rest string) {
 // IsEmpty reports whether the file sets no variable.
 func (f *File) IsEmpty() bool { return len(f.lines) == 0 }
 
-// Contradiction returns the place and the name of the first line in f that would change a variable which lower sets.
-// with is the environment after lower was applied. Variables for which isFixed is true are ignored.
+// Contradiction returns the place and the name of the first line in f that would change a variable set by the file lower.
+// The argument with is the environment after lower was applied. Variables for which isFixed is true are ignored.
 func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bool) (where, name string) {
 	isOfLower := map[string]bool{}
 	for _, v := range lower.lines {

@@ -85,7 +85,7 @@ func (env *Environment) finishSecrets(fromFiles map[string]string) {
 			env.Fail("secret %s: %w", s.Name, s.setTwice())
 		}
 		if hasFile {
-			env.unset(s.Name + "_FILE") // A child that follows the same convention would refuse to have both.
+			env.unset(s.Name + "_FILE") // A program that reads NAME_FILE itself may refuse to start if NAME is set too.
 		}
 	}
 	env.Secrets = env.secretValues()
@@ -158,7 +158,7 @@ type Text interface {
 	Needs(name string, isSet bool) bool
 }
 
-// RequireSecretsIn fails if a text needs a secret that has no value. Its error starts with what.
+// RequireSecretsIn fails if a text needs a secret that has no value. The argument what names the text in the error.
 func (env *Environment) RequireSecretsIn(what string, t Text) {
 	for _, s := range env.secrets {
 		if value, isSet := env.Lookup(s.Name); value == "" && t.Needs(s.Name, isSet) {

@@ -23,7 +23,7 @@ type Spec struct {
 	Settings
 }
 
-// For returns the spec with only the settings that can affect one variable, which any env file may. A load then
+// For returns the spec with only the settings that can affect one variable, counting every env file. A load then
 // reads no other secret, which might be on a dead mount, and its cost does not grow with the number of other env lines.
 func (s Spec) For(name string) Spec {
 	if line, isSet := s.EnvLines.last(name); isSet && !line.value.HasVariables() {

@@ -11,7 +11,7 @@ import (
 // What another user can write never decides what root does. This file keeps track of the
 // variables that come from such files. A user who can write the Procfile is trusted as root is.
 
-// Distrusts reports whether one of a file's writers cannot write the Procfile too.
+// Distrusts reports whether a file has a writer who cannot write the Procfile.
 func (b *Base) Distrusts(writers guard.Writers) bool { return !writers.AreAmong(b.Authors) }
 
 // An UntrustedFile is an env file with a writer who cannot write the Procfile.

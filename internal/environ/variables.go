@@ -81,10 +81,10 @@ type Lines struct {
 	below   *Lines
 	lines   []variable
 	indexes map[string][]int // indexes maps a name to the positions of the lines that set it.
-	size    budget           // size includes the layers below.
+	size    budget           // size is the bytes that the lines take at an exec, with those of the layers below.
 }
 
-// NewLayer returns an empty layer above ls. Adding to that does not change ls.
+// NewLayer returns an empty layer above ls. Adding to the new layer does not change ls.
 func (ls *Lines) NewLayer() *Lines {
 	layer := &Lines{below: ls}
 	if ls != nil {
@@ -147,11 +147,11 @@ func (ls *Lines) Has(name string) bool {
 }
 
 // Add appends an env setting. It fails if the lines, expanded with base, would be too large for an exec.
-// It keeps only the length of the expanded value, so that a plan holds no such value.
+// It keeps only the length of the expanded value, so that a plan holds no expanded values.
 func (ls *Lines) Add(name string, value shellwords.Value, base Env) error {
 	v := variable{name: name, value: value}
 	if int(ls.size) > maxEnvSize() || len(ls.lines) > maxVariables {
-		return nil // The line that passed the limit has reported it.
+		return nil // The error was returned for the first line over the limit.
 	}
 	text, _ := v.value.Expand(func(name string) (string, bool) {
 		if earlier, isSet := ls.last(name); isSet {

@@ -19,7 +19,7 @@ func (w *Walk) CheckHandover() error {
 	return nil
 }
 
-// CheckFolder takes the results of Advance. It returns an error unless the path is a folder, or one may be made there.
+// CheckFolder takes the results of Advance. It returns an error unless the path is a folder, or a folder may be made there.
 func (w *Walk) CheckFolder(found *unix.Stat_t, err error) error {
 	switch {
 	case found != nil:

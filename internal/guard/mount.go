@@ -29,7 +29,7 @@ func StatName(dir int, name string) (stat unix.Stat_t, isMount bool, err error) 
 		return stat, false, err
 	}
 	stat = unix.Stat_t{Uid: x.Uid, Gid: x.Gid, Mode: uint32(x.Mode), Nlink: 1}
-	if x.Nlink > 1 { // The count cannot be assigned, as its type differs between architectures.
+	if x.Nlink > 1 { // x.Nlink cannot be copied, as the type of stat.Nlink differs between architectures.
 		stat.Nlink = 2
 	}
 	return stat, x.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0, err
@@ -58,7 +58,7 @@ func IsRemote(path string) bool { return remoteType(path) != 0 }
 
 // remoteType returns the magic number of the file system at a path if that is remote, and else 0. The root file
 // system does not count: some runtimes serve it by FUSE or 9P, and if it dies the whole container is lost anyway.
-// Nothing counts if tend cannot execute itself, as it then has no helper to use.
+// It returns 0 too if tend cannot execute itself, as there can then be no helper process for such a mount.
 func remoteType(path string) uint32 {
 	var fs unix.Statfs_t
 	if unix.Statfs(path, &fs) != nil {

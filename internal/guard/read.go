@@ -34,8 +34,8 @@ func (e *MissingError) Error() string {
 
 func (*MissingError) Unwrap() error { return unix.ENOENT }
 
-// ReadFile returns up to limit+1 bytes of a regular file. It refuses a private file to which another user could have
-// led the path. Even after an error, writers says who can write the file or could create it. shown is the path for messages.
+// ReadFile returns up to limit+1 bytes of a regular file. It refuses a private file that another user could have
+// linked or moved to path. Even after an error, writers says who can write the file or could create it. shown is the path for messages.
 func ReadFile(path, shown string, limit int) (data string, writers Writers, err error) {
 	w, found, err := WalkTo(path, true)
 	defer w.Release()

@@ -11,7 +11,7 @@ import (
 	"tend/internal/phrase"
 )
 
-// This file opens all the regular files that a start reads or writes, as some must be left to the file helper.
+// Every regular file that a start reads or writes is opened here, so that one on a remote mount can be left to the file helper.
 
 // A readable is a regular file that is ready to be read.
 type readable struct {

@@ -16,9 +16,9 @@ import (
 // maxLinks is how many symbolic links Linux follows in one path.
 const maxLinks = 40
 
-// The guard has one rule: root does nothing for another user through a name that
-// they could have linked or moved there. It creates and chowns nothing through such
-// a link. Of what they could have moved, it neither reads nor chowns what is private to root.
+// The guard has one rule: root does nothing for another user through a name that the user
+// could have linked or moved there. Root creates and chowns nothing through such a link,
+// and neither reads nor chowns a private file of its own that the user could have moved.
 var (
 	ErrPlanted = errors.New("the path has a symbolic link that another user could have planted; name the real path")
 	ErrMoved   = errors.New("it is private, and another user could have moved it there; give it to the owner of its folder, or keep it in a folder of root's")
@@ -91,8 +91,8 @@ func (w *Walk) redirect(path string) error {
 	return nil
 }
 
-// Advance enters folders and follows links for as long as it can. If the last name exists and is
-// not a folder, it returns its status. If a name is missing, it returns nil. Either name stays in Rest.
+// Advance enters folders and follows links for as long as it can. If the last name exists and is not a folder,
+// Advance returns that file's status. If a name is missing, it returns nil. In both cases the name stays in Rest.
 // A last name that is a link which another user could have planted is followed only with followLast.
 func (w *Walk) Advance(followLast bool) (*unix.Stat_t, error) {
 	for len(w.Rest) > 0 {
@@ -172,7 +172,7 @@ func (w *Walk) writers(found *unix.Stat_t) Writers {
 	}
 	var fileWriters Writers
 	if found != nil {
-		fd, _, _ := OpenAt(w.Dir, w.Rest[0], unix.O_PATH) // A file that does not open counts as no mount, and as writable.
+		fd, _, _ := OpenAt(w.Dir, w.Rest[0], unix.O_PATH) // If the open fails, the file counts as writable and not a mount point.
 		defer unix.Close(fd)
 		if folderWriters != nil && isMount(fd, w.Target()) {
 			folderWriters = nil
@@ -216,7 +216,7 @@ func (w *Walk) mayBePlanted(link *unix.Stat_t) bool {
 
 // othersCanWrite reports whether a user other than root can decide what is in
 // Dir. None can on a read-only mount, such as Kubernetes makes for a secret:
-// that has mode 1777, and each file in it is a link.
+// that folder has mode 1777, and each file in it is a link.
 func (w *Walk) othersCanWrite() bool {
 	return (w.parentWriters != nil || IsShared(&w.Stat)) && !IsReadOnly(w.Dir)
 }

@@ -25,7 +25,7 @@ func Check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 // A Finding is one thing that tend check has to say of an entry.
 type Finding struct {
 	Text     string
-	Expected bool // The finding is normal while an image is built, when secrets and variables are not there yet.
+	Expected bool // Expected marks a warning, or an error that is normal while an image is built, such as a missing secret.
 }
 
 // Review makes the same checks as Check, and returns every error and warning for tend check.
@@ -78,7 +78,7 @@ func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 	if e.ReadyIsShared(s.Env) {
 		s.Warn("ready: any instance may answer on the port that they share, so this proves nothing about a new one; use notify, or an exec or file probe of its own")
 	}
-	for _, probe := range e.AfterProbes { // A load does not check a probe that may depend on an env file or a secret.
+	for _, probe := range e.AfterProbes { // These are checked here, as a load skips a probe that may depend on an env file or a secret.
 		if probe.Exec != nil {
 			continue
 		}

@@ -82,7 +82,7 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 		p.skipped[name] = append(p.skipped[name], filepath.Dir(path))
 	}
 	top := subfolder{path: w.Path, isTaken: isTaken}
-	if w.Stat.Uid != p.to.UID { // Most files will change, so a dry run looks for locks first. The chown must not stop halfway.
+	if w.Stat.Uid != p.to.UID { // Most files will change owner, so a dry run first looks for a lock that would stop the chown halfway.
 		dryRun := *p
 		dryRun.isDryRun = true
 		if err := dryRun.give(w.Dir, ".", top); errors.Is(err, errTaken) {
@@ -95,9 +95,9 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 // A chownPass is one pass of a chown over a folder and all that is in it.
 type chownPass struct {
 	to      guard.Owner
-	entry   string // The pass runs on the thread that is leased to this entry.
+	entry   string // The pass renews this entry's lease on its thread, to show that it has not hung.
 	device  uint64
-	skipped map[string][]string // skipped has the mount points and other users' folders. It maps a base name to the parents' paths.
+	skipped map[string][]string // The pass leaves out these mount points and other users' folders. Each base name maps to its parents' paths.
 
 	isDryRun bool // A dry run only tests the locks of the folders, and changes nothing.
 
@@ -109,7 +109,7 @@ type chownPass struct {
 type subfolder struct {
 	path    string
 	depth   int
-	isTaken bool // Another tend has locked it, or the nearest locked folder above it, for another user.
+	isTaken bool // Another tend has locked this folder, or the nearest locked one above it, for another user.
 }
 
 // takenError returns errTaken with the folder's path. The top folder needs none, as the caller names it.

@@ -26,7 +26,7 @@ type chownTurn struct {
 	entry  string
 }
 
-// A chownLog lets the entries that wait for one path share one chown.
+// A chownLog records the chowns under way and those finished, so that entries which name the same path can share one.
 type chownLog struct {
 	sync.Mutex
 	begun    int
@@ -45,7 +45,7 @@ func ChownsBegun() int {
 }
 
 // begin returns a turn to chown a path or, if the caller has to wait, a channel that is closed when it may try again.
-// It returns neither if a chown whose number is greater than before has already given the path to that owner.
+// It returns neither if a recent chown has given the path to that owner: see Options.ChownsBefore, which is passed as before.
 func (l *chownLog) begin(entry, path string, to guard.Owner, before int) (_ *chownTurn, busy <-chan struct{}) {
 	l.Lock()
 	defer l.Unlock()

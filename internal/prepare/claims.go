@@ -9,7 +9,7 @@ import (
 	"tend/internal/procfile"
 )
 
-// A claim is a folder that some entries of a plan name.
+// A claim is a folder that some entries of a plan name in mkdir or chown. Another user's chown skips it.
 type claim struct {
 	uids     []uint32      // The entries run as these users.
 	realPath func() string // realPath resolves the links only when it is called, as the folder may be on a dead mount.
@@ -37,7 +37,7 @@ func claimsOf(plan *procfile.Plan) map[string]*claim {
 		for n := 1; n <= max(e.Count, 1); n++ {
 			s := newSetup(plan, e, n)
 			s.listFolders()
-			areAllKnown = areAllKnown && s.Errors == nil // An error is not cached, as a missing env file may yet be written.
+			areAllKnown = areAllKnown && s.Errors == nil // After an error the claims are not cached, as a missing env file may yet be written.
 			for _, f := range s.folders {
 				path := guard.Absolute(f.path)
 				if claims[path] == nil {
@@ -57,7 +57,7 @@ func claimsOf(plan *procfile.Plan) map[string]*claim {
 
 // realPath resolves the links in a path, even if the end of the path does not exist yet.
 func realPath(path string) string {
-	w, _, _ := guard.WalkTo(path, true) // After an error the rest stays as it is written.
+	w, _, _ := guard.WalkTo(path, true) // After an error, the rest of the path is left unresolved.
 	defer w.Release()
 	return w.Target()
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A Fingerprint has a hash for each part of a launch that only a new start can change.
+// A Fingerprint has a hash for each part of a launch, so that a reload can tell what a new start would change.
 // The zero value stands for a launch that could not be prepared.
 type Fingerprint [len(partNames)]uint32
 
@@ -87,7 +87,6 @@ func (l *Launch) Fingerprint() Fingerprint {
 	}
 }
 
-// hash returns the same for two lists only if their values are equal, but for a rare collision.
 func hash[T comparable](values ...T) uint32 {
 	var h maphash.Hash
 	h.SetSeed(seed)

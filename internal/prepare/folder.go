@@ -109,7 +109,7 @@ func (s *setup) mkdir(f folder) error {
 // isRoot reports whether the thread has the rights of root.
 func (s *setup) isRoot() bool { return os.Geteuid() == 0 && !s.asUser }
 
-// handOver gives the folder that a walk has reached its mode and its owner.
+// handOver sets the mode and the owner of the folder that a walk has reached.
 func (s *setup) handOver(f folder, w *guard.Walk) error {
 	user := s.Account.UID()
 	isTheirs := f.to == nil || w.Stat.Uid == user
@@ -152,7 +152,7 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 	return nil
 }
 
-// setFolderMode takes from a folder the permissions that its written mode lacks. An empty folder with unfinishedMode gets exactly the written mode.
+// setFolderMode removes the permissions that the mode in the mkdir setting lacks. An empty folder with unfinishedMode gets exactly that mode.
 func (s *setup) setFolderMode(f folder, w *guard.Walk) {
 	was := w.Stat.Mode &^ unix.S_IFMT
 	mode := was & (f.Mode.Bits | 0o7000)
@@ -173,7 +173,7 @@ func (s *setup) setFolderMode(f folder, w *guard.Walk) {
 
 // makeNext creates the walk's next name as a folder of exactly this mode, whatever the umask,
 // unless another start has just made it. With asRoot it fails unless the new folder belongs
-// to root. On a mount that squashes root it does not, and the entry's user could not use it.
+// to root: a mount that squashes root gives it to another user, and the entry's user could not use it.
 func makeNext(w *guard.Walk, mode procfile.Mode, asRoot bool) error {
 	name := w.Rest[0]
 	atFirst := mode.Bits | 0o700

@@ -16,19 +16,19 @@ import (
 
 var errTaken = errors.New("another running tend has given it, or a folder that it is in, to another user; stop that container first, or start this one with the same user")
 
-// A folderLock records that this tend has given a folder to the user uid, and holds the lock on it, if there could be one.
+// A folderLock records that this tend has given a folder to the user uid, and keeps the folder open to hold the lock.
 type folderLock struct {
-	fd  int // fd is -1 if the folder could not be opened.
+	fd  int // fd is -1, and no lock is held, if the folder could not be opened.
 	uid uint32
 }
 
 var locks = struct {
 	sync.Mutex
 	byID   map[guard.FileID]folderLock
-	byPath map[string]guard.FileID // The key is the absolute path, as the setting has it.
+	byPath map[string]guard.FileID // The key is the setting's path, made absolute, with its links unresolved.
 }{byID: map[guard.FileID]folderLock{}, byPath: map[string]guard.FileID{}}
 
-// lockedFor returns the user for whom this tend has locked the folder at an absolute path, and that folder.
+// lockedFor returns the user for whom this tend has locked the folder at an absolute path, and the folder's id.
 func lockedFor(path string) (uid uint32, id guard.FileID, isLocked bool) {
 	locks.Lock()
 	defer locks.Unlock()
@@ -108,7 +108,7 @@ func holderOf(dir int, id guard.FileID, uid uint32) lockHolder {
 func testLocks(dir int, id guard.FileID, uid uint32) lockHolder {
 	locks.Lock()
 	defer locks.Unlock()
-	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // Testing through the descriptor that holds this tend's lock hides that lock.
+	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // A test through the descriptor that holds this tend's own lock sees only the locks of others.
 		dir = own.fd
 	}
 	const toTheEnd = 0

@@ -83,7 +83,8 @@ func (s *setup) refuseSharedMarker() {
 }
 
 // firstBootResult reports whether a template's result is written at the first boot only. That is so if the entry has a marker,
-// and the result is that marker or is on a volume. isLeft says that both exist, so the result stays: someone may have edited it.
+// and the result is that marker or is on a volume. isLeft says that such a result and the marker both exist already,
+// so the result is left as it is: someone may have edited it.
 func (s *setup) firstBootResult(t procfile.Template) (isFirstBootOnly, isLeft bool) {
 	dest, err := s.expandPath(t.Dest)
 	if s.marker == nil || err != nil {

@@ -37,7 +37,7 @@ type Masker struct {
 type maskedValue struct {
 	value string
 	forms []string // forms are the ways in which a message may spell the value, or one of its lines.
-	words []string // words is empty unless the value has several words.
+	words []string // words has each word of a value that has several, for MaskOutput.
 	size  int
 }
 
@@ -102,13 +102,13 @@ func newMaskedValue(value string) maskedValue {
 	return s
 }
 
-// Mask returns text with *** for each URL's password, each secret, each line of one, and the start
-// of one that the end of the text cuts off. A secret of under four bytes is
+// Mask returns text with *** for each URL's password, each secret, each line of a secret, and a secret
+// that is cut short by the end of the text. A secret of under four bytes is
 // masked only where it is a word of its own.
 func (m *Masker) Mask(text string) string { return m.mask(text, false) }
 
 // MaskOutput is Mask for what a program has printed. It hides each word of a secret
-// too, as an unquoted $SECRET is split. In tend's own text, masking a common word would give it away.
+// too, as an unquoted $SECRET is split. Mask does not, as a gap in one of tend's known messages would give the word away.
 func (m *Masker) MaskOutput(text string) string { return m.mask(text, true) }
 
 func (m *Masker) mask(text string, words bool) string {

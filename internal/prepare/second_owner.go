@@ -10,12 +10,12 @@ import (
 )
 
 // This file keeps tend from giving a folder to a second owner. Processes that still run
-// as the first would lose their files, and a reload that halts could not give them back.
+// as the first owner would lose their files, and undoing a failed reload could not give the files back.
 
 var errSecondOwner = errors.New("tend has given it to another user or group, and gives no folder away twice; name it for one user only, and restart the container")
 
 // isGivenToOther reports whether this tend has given the folder that a walk has reached to a user other than uid.
-// A read-only mount does not count, as that user can lose nothing there.
+// A read-only mount does not count, as no owner can be changed there.
 func isGivenToOther(w *guard.Walk, uid uint32) bool {
 	return w.Stat.Uid != uid && isLockedForOther(guard.IDOf(&w.Stat), uid) && !guard.IsReadOnly(w.Dir)
 }
@@ -64,7 +64,7 @@ func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error 
 		turns = chowns.turnsOf(guard.Absolute(f.path))
 	}
 	hasSameOwner := func(t *chownTurn) bool { return t.to == *f.to }
-	// An unchanged setting may differ from another entry's chown in the group alone, as one plan may have both.
+	// Two entries of one plan may chown a path to one user but different groups. That is no conflict unless the setting is new.
 	conflicts := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
 	switch {
 	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, hasSameOwner): // There is nothing to take.
@@ -77,8 +77,8 @@ func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error 
 }
 
 // overlapsLocks reports whether giving away the folder, which now belongs to uid, would take files from a user for whom this
-// tend holds a lock. That is so if the folder is inside one that is locked for uid, or if it is a chown with a locked folder
-// inside it. A locked folder that the plan names only for other users does not count, as the chown skips it.
+// tend holds a lock. That is so if the folder is inside one that is locked for uid, or if f is a chown and a locked folder
+// is inside it. A locked folder that the plan names only for other users does not count, as the chown skips it.
 func (f folder) overlapsLocks(plan *procfile.Plan, uid uint32) bool {
 	for locked, holder := range lockedForOthers(f.to.UID) {
 		if guard.IsWithin(f.path, locked) && uid == holder {

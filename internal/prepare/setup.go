@@ -24,8 +24,8 @@ type setup struct {
 	folders      []folder
 	results      []resultFile
 	reader       guard.Reader
-	used         shellwords.Bindings // The templates have looked up these variables.
-	takesNoLocks bool                // OneOff sets this, as this tend is not the init of that command.
+	used         shellwords.Bindings // used has the variables that the templates have looked up, for renderLike.
+	takesNoLocks bool                // mkdir locks no folder. OneOff sets this, as a lock would outlast the command of tend run.
 	asUser       bool                // workAsUser sets this while the thread has the rights of a user other than root.
 }
 
@@ -51,7 +51,7 @@ func readSetup(plan *procfile.Plan, e *procfile.Entry, n int, options Options) *
 	switch {
 	case !s.isSkipped():
 		s.requireSecrets()
-	case len(s.results) > 0: // A skipped entry that still writes a result needs its secrets, or a default would take their place.
+	case len(s.results) > 0: // A skipped entry that still writes a template needs its secrets, or the template would get default values.
 		s.Errors = append(secretErrors, s.Errors...)
 	}
 	return s

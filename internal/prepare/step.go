@@ -34,7 +34,7 @@ func (s *setup) workAsUser(work func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	c := s.Account.Credential
-	if !c.NoSetGroups { // Unmapped groups could not be restored, so they are left alone.
+	if !c.NoSetGroups { // With NoSetGroups, tend has a group that its user namespace does not map, and could not get it back.
 		var groups []int
 		for _, gid := range c.Groups {
 			groups = append(groups, int(gid))

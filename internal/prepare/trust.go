@@ -5,8 +5,8 @@ import (
 	"tend/internal/guard"
 )
 
-// refuseUntrustedVariables fails an entry of root's that has an env file which another
-// entry's user can write: LD_PRELOAD in it would make that user root.
+// refuseUntrustedVariables fails if the entry runs as root, and another entry's user can write
+// one of its env files: LD_PRELOAD in that file would make that user root.
 func (s *setup) refuseUntrustedVariables() {
 	if s.Account.UID() != 0 || len(s.UntrustedFiles) == 0 {
 		return
@@ -26,7 +26,7 @@ func (s *setup) refuseUntrustedVariables() {
 }
 
 // mayWrite reports whether the account may be among a file's writers, and not among the Procfile's.
-// An account that could not be found counts as a writer, as the file itself may have made the lookup fail.
+// An account that could not be found counts as a writer, as a variable from that very file may have made the lookup fail.
 func mayWrite(a account.Account, writers, authors guard.Writers) bool {
 	if a.Owner == nil {
 		return true

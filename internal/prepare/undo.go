@@ -19,7 +19,7 @@ type replacedFile struct {
 	resultFile
 	owner    *guard.Owner // owner is nil if there was no file.
 	account  account.Account
-	unedited *string // A result that people may edit is put back only while it has this content.
+	unedited *string // For a first-boot result, this is what the start wrote. A file edited since is not put back.
 	lost     error   // lost says why the old file could not be saved.
 }
 
@@ -37,7 +37,7 @@ func (j *Journal) note(w *guard.Walk, result resultFile, by account.Account) {
 	if stat != nil {
 		old.content = content
 		old.owner = &guard.Owner{UID: stat.Uid, GID: stat.Gid}
-		old.mode.Bits = stat.Mode & 0o777 // The copy is root's at first, and so must not be setuid.
+		old.mode.Bits = stat.Mode & 0o777 // Setuid is dropped, as the restored file belongs to root until its chown.
 	}
 	switch {
 	case len(old.content) > shellwords.MaxFilled:

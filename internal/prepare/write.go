@@ -14,7 +14,7 @@ import (
 	"tend/internal/guard"
 )
 
-// write puts a result in place, unless an identical file is there. If its mode is not written, it gets
+// write puts a result in place, unless an identical file is there. If the setting gives no mode, the result gets
 // no permission that the old file lacks, but for the owner's read and execute. If the destination
 // is a link that another user could have planted, the link itself is replaced.
 func (s *setup) write(f resultFile) error {
@@ -33,7 +33,7 @@ func (s *setup) write(f resultFile) error {
 		}
 		content, _, err := guard.ReadFile(f.path, f.shown, len(f.content))
 		same := err == nil && content == f.content
-		folderIsForeign := to != nil && w.Stat.Uid != 0 && w.Stat.Uid != to.UID // Another container may be using it.
+		folderIsForeign := to != nil && w.Stat.Uid != 0 && w.Stat.Uid != to.UID // The folder belongs to a third user, so another container may be using it.
 		if f.inUse || s.plan.IsOneOff() && folderIsForeign {
 			if !same {
 				s.Warn("template %s: it is left as it is, as a running entry may have it", f.shown)
@@ -48,7 +48,8 @@ func (s *setup) write(f resultFile) error {
 				return err
 			}
 		}
-		// The old group may be how a daemon reads the file once it has dropped root. Only root may choose one for a secret.
+		// The file keeps its old group, by which a daemon may read it after dropping root.
+		// With a secret in it, it does so only if the setting gives a mode and the old file was root's.
 		if to == nil && os.Geteuid() == 0 && (!f.hasSecret || f.mode.Written && old.Uid == 0) {
 			to = &guard.Owner{UID: 0, GID: old.Gid}
 		}
@@ -76,8 +77,8 @@ func walkToResult(path string) (w *guard.Walk, old *unix.Stat_t, err error) {
 	return w, old, err
 }
 
-// replace writes a temporary file, and renames it to where a walk has led. Then it removes the file's other temporary files, which a killed tend
-// may have left. That may remove that of another start or container, so a write whose own is gone tries again.
+// replace writes a temporary file, and renames it to where a walk has led. Then it removes any temporary files that a killed tend has left
+// for that name. Another start or container may remove this write's temporary file in the same way, and the write then tries again.
 func (f resultFile) replace(w *guard.Walk, to *guard.Owner) (err error) {
 	const tries = 10
 	prefix := fmt.Sprintf(".tend-%08x-", crc32.ChecksumIEEE([]byte(w.Rest[0])))
@@ -121,7 +122,7 @@ func removeWithPrefix(dir int, prefix string) {
 }
 
 // isAloneInContainer reports whether this is tend run as a container's first
-// command. With --after the caller has said that no other container is running.
+// command. It is false with --after, by which the caller says that no other container is running.
 func (s *setup) isAloneInContainer() bool {
 	return s.entry.Foreground && len(s.plan.Entries) == 1 && os.Getpid() == 1
 }

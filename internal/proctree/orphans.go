@@ -23,8 +23,8 @@ type Lineage struct {
 // Every descendant inherits the limit, and /proc shows it to all users. An environment
 // variable is less reliable, as daemons overwrite their environment.
 //
-// A mark alone never justifies a signal. Programs such as su copy the limits of PID 1. That
-// removes the mark, or gives them another run's if tend is forking at that moment.
+// A mark alone never justifies a signal. Programs such as su copy the limits of PID 1, and so
+// lose their mark, or get another run's mark if tend is forking at that moment.
 type Mark uint32
 
 // Marks are far above any limit that someone would set, and fit 31 bits.
@@ -98,7 +98,7 @@ func (proc *Proc) Lineage(pid int) Lineage {
 	return l
 }
 
-// An Origin describes a run whose leader has been reaped.
+// An Origin has the command and the $PS of a run whose leader has been reaped, to recognise its orphans by.
 type Origin struct{ Command, Tag string }
 
 // mayHaveMade reports whether p is young enough to come from the run.

@@ -10,8 +10,8 @@ import (
 )
 
 // This file is the third rule of a stop: a pipe's reader sees the end of its input
-// only if its writer exits 0. Nothing else tells app | gzip, whose last line must be
-// kept, from pg_dump | gzip, whose archive must not look whole.
+// only if its writer exits 0. In app | gzip the last lines must be kept, but in pg_dump | gzip
+// a partial archive must not look whole, and only the writer's status tells the two apart.
 
 const (
 	// lastLineTime is how long a reader gets to write out the last data that it has read.
@@ -33,7 +33,7 @@ type readerState struct {
 	isReader bool          // The member was left to end with its input. This stays set after its signal.
 	leftover bool          // The pipe's writers had ended before the stop.
 	unread   int           // The pipe held this many bytes at the last check.
-	since    time.Duration // The reader had this age when unread last changed.
+	since    time.Duration // since is the reader's Age when unread last changed.
 }
 
 // within reports whether m is ancestor, or below it.
@@ -42,7 +42,7 @@ func (m *member) within(ancestor *member) bool {
 }
 
 // feeds reports whether m writes to reader's stdin. A member whose streams are hidden is taken
-// to write to any pipe. A child never counts as feeding its ancestor, which is its master.
+// to write to any pipe. A process never counts as feeding its own ancestor, which is signalled first.
 func (m *member) feeds(reader *member) bool {
 	return reader.Piped && (m.Hidden || slices.Contains(m.Out[:], reader.In)) && !m.within(reader)
 }
@@ -83,13 +83,13 @@ func (f *family) waitsForItsPipeline(writer *member) bool {
 	return f.any(waitsFor) && !f.Timing().Late
 }
 
-// isFirstReader reports whether m has not merely inherited its stdin from a reader that lives.
+// isFirstReader reports whether m is the topmost reader of its stdin, which it does not share with a living parent.
 func (m *member) isFirstReader() bool {
 	return m.above == nil || m.above.state == ended || m.above.In != m.In
 }
 
 // holdOutput is called before writer gets its signal, and keeps its readers from seeing the
-// end of their input. In a job, or if the pipe is cut, it signals the readers first.
+// end of their input. In a job or a once, or if the pipe is cut, it signals the readers first.
 func (f *family) holdOutput(writer *member) {
 	writer.state = waiting // This keeps a ring of pipes from leading back to writer as a reader.
 	for _, reader := range f.members {
@@ -189,7 +189,7 @@ func (f *family) hasClosed(parent, reader *member) bool {
 }
 
 // isDoneReading reports whether a reader is to have the signal. If its pipe is cut, or the
-// Late step has come, it is due once it has read all or has stalled. If its writers had ended
+// Late step has come, it is due once it has emptied the pipe or has stalled. If its writers had ended
 // before the stop, it is also due whenever it stalls.
 func (f *family) isDoneReading(m *member) bool {
 	p := f.pipes[m.In]
@@ -204,8 +204,8 @@ func (f *family) isDoneReading(m *member) bool {
 }
 
 // awaitsEndInVain reports whether a reader that has had its signal still waits for the end of
-// a cut pipe, which tend will never let it see. Unless it ignores the signal, it has until the
-// Late step to act on it.
+// a cut pipe, which tend will never let it see. A reader that does not ignore the signal has
+// until the Late step to act on it.
 func (f *family) awaitsEndInVain(m *member) bool {
 	p := f.pipes[m.In]
 	isCutOff := m.input.isReader && p != nil && p.cut && p.closeHold != nil

@@ -14,8 +14,8 @@ import (
 // command that would delay the trap for too long.
 
 // disposition returns how m treats sig, leaving out what a shell does by itself. Some shells
-// catch INT, or ignore INT or QUIT, with no trap. So in a shell that counts only if TERM is
-// treated alike.
+// catch INT, or ignore INT or QUIT, with no trap. So a shell's handling of those two counts
+// only if it treats TERM the same way.
 func (f *family) disposition(m *member, sig syscall.Signal) Disposition {
 	how := f.sys.Disposition(m.PID, sig)
 	mayBeBuiltIn := sig == unix.SIGINT || sig == unix.SIGQUIT && how == Ignored
@@ -110,7 +110,7 @@ func (f *family) noteAwaited(shell *member) {
 	}
 }
 
-// isStuck reports whether a script still waits as it did before its signal. If it has moved on
+// isStuck reports whether a script is still in the wait that it was in at its signal. If it has moved on
 // then its trap has run, and what looked like its foreground command is an & job, which the
 // trap may have signalled. The two can look alike because bash gives some jobs its own stdin.
 func (f *family) isStuck(script *member) bool {

@@ -23,7 +23,7 @@ func NewTimeline(timeout procfile.StopTimeout, began time.Time) Timeline {
 
 // At says how far the stop has come at the time now.
 func (t Timeline) At(now time.Time) Timing {
-	const distant = procfile.Forever / 2 // A sleep of 2147483647 s, which stands for ever, must outlast it.
+	const distant = procfile.Forever / 2 // This is UntilJobs with no timeout. Scripts idle with sleep 2147483647, which must count as longer.
 	timing := Timing{UntilJobs: distant, Late: !t.LateAt.IsZero() && !now.Before(t.LateAt)}
 	if !t.JobsAt.IsZero() {
 		timing.UntilJobs = t.JobsAt.Sub(now)

@@ -9,21 +9,21 @@ import (
 	"tend/internal/exit"
 )
 
-// This file learns a signalled command's exit status before anything can go on with the
-// command's work. Its shell would collect the status and run the next command at once, so tend
+// This file learns a signalled command's exit status before a script or a pipe's reader can use
+// its partial output. The command's shell would reap it and run the next command at once, so tend
 // suspends the shell, and reads the status from the zombie.
 
 // A watch waits for the exit status of one member.
 type watch struct {
 	member      *member
 	script      *member         // script is the shell that would go on after the member, or nil if only a pipe depends on it.
-	isSignalled bool            // The member has had its signal. It may end by itself before its parent is suspended.
-	status      unix.WaitStatus // Unless tend learns another, the member counts as having died of the signal.
+	isSignalled bool            // The member has had its signal. This stays false if it ends by itself while the signal is pending.
+	status      unix.WaitStatus // status is the member's exit status. Until tend learns that, it is death by the stop signal.
 }
 
 // needsWatch reports whether a script or a pipe's reader depends on m's status. A sleep or a
-// tail -f is not watched, as it does no work. Nor is a reader watched for the sake of the next
-// pipe: what it makes of a part of its input is incomplete, whatever its status.
+// tail -f is not watched, as it does no work. Nor is a reader in the middle of a pipeline watched
+// for the next reader's sake: with only part of its input, its output is incomplete even if it exits 0.
 func (f *family) needsWatch(m *member) bool {
 	isAwaited := m.awaitedBy != nil && f.sys.Disposition(m.PID, f.signal) != Ignored
 	isNeeded := isAwaited || !m.input.isReader && (m.holdsUp != nil || f.any(m.feeds))

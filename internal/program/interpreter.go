@@ -15,7 +15,7 @@ import (
 // names is missing. It sets IsRemote if the program, or one of those, is on a remote mount.
 func (c *Call) checkInterpreter(path string) error {
 	subject := c.Program()
-	const maxDepth = 4 // Linux follows no longer chain of #! interpreters.
+	const maxDepth = 4 // This is the longest chain of #! interpreters that Linux follows.
 	for range maxDepth {
 		c.IsRemote = c.IsRemote || guard.IsRemote(c.Resolve(path))
 		head := Head(c.Resolve(path))

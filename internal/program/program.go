@@ -33,7 +33,7 @@ type Call struct {
 }
 
 // Find looks for the program in the call's own PATH and directory, and sets Path. It may block. It visits each path that
-// the spawn will use, so that a dead mount hangs this thread: a child that hung before its exec would hang all of tend.
+// the spawn will use, so that a dead mount hangs only this thread. A child that hung before its exec would hang all of tend.
 func (c *Call) Find() (err error) {
 	if c.Dir != "" {
 		if err := unix.Access(c.Dir+"/.", unix.X_OK); err != nil {

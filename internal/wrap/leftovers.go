@@ -11,7 +11,7 @@ import (
 	"tend/internal/proctree"
 )
 
-// quietWait is how long tend waits for leftovers before it names them.
+// quietWait is how long tend waits for the processes that the program has left before it logs their names.
 const quietWait = time.Second
 
 // stopLeftovers stops what the program left behind: the rest of its run, and orphans.
@@ -31,8 +31,8 @@ func (w *wrapper) stopLeftovers() {
 	for !w.childless {
 		now := time.Now()
 		late := !w.stopAt.IsZero() && w.timing().Late
-		// Late in a stop the leftovers are killed early, as the platform's own KILL would turn
-		// the status of a program that ended by itself into 137.
+		// From the Late step on, the leftovers do not get their full timeout. Otherwise the platform
+		// might kill tend first, and report 137 in place of the program's own status.
 		timeIsUp := late && !draining && now.Sub(w.endedAt) >= proctree.OrphanTimeout
 		if (w.hurried || timeIsUp) && now.Before(orphans.KillAt) {
 			orphans.KillAt = now
