@@ -90,6 +90,7 @@ func (l *Launch) Fingerprint() Fingerprint {
 func hash[T comparable](values ...T) uint32 {
 	var h maphash.Hash
 	h.SetSeed(seed)
+	maphash.WriteComparable(&h, len(values)) // On some CPUs an empty string adds next to nothing to a hash.
 	for _, value := range values {
 		maphash.WriteComparable(&h, value)
 	}
