@@ -28,9 +28,9 @@ type box struct {
 	out       *stream
 	exited    chan struct{}
 	drain     func()        // It waits for the last of a terminal's output.
-	container string        // It is the container's name, or empty for a namespace.
+	container string        // container is the container's name, or empty for a namespace.
 	scratch   bool          // The container has no PATH.
-	timeout   time.Duration // It bounds each wait and each command.
+	timeout   time.Duration // timeout bounds each wait and each command.
 }
 
 // namespaced returns a command that runs argv as PID 1 of new namespaces.

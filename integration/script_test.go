@@ -24,9 +24,9 @@ type script struct {
 	*box                       // It is the box booted last, and at first only a folder.
 	vars     map[string]string // They are the values of ${NAME}.
 	env      []string          // Each command that is started gets these too.
-	memory   int               // It is the cap in MiB, or 0 for none.
+	memory   int               // memory is the cap in MiB, or 0 for none.
 	terminal bool              // Each boot gets a terminal.
-	keys     *os.File          // It is the master of that terminal.
+	keys     *os.File          // keys is the master of that terminal.
 	server   *server
 }
 

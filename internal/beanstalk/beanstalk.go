@@ -79,9 +79,9 @@ type Job struct {
 	Tube     string
 	Priority uint32
 	TTR      time.Duration
-	Reserves uint64 // It counts the times that the job has been reserved, including this one.
+	Reserves uint64 // Reserves counts the times that the job has been reserved, including this one.
 	Size     int64
-	Body     int // It is the descriptor of a file that holds the body. A Worker opens and closes it.
+	Body     int // Body is the descriptor of a file that holds the body. A Worker opens and closes it.
 }
 
 // New speaks the protocol on conn. A command fails if the server is silent for longer than timeout

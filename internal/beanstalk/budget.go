@@ -18,7 +18,7 @@ type Budget struct {
 // A share is the part of a budget that one body takes. The zero value takes none.
 type share struct {
 	size    int64
-	granted chan struct{} // It is closed when the share is granted.
+	granted chan struct{} // granted is closed when the share is granted.
 }
 
 // request queues for a share, and reports whether it was granted at once. A size that could never

@@ -18,7 +18,7 @@ var errHelp = errors.New("help was asked for")
 // Flags reads a command line as getopt_long does. Package flag would not take
 // the -sg and -r15:3 of tini and dumb-init, nor a flag after an argument.
 type Flags struct {
-	Command string // It is the command's name, for errors that say "see tend help COMMAND".
+	Command string // Command is the command's name, for errors that say "see tend help COMMAND".
 	options []option
 
 	StopAtProgram bool      // The first argument that is not a flag ends the flags.
@@ -27,7 +27,7 @@ type Flags struct {
 
 type option struct {
 	names string // The names are written as the help shows them: "-f, --procfile".
-	arg   string // It is the help's word for the value, such as PATH, and is empty for a switch.
+	arg   string // arg is the help's word for the value, such as PATH, and is empty for a switch.
 	help  string // A flag with no help is not listed.
 	set   func(string) error
 }

@@ -38,7 +38,7 @@ func OpenFiles() int {
 // A rootFS is the root file system, or a test's stand-in for it.
 type rootFS struct {
 	fs.FS
-	mounts []string // It holds the lines of mountinfo that are about cgroups.
+	mounts []string // mounts holds the lines of mountinfo that are about cgroups.
 }
 
 var realRoot = sync.OnceValue(func() rootFS { return newRootFS(os.DirFS("/")) })

@@ -23,14 +23,14 @@ type Style struct {
 	TimeLayout   string // The layout ends in a space, unless it is empty.
 	Zone         *time.Location
 	TagWidth     int
-	Color        string // It is "auto", "always" or "never".
+	Color        string // Color is "auto", "always" or "never".
 	NoticeFormat procfile.LogFormat
 }
 
 // A Label says whose lines these are, and how they are to be written.
 type Label struct {
 	Tag, Stream string
-	Color       string             // It is a result of Color, or empty for none.
+	Color       string             // Color is a result of the function Color, or empty for none.
 	Format      procfile.LogFormat // If it is empty, Style.NoticeFormat applies.
 	level       Level              // Only a notice has a level.
 }

@@ -25,16 +25,16 @@ type Sink struct {
 	style           atomic.Pointer[Style]
 	logger          atomic.Pointer[Logger]
 	posted, handled atomic.Uint64 // They count the tasks that have been queued, and done.
-	dropped         atomic.Int64  // It counts the notices dropped since that was last logged.
+	dropped         atomic.Int64  // dropped counts the notices dropped since that was last logged.
 	isTerminal      bool
-	readable        *raw.Epoll // It watches the sources, the syslog socket and the waker.
+	readable        *raw.Epoll // readable watches the sources, the syslog socket and the waker.
 	waker           waker
 
-	mu      sync.Mutex // It is never held across a call that can block.
+	mu      sync.Mutex // mu is never held across a call that can block.
 	sources map[int32]*Source
 	queue   []func()
-	notices int           // It counts the notices in the queue.
-	written chan struct{} // It is closed once all that is queued has been written. Calls of Sink.Written share it until more is queued.
+	notices int           // notices counts the notices in the queue.
+	written chan struct{} // written is closed once all that is queued has been written. Calls of Sink.Written share it until more is queued.
 
 	// Only the sink's goroutine uses the rest.
 	file       file
@@ -42,8 +42,8 @@ type Sink struct {
 	ready      []*Source // These sources may have something to read.
 	input      []byte
 	batch      batch
-	lastRound  time.Duration // It is when nap was last called, as a duration since epoch.
-	unfinished int64         // It counts the bytes of lines that have no newline yet.
+	lastRound  time.Duration // lastRound is when nap was last called, as a duration since epoch.
+	unfinished int64         // unfinished counts the bytes of lines that have no newline yet.
 	largePipes int
 	stalledOn  <-chan struct{} // A wait for the other sink timed out on this channel. Notices skip that wait while it is open.
 }

@@ -26,10 +26,10 @@ type Source struct {
 	label    Label
 	r, w     int
 	public   bool       // Any user may open w again by name.
-	terminal *linux.PTY // It is nil for a pipe.
+	terminal *linux.PTY // terminal is nil for a pipe.
 
 	// sink.mu guards these fields.
-	tail      *Tail // It keeps the lines that are written from now on.
+	tail      *Tail // tail keeps the lines that are written from now on.
 	bytesRead int64
 	finishAt  int64    // The last FinishLine asked for the output up to this offset.
 	notBefore Position // The source is not read until the sink has reached this.

@@ -29,9 +29,9 @@ const (
 type Syslog struct {
 	sink   *Sink
 	queued atomic.Bool  // A task from Finish is in the sink's queue.
-	fd     atomic.Int32 // It is the socket, or 0 while that is closed.
+	fd     atomic.Int32 // fd is the socket, or 0 while that is closed.
 
-	mu        sync.Mutex // It guards the fields below, and keeps fd from being closed while it is read.
+	mu        sync.Mutex // mu guards the fields below, and keeps fd from being closed while it is read.
 	runs      map[int]*SyslogRun
 	ended     []*SyslogRun // These runs are forgotten once no message is waiting.
 	starting  int

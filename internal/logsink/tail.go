@@ -19,8 +19,8 @@ const (
 // still be recognised and masked. A nil Tail keeps nothing.
 type Tail struct {
 	mu    sync.Mutex
-	text  []byte // It holds the lines, each with its newline.
-	sizes []int  // It holds each line's length, without the newline.
+	text  []byte // text holds the lines, each with its newline.
+	sizes []int  // sizes holds each line's length, without the newline.
 }
 
 // Lines returns the lines so far, without their newlines.

@@ -29,7 +29,7 @@ type Check struct {
 	procfile.Target
 	Command *prepare.Launch // Only an exec probe has a Command. Its Target then has only Shown.
 
-	owner    string    // It names the entry whose threads.Lease is taken for calls on a path.
+	owner    string    // owner names the entry whose threads.Lease is taken for calls on a path.
 	baseline time.Time // A file passes once its change time differs from this.
 }
 

@@ -117,7 +117,7 @@ type earlySettings struct {
 // oneOffSettings holds the other settings that a command of tend run copies from the entry that it runs as.
 type oneOffSettings struct {
 	After        []string // The entry waits for the entries with these names.
-	AfterProbes  []*Probe // It also waits for these probes, which usually check services outside the container.
+	AfterProbes  []*Probe // The entry also waits for these probes, which usually check services outside the container.
 	ReadyTimeout time.Duration
 	afterRelease bool // putReleaseFirst has appended release to After.
 

@@ -14,7 +14,7 @@ type Setting struct {
 
 	kinds    []Kind // The setting applies to entries of these kinds. If kinds is empty, it applies to the whole file.
 	repeats  bool   // The setting may be given on several lines, which add up.
-	early    bool   // It is applied before the other settings, as their variables or commands may depend on it.
+	early    bool   // An early setting is applied before the other settings, as their variables or commands may depend on it.
 	onReload reloadEffect
 	set      func(*value) // set reads the value, and stores it in the entry or the plan.
 }

@@ -37,8 +37,8 @@ type lookup struct {
 
 	mu       sync.Mutex
 	queries  int
-	failure  error  // It describes the last error that a name server answered with.
-	giveBack func() // It returns the thread that is borrowed while no query is out.
+	failure  error  // failure describes the last error that a name server answered with.
+	giveBack func() // giveBack returns the thread that is borrowed while no query is out.
 }
 
 var (
@@ -46,7 +46,7 @@ var (
 	// all.
 	borrowing sync.Mutex
 
-	lookups   = map[string]*lookup{} // It holds the latest lookup of each host.
+	lookups   = map[string]*lookup{} // lookups holds the latest lookup of each host.
 	lookupsMu sync.Mutex
 )
 

@@ -16,7 +16,7 @@ const (
 	// An instance's starts are at least startSpacing apart, or fixedSpacing under restart-delay.
 	startSpacing = time.Second
 	fixedSpacing = 100 * time.Millisecond
-	// A run that lasts for stableRun resets the count of consecutive failures.
+	// A run that has come up and has lasted for stableRun resets the count of consecutive failures.
 	stableRun = 10 * time.Second
 	// A daemon that puts itself in the background exits within backgroundWindow.
 	backgroundWindow = 2 * time.Second

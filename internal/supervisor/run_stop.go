@@ -31,7 +31,7 @@ type runStop struct {
 
 	proctree.Timeline
 
-	signalAt       time.Time // The stop signal is due by this time.
+	signalAt       time.Time // The stop signal waits for dependents and running jobs, but not past this time.
 	signalledAt    time.Time
 	pollAt, hintAt time.Time
 	goneBy         time.Time // What has been killed has until this time to end.
@@ -54,7 +54,8 @@ func (st *runStop) stopDeadline() time.Time {
 // beginStop sets the deadlines of a stop, whose signal comes within delay. It never postpones a deadline that is set.
 func (r *run) beginStop(s *supervisor, delay time.Duration) {
 	steps := proctree.NewTimeline(r.instance.live.StopTimeout, s.now)
-	if r.stage == active { // Drop the JobsAt that an earlier tend signal may have set.
+	// The command `tend signal` sets JobsAt without beginning a stop. That must not bring this stop's Jobs step forward.
+	if r.stage == active {
 		r.JobsAt = never
 	}
 	r.signalAt = earliest(r.signalAt, s.after(delay))

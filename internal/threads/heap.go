@@ -22,7 +22,7 @@ const (
 
 var (
 	trimPending atomic.Bool
-	trimmedSize atomic.Int64 // It is what residentSize returned after the last trim.
+	trimmedSize atomic.Int64 // trimmedSize is what residentSize returned after the last trim.
 )
 
 // KeepHeapSmall makes the collector run when the heap reaches 1 MiB, not Go's usual 4. The first
