@@ -65,6 +65,23 @@ func ReadPath(path string, limit int) (string, error) {
 	return r.readUpTo(limit)
 }
 
+// ReadHead fills buffer with the start of a regular file, and returns the part that it filled.
+// Unlike ReadPath, it allocates no room for the content, so it suits what every start reads.
+func ReadHead(path string, buffer []byte) ([]byte, error) {
+	r, err := openReadable(unix.AT_FDCWD, path, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	if r.needsHelper {
+		text, err := r.readUpTo(len(buffer))
+		n := copy(buffer, text)
+		return buffer[:n], err
+	}
+	n, err := r.Read(buffer)
+	return buffer[:n], err
+}
+
 // Create makes a new file in a folder. The file has mode 0600 until all its content is written.
 func Create(dir int, name, content string, mode uint32, to *Owner) error {
 	if usesFileHelper && IsRemote(pathAt(dir, ".")) {

@@ -16,9 +16,10 @@ import (
 func (c *Call) checkInterpreter(path string) error {
 	subject := c.Program()
 	const maxDepth = 4 // This is the longest chain of #! interpreters that Linux follows.
+	var page Page
 	for range maxDepth {
 		c.IsRemote = c.IsRemote || guard.IsRemote(c.Resolve(path))
-		head := Head(c.Resolve(path))
+		head := Head(c.Resolve(path), &page)
 		needs := elfLoader(head)
 		role, fix := "dynamic loader", "link it statically (for Go, CGO_ENABLED=0), or use a base image with its libc"
 		if line, ok := bytes.CutPrefix(head, []byte("#!")); ok {
@@ -42,12 +43,13 @@ func (c *Call) checkInterpreter(path string) error {
 	return nil
 }
 
-// Head returns the first page of a program, where linkers put the program headers
-// and the loader's name. It returns nothing if the file cannot be read, and leaves that for exec to report.
-func Head(path string) []byte {
-	const page = 4096
-	text, _ := guard.ReadPath(path, page)
-	return []byte(text)
+// A Page has room for the start of a program, where linkers put the program headers and the loader's name.
+type Page [4096]byte
+
+// Head reads the start of a program into page. It returns nothing if the file cannot be read, and leaves that for exec to report.
+func Head(path string, page *Page) []byte {
+	head, _ := guard.ReadHead(path, page[:])
+	return head
 }
 
 // elfLoader returns the PT_INTERP of an ELF file in this CPU's byte order, or "".
