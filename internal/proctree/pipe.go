@@ -205,10 +205,11 @@ func (f *family) isDoneReading(m *member) bool {
 
 // awaitsEndInVain reports whether a reader that has had its signal still waits for the end of
 // a cut pipe, which tend will never let it see. A reader that does not ignore the signal has
-// until the Late step to act on it.
+// until the Late step to act on it. Any member whose stdin is that pipe counts, as one that was
+// started after the writer had ended was never classified as a reader.
 func (f *family) awaitsEndInVain(m *member) bool {
 	p := f.pipes[m.In]
-	isCutOff := m.input.isReader && p != nil && p.cut && p.closeHold != nil
+	isCutOff := p != nil && p.cut && p.closeHold != nil
 	return isCutOff && (f.Timing().Late || f.sys.Disposition(m.PID, m.signal) == Ignored) && f.idleTime(m) >= stallTime
 }
 

@@ -279,6 +279,21 @@ func TestAReaderThatWaitsOnACutPipeIsKilled(t *testing.T) {
 			wait 1s
 			wait 1s    -> KILL upload`,
 	}, {
+		name: "a command that a deaf reader starts after the writer has failed is killed too",
+		tree: `
+			sh
+				dump [stdout=pipe1]
+				upload [script stdin=pipe1 ignores=TERM]`,
+		steps: `
+			stop TERM -> TERM sh
+			exit sh 0 -> TERM dump
+			exit dump 1
+			fork upload cat [stdin=pipe1 ignores=TERM]
+			wait 100ms -> TERM upload
+			wait 2s -> KILL upload
+			exit upload 137 -> TERM cat
+			wait 2s -> KILL cat`,
+	}, {
 		name: "in a job, a reader that ignores the signal is killed 2 s after the writer fails",
 		job:  true,
 		tree: `
