@@ -19,43 +19,51 @@ var errHelp = errors.New("help was asked for")
 // the -sg and -r15:3 of tini and dumb-init, nor a flag after an argument.
 type Flags struct {
 	Command string // Command is the command's name, for errors that say "see tend help COMMAND".
-	options []option
+	options []*option
 
 	StopAtProgram bool      // The first argument that is not a flag ends the flags.
 	AfterDashes   *[]string // If AfterDashes is not nil, it gets the arguments after --.
 }
 
 type option struct {
-	names string // The names are written as the help shows them: "-f, --procfile".
+	name  string // The name has its dashes, as in --procfile or -g.
+	short string // short is a second name of one letter, such as -f, or is empty.
 	arg   string // arg is the help's word for the value, such as PATH, and is empty for a switch.
 	help  string // A flag with no help is not listed.
 	set   func(string) error
 }
 
 // Add declares a flag. With no arg it is a switch, and set gets true or false.
-func (f *Flags) Add(names, arg, help string, set func(string) error) {
-	f.options = append(f.options, option{names: names, arg: arg, help: help, set: set})
+func (f *Flags) Add(name, arg, help string, set func(string) error) {
+	o := &option{name: name, arg: arg, help: help, set: set}
+	if short, long, ok := strings.Cut(name, ", "); ok {
+		o.short, o.name = short, long
+	}
+	f.options = append(f.options, o)
 }
 
+// Shorten gives a flag that has been declared a second name, of one letter.
+func (f *Flags) Shorten(name, short string) { f.find(name).short = short }
+
 // Text declares a flag with one value. If the flag is repeated, the last value wins.
-func (f *Flags) Text(into *string, names, arg, help string) {
-	f.Add(names, arg, help, func(text string) error { *into = text; return nil })
+func (f *Flags) Text(into *string, name, arg, help string) {
+	f.Add(name, arg, help, func(text string) error { *into = text; return nil })
 }
 
 // List declares a flag that may be repeated, or take several values with commas between them.
-func (f *Flags) List(into *[]string, names, arg, help string) {
-	f.Add(names, arg, help, func(text string) error { *into = append(*into, strings.Split(text, ",")...); return nil })
+func (f *Flags) List(into *[]string, name, arg, help string) {
+	f.Add(name, arg, help, func(text string) error { *into = append(*into, strings.Split(text, ",")...); return nil })
 }
 
 // Toggle declares a switch. A value such as --flag=0 turns it off.
-func (f *Flags) Toggle(into *bool, names, help string) {
-	f.Add(names, "", help, func(text string) error { *into = text == "true"; return nil })
+func (f *Flags) Toggle(into *bool, name, help string) {
+	f.Add(name, "", help, func(text string) error { *into = text == "true"; return nil })
 }
 
 func (f *Flags) find(name string) *option {
 	for _, o := range f.options {
-		if short, long, _ := strings.Cut(o.names, ", "); name == short || name == long {
-			return &o
+		if name == o.name || name == o.short {
+			return o
 		}
 	}
 	return nil
@@ -64,8 +72,12 @@ func (f *Flags) find(name string) *option {
 // Help returns a table's row for each flag.
 func (f *Flags) Help() (rows string) {
 	for _, o := range f.options {
+		names := o.name
+		if o.short != "" {
+			names = o.short + ", " + o.name
+		}
 		if o.help != "" {
-			rows += fmt.Sprintf("  %s %s\t%s\n", o.names, o.arg, o.help)
+			rows += fmt.Sprintf("  %s %s\t%s\n", names, o.arg, o.help)
 		}
 	}
 	return rows
@@ -134,7 +146,7 @@ func (f *Flags) parseOne(arg string, rest []string) (left []string, err error) {
 func (f *Flags) unknown(name string) error {
 	var known []string
 	for _, o := range f.options {
-		known = append(known, o.names[strings.LastIndexByte(o.names, ' ')+1:])
+		known = append(known, o.name)
 	}
 	if nearest := phrase.Nearest(name, known); nearest != "" && len(name) > 2 {
 		return exit.Usagef("unknown flag %s; did you mean %s?", name, nearest)

@@ -16,7 +16,8 @@ func TestToggles(t *testing.T) {
 		t.Run(line, func(t *testing.T) {
 			var f Flags
 			var on bool
-			f.Toggle(&on, "-s, --strict", "")
+			f.Toggle(&on, "--strict", "")
+			f.Shorten("--strict", "-s")
 			got := "off"
 			if others, err := f.Parse(strings.Fields(line)); err != nil || len(others) > 0 {
 				got = "refused"
