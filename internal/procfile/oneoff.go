@@ -19,6 +19,9 @@ type Run struct {
 	Changes environ.Env // The caller has set these variables differently from the running container.
 }
 
+// WaitsForNothing reports whether After is the word none.
+func (r Run) WaitsForNothing() bool { return len(r.After) == 1 && shellwords.IsNone(r.After[0]) }
+
 // OneOff returns the plan of tend run. Its last entry is the command, and the
 // others are those of run.After. leftOut names the entries that one of them
 // would wait for, but that will not be started.
@@ -60,7 +63,7 @@ func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 	if named != model { // An env file may be missing only for the entry's own command, which may be what writes it.
 		e.OptionalEnvFiles = nil
 	}
-	if slices.Equal(run.After, []string{"none"}) {
+	if run.WaitsForNothing() {
 		run.After = nil
 		e.After, e.AfterProbes = nil, nil
 		e.afterRelease = false

@@ -33,6 +33,7 @@ run: x
 		"as an entry":         {as: "web", argv: "sh", entries: "web[] less [cache]", command: "sh as www with web 5000, limited false"},
 		"only what is named":  {as: "web", argv: "sh", after: "cache", entries: "cache[]; web[cache] less [db]", command: "sh as www with web 5000, limited false"},
 		"none":                {as: "web", argv: "sh", after: "none", entries: "web[] less []", command: "sh as www with web 5000, limited false"},
+		"none in any case":    {as: "web", argv: "sh", after: "None", entries: "web[] less []", command: "sh as www with web 5000, limited false"},
 		"an entry's command":  {argv: "seed", after: "cache release db", entries: "db[]; release[db]; cache[db release]; seed[db release cache] less []", command: "s && t as app with file , limited true"},
 		"release":             {argv: "release", entries: "release[] less [db]", command: "r as app with file , limited true"},
 		"a name and more":     {argv: "web -v", after: "db", entries: "db[]; run_[db] less []", command: "web -v as app with file , limited false"},

@@ -20,6 +20,8 @@ const (
 	Forever = 100 * 365 * 24 * time.Hour
 	// NoLimit is the count that "none" stands for.
 	NoLimit = 1<<31 - 1
+	// NoSocket is the Socket of a plan that accepts no commands.
+	NoSocket = "none"
 )
 
 // A Plan is all that a tend is to run. It does not change once loaded.
@@ -36,7 +38,7 @@ type Plan struct {
 	MadeFrom *Plan    // In the plan of tend run, this is the loaded plan that OneOff copied. Otherwise it is nil.
 
 	Name          string
-	Socket        string // Socket is a path, "none", or empty for the abstract socket alone.
+	Socket        string // Socket is a path, NoSocket, or empty for the abstract socket alone.
 	Logger        *Entry
 	OnSignal      map[syscall.Signal]SignalAction
 	SpawnInterval time.Duration

@@ -253,7 +253,7 @@ func (v *value) name() string {
 
 func (v *value) socket() string {
 	if v.isNone() {
-		return "none"
+		return NoSocket
 	}
 	v.check(v.plan.CheckTrustOf(v.parse(v.source).Names(v.lookup)...))
 	address, err := ParseAddress("unix:"+strings.TrimPrefix(v.text(), "unix:"), "")
