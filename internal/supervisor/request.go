@@ -75,7 +75,7 @@ func (s *supervisor) queueTask(call control.Call) (err error) {
 		return s.prepareOneOff(t, args)
 	case "restart":
 		if _, err = s.startable(args); err == nil {
-			s.addChange(t, restart{args})
+			s.addChange(t, restartNamed{args})
 		}
 	case "scale":
 		if _, err = s.parseCounts(args); err == nil {
