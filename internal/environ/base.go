@@ -1,5 +1,5 @@
 // Package environ makes the variables of a start, out of tend's own, env files, secrets, the
-// user's login and env lines. A load and a start both go through Evaluate, and so agree while the files stay the same.
+// user's login and env lines. A load and a start go through one evaluator, and so agree while the files stay the same.
 package environ
 
 import (

@@ -37,7 +37,12 @@ type reference struct {
 }
 
 // Evaluate builds the environment. It reads the env files and secrets through reader, so it may block.
-func (s Spec) Evaluate(reader *guard.Reader) Environment {
+func (s Spec) Evaluate(reader *guard.Reader) Environment { return s.evaluate(reader, ParseFile) }
+
+// A parser is ParseFile, or one that gives only some of a file's lines.
+type parser func(name, text string) *File
+
+func (s Spec) evaluate(reader *guard.Reader, parse parser) Environment {
 	env := Environment{base: s.Base, fixed: s.Base.overrides, secrets: s.Secrets, references: slices.Clip(s.Base.references), trust: s.Base.trust.clone()}
 	env.Env = append(make(Env, 0, len(s.Base.Env)+len(s.Added)), s.Base.Env...)
 	env.setTrusted(s.Added...)
@@ -46,10 +51,10 @@ func (s Spec) Evaluate(reader *guard.Reader) Environment {
 		path, err := env.expandTrusted(*written)
 		if err == nil && shellwords.IsNone(path) { // A variable that gives "none" drops the earlier files, as env-file = none does.
 			s.EnvFiles = s.EnvFiles[i+1:]
-			return s.Evaluate(reader)
+			return s.evaluate(reader, parse)
 		}
 		if err == nil {
-			err = env.addFile(*written, path, reader)
+			err = env.addFile(*written, path, reader, parse)
 		}
 		isExcused := errors.Is(err, fs.ErrNotExist) && slices.Contains(s.OptionalEnvFiles, written)
 		if err != nil && !isExcused {
@@ -172,10 +177,10 @@ func (env *Environment) login(written shellwords.Value) error {
 }
 
 // addFile sets the variables of one of an entry's env files.
-func (env *Environment) addFile(written shellwords.Value, path string, reader *guard.Reader) error {
+func (env *Environment) addFile(written shellwords.Value, path string, reader *guard.Reader, parse parser) error {
 	source := reader.ReadSource(path, written.String(), guard.MaxTextSize)
 	text, err := guard.AsText(source.Text(), source.Err)
-	file := ParseFile(written.String(), text)
+	file := parse(written.String(), text)
 	if len(file.Errors) > 0 {
 		env.Errors = append(env.Errors, file.Errors[0])
 	}

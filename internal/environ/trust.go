@@ -30,6 +30,10 @@ func (t trust) clone() trust { return trust{slices.Clip(t.UntrustedFiles), maps.
 
 // setSource records the untrusted file that a variable comes from. An empty file name marks the variable as trusted.
 func (t *trust) setSource(name, file string) {
+	if file == "" { // Each start copies the map, so it holds no trusted variable.
+		delete(t.untrusted, name)
+		return
+	}
 	if t.untrusted == nil {
 		t.untrusted = map[string]string{}
 	}

@@ -320,3 +320,12 @@ func TestAProcfileOnANamedPipeKeepsItsWriter(t *testing.T) {
 		expect(t, len(mustLoad(t, "", Loader{Procfiles: []string{"pipe"}}).Entries), 1)
 	}
 }
+
+func TestTheLoadFollowsAVariableThroughEnvFiles(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "a.env", "ONE=1\nSTEM=b\nNEXT=$STEM.env\nN=9")
+	write(t, "b.env", "TWO=2\nN=$ONE$TWO\nONE=7")
+	write(t, "c.env", "N=$ONE$TEND_INSTANCE")
+	plan := mustLoad(t, "env-file = a.env\na[x$N]: a\nb[x$N]: b\n env-file = $NEXT\nc[x$M]: c\n env-file = c.env\n env = M=${N}0", Loader{})
+	expect(t, each(plan, func(e *Entry) any { return e.Count }), "9; 12; 110")
+}
