@@ -3,10 +3,11 @@ package cronexpr
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 	_ "time/tzdata" // A scratch image has no zone files.
+
+	"tend/internal/guard"
 )
 
 // LoadZone returns the zone that a value of TZ names: a zone of the IANA
@@ -36,21 +37,21 @@ func LoadZone(name string) (*time.Location, error) {
 	return nil, fmt.Errorf("unknown time zone %.80q; write a name such as Europe/Berlin, America/New_York or UTC", name)
 }
 
+// maxZoneFile is far more than the size of any real zone file.
+const maxZoneFile = 1 << 20
+
 // loadZoneFile reads a TZif file. It refuses a pipe or a device, which could
 // keep it waiting for ever.
 func loadZoneFile(path string) (*time.Location, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
+	data, err := guard.ReadPath(path, maxZoneFile)
+	if err != nil && err != guard.ErrNotRegular {
+		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > 1<<20 {
+	zone, err := time.LoadLocationFromTZData(path, []byte(data))
+	if err != nil {
 		return nil, errors.New("not a zone file")
 	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, errors.Unwrap(err)
-	}
-	return time.LoadLocationFromTZData(path, data)
+	return zone, nil
 }
 
 // posixZone returns the zone of a POSIX rule, or nil if it is none. Package
