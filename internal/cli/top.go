@@ -127,10 +127,9 @@ func (v *topView) sample(r *control.Report, now time.Time) {
 
 // draw returns at most height lines, each narrower than width.
 func (v *topView) draw(width, height int) []string {
-	// The last column is a dot, which makes align pad the one before it. The graph replaces the dot.
-	rows := [][]string{{"PROC", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEMORY", "."}}
+	rows := [][]string{{"PROC", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEMORY"}}
 	for _, in := range v.report.Instances {
-		rows = append(rows, []string{in.Proc, in.State, orDash(in.PID), uptime(in), strconv.Itoa(in.Restarts), v.histories[in.Proc].percent, memory(in), "."})
+		rows = append(rows, []string{in.Proc, in.State, orDash(in.PID), uptime(in), strconv.Itoa(in.Restarts), v.histories[in.Proc].percent, memory(in)})
 	}
 	if width < narrowTerminal {
 		for i := range rows {
@@ -138,8 +137,10 @@ func (v *topView) draw(width, height int) []string {
 		}
 	}
 	lines := []string{fmt.Sprintf("tend %s, pid %d, at %s. Press q to leave.", v.report.Name, v.report.PID, v.sampledAt.Format(time.TimeOnly)), ""}
-	for i, line := range align(rows) {
-		line = strings.TrimSuffix(line, ".")
+	table := align(rows)
+	longest := slices.MaxFunc(table, func(a, b string) int { return len(a) - len(b) })
+	for i, line := range table {
+		line = fmt.Sprintf("%-*s  ", len(longest), line)
 		if i == 0 {
 			line += "MEMORY GRAPH"
 		} else {
