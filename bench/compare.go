@@ -12,33 +12,33 @@ type contender struct {
 	run  func() float64
 }
 
-// A trial is a contender that gives several figures at once.
-type trial struct {
+// A sampler is a contender that gives several figures at once.
+type sampler struct {
 	name string
 	run  func() []float64
 }
 
 // compare calls compareEach for contenders, which give one figure each.
 func compare(unit string, rounds int, contenders ...contender) {
-	var trials []trial
+	var samplers []sampler
 	for _, c := range contenders {
-		trials = append(trials, trial{c.name, func() []float64 { return []float64{c.run()} }})
+		samplers = append(samplers, sampler{c.name, func() []float64 { return []float64{c.run()} }})
 	}
-	compareEach([]string{unit}, rounds, trials...)
+	compareEach([]string{unit}, rounds, samplers...)
 }
 
-// compareEach takes turns between the trials, so that drift touches all alike,
+// compareEach takes turns between the samplers, so that drift touches all alike,
 // and prints the medians of each figure.
-func compareEach(units []string, rounds int, trials ...trial) {
-	results := make([][][]float64, len(trials))
+func compareEach(units []string, rounds int, samplers ...sampler) {
+	results := make([][][]float64, len(samplers))
 	for range rounds {
-		for i, t := range trials {
+		for i, t := range samplers {
 			results[i] = append(results[i], t.run())
 		}
 	}
 	for figure, unit := range units {
 		var rows []row
-		for i, t := range trials {
+		for i, t := range samplers {
 			r := row{name: t.name}
 			for _, figures := range results[i] {
 				r.samples = append(r.samples, figures[figure])

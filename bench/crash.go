@@ -12,11 +12,11 @@ import (
 func crash() {
 	for _, n := range []int{100, 1000} {
 		fmt.Printf("%d daemons, each with a child, crash together: CPU until all have restarted, and the slowest tend health\n", n)
-		var trials []trial
+		var samplers []sampler
 		for _, b := range builds {
-			trials = append(trials, trial{b.name, func() []float64 { return b.crashTogether(n) }})
+			samplers = append(samplers, sampler{b.name, func() []float64 { return b.crashTogether(n) }})
 		}
-		compareEach([]string{"µs a crash", "ms"}, *rounds, trials...)
+		compareEach([]string{"µs a crash", "ms"}, *rounds, samplers...)
 	}
 }
 

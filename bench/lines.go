@@ -85,7 +85,7 @@ func (f flood) discarded() contender {
 	}}
 }
 
-func (f flood) beside(contenders ...contender) {
+func (f flood) compareWithPeers(contenders ...contender) {
 	if have("s6-log") {
 		contenders = append(contenders, f.through("s6-log -b T pflood.1 1", min(f.lines, 1e6)))
 	}
@@ -99,12 +99,12 @@ func lines() {
 		if f.block == lineSize {
 			contenders = append(contenders, f.discarded())
 		}
-		f.beside(contenders...)
+		f.compareWithPeers(contenders...)
 	}
 }
 
 func jsonLines() {
 	fmt.Println("JSON lines: 1 writing 65536 bytes at a time")
 	f := flood{1, 8e6, 64 << 10}
-	f.beside(f.throughTend("json"), f.throughTend("text"))
+	f.compareWithPeers(f.throughTend("json"), f.throughTend("text"))
 }

@@ -13,9 +13,9 @@ const idleChildren = 100
 func memory() {
 	const calls = 300
 	fmt.Printf("Anonymous memory with %d idle children: fresh, and after %d calls of tend health\n", idleChildren, calls)
-	var trials []trial
+	var samplers []sampler
 	for _, b := range builds {
-		trials = append(trials, trial{b.name, func() []float64 {
+		samplers = append(samplers, sampler{b.name, func() []float64 {
 			cmd, _ := b.startSleepers(idleChildren, "")
 			defer end(cmd)
 			fresh := anonymousMiB(settle(cmd, idleChildren)...)
@@ -23,7 +23,7 @@ func memory() {
 			return []float64{fresh, anonymousMiB(settle(cmd, idleChildren)...)}
 		}})
 	}
-	compareEach([]string{"MiB fresh", "MiB after"}, *rounds, trials...)
+	compareEach([]string{"MiB fresh", "MiB after"}, *rounds, samplers...)
 }
 
 // inside returns a command that runs in an init's namespaces, as with docker exec.
@@ -53,14 +53,15 @@ func idle() {
 		cmd, _ = b.startSleepers(idleChildren, "", asOnCores(256))
 		measure(b.name+", 256 cores", cmd)
 	}
-	for _, peer := range [][2]string{{"s6-svscan", "exec s6-log T 1"}, {"runsvdir", "exec svlogd ."}} {
-		if dir := scratch + "/" + peer[0]; have(peer[0]) {
+	for _, peer := range []struct{ program, logger string }{{"s6-svscan", "exec s6-log T 1"}, {"runsvdir", "exec svlogd ."}} {
+		if have(peer.program) {
+			dir := scratch + "/" + peer.program
 			for i := range idleChildren {
-				serviceDir(serviceDir(fmt.Sprint(dir, "/", i), "exec sleep 1000")+"/log", peer[1])
+				serviceDir(serviceDir(fmt.Sprint(dir, "/", i), "exec sleep 1000")+"/log", peer.logger)
 			}
-			cmd := asInit(peer[0], dir)
+			cmd := asInit(peer.program, dir)
 			check(cmd.Start())
-			measure(peer[0], cmd)
+			measure(peer.program, cmd)
 		}
 	}
 }

@@ -24,7 +24,7 @@ func probes() {
 
 	for _, kind := range []struct {
 		name, probe string
-		await       func() // It waits for the next probe.
+		await       func() // await waits for the next probe.
 	}{
 		{"TCP", "tcp://" + server.Addr().String(), func() { must(server.Accept()).Close() }},
 		{"command", "exec echo >> " + fifo, func() { must(lines.ReadByte()) }},
@@ -33,7 +33,7 @@ func probes() {
 		var rows []row
 		for _, b := range builds {
 			for _, n := range []int{4000, 100} {
-				var samples []float64 // All come from one tend, as it takes seconds to start.
+				var samples []float64 // All samples come from one tend, as it takes seconds to start.
 				cmd, _ := b.startSleepers(n, "probed: sleep 1000\n health-interval = 20ms\n health = "+kind.probe)
 				for began := time.Now(); time.Since(began) < bootTime; {
 					kind.await()

@@ -95,9 +95,9 @@ func (b build) startSleepers(n int, rest string, env ...string) (*exec.Cmd, *buf
 func scale() {
 	for _, n := range []int{100, 1000} {
 		fmt.Printf("%d instances: start, stop and anonymous memory\n", n)
-		var trials []trial
+		var samplers []sampler
 		for _, b := range builds {
-			trials = append(trials, trial{b.name, func() []float64 {
+			samplers = append(samplers, sampler{b.name, func() []float64 {
 				began := time.Now()
 				cmd, notices := b.startSleepers(n, "")
 				start := time.Since(began).Seconds() * 1000
@@ -111,6 +111,6 @@ func scale() {
 				return []float64{start, stop, memory}
 			}})
 		}
-		compareEach([]string{"ms to start", "ms to stop", "MiB"}, *rounds, trials...)
+		compareEach([]string{"ms to start", "ms to stop", "MiB"}, *rounds, samplers...)
 	}
 }

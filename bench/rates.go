@@ -31,7 +31,7 @@ func monotonic() time.Duration {
 func writeSteadily(args []string) {
 	next, interval := must(strconv.ParseInt(args[0], 10, 64)), must(strconv.ParseInt(args[1], 10, 64))
 	runtime.LockOSThread()
-	check(unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)) // Otherwise the kernel would bunch the lines.
+	check(unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)) // With the default timer slack, the kernel would bunch the lines.
 	for line := []byte{}; ; next += interval {
 		due := unix.NsecToTimespec(next)
 		for unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, &due, nil) == unix.EINTR {
@@ -113,13 +113,13 @@ func (t trickle) sample(cmd *exec.Cmd) []float64 {
 func rates() {
 	for _, t := range []trickle{{1, 100}, {1, 1000}, {8, 1000}, {1, 20000}, {8, 20000}} {
 		fmt.Printf("%d lines a second in all, one write each, from %d: CPU, and delay at the 99th percentile\n", t.rate, t.children)
-		trials := []trial{
+		samplers := []sampler{
 			{"tend", func() []float64 { return t.sample(t.throughTend()) }},
 			{"cat", func() []float64 { return t.sample(t.through("cat")) }},
 		}
 		if have("s6-log") {
-			trials = append(trials, trial{"s6-log", func() []float64 { return t.sample(t.through("s6-log -b T pweb.1 1")) }})
+			samplers = append(samplers, sampler{"s6-log", func() []float64 { return t.sample(t.through("s6-log -b T pweb.1 1")) }})
 		}
-		compareEach([]string{"µs a line", "ms"}, *rounds, trials...)
+		compareEach([]string{"µs a line", "ms"}, *rounds, samplers...)
 	}
 }

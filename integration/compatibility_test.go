@@ -23,7 +23,10 @@ func TestReleasedProcfilesLoadToTheSamePlan(t *testing.T) {
 		t.Run(procfile.name, func(t *testing.T) {
 			var stderr strings.Builder
 			cmd := exec.Command(tend, "check", "--json", "-f", "-")
-			cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stderr = t.TempDir(), []string{}, strings.NewReader(procfile.text), &stderr
+			cmd.Dir = t.TempDir()
+			cmd.Env = []string{}
+			cmd.Stdin = strings.NewReader(procfile.text)
+			cmd.Stderr = &stderr
 			out, err := cmd.Output()
 			if err != nil {
 				t.Fatalf("got %v and %q, want status 0", err, stderr.String())

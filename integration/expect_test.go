@@ -84,10 +84,12 @@ func (b *box) eventually(what string, holds func() bool) {
 
 // poll reports whether a condition came to hold within the timeout.
 func (b *box) poll(holds func() bool) bool {
-	for deadline := time.Now().Add(b.timeout); !holds(); time.Sleep(20 * time.Millisecond) {
+	deadline := time.Now().Add(b.timeout)
+	for !holds() {
 		if time.Now().After(deadline) {
 			return false
 		}
+		time.Sleep(20 * time.Millisecond)
 	}
 	return true
 }

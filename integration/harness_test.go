@@ -2,7 +2,6 @@ package integration
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -27,7 +26,7 @@ type box struct {
 	cmd       *exec.Cmd
 	out       *stream
 	exited    chan struct{}
-	drain     func()        // It waits for the last of a terminal's output.
+	drain     func()        // drain waits for the last of a terminal's output.
 	container string        // container is the container's name, or empty for a namespace.
 	scratch   bool          // The container has no PATH.
 	timeout   time.Duration // timeout bounds each wait and each command.
@@ -78,7 +77,9 @@ func (b *box) inNamespace(argv ...string) *box {
 		argv = []string{"tend", "-f", "Procfile"}
 	}
 	b.cmd = namespaced(argv...)
-	b.cmd.Dir, b.cmd.Env, b.cmd.Stdout, b.cmd.Stderr = b.dir, os.Environ(), b.out, b.out
+	b.cmd.Dir = b.dir
+	b.cmd.Env = os.Environ()
+	b.cmd.Stdout, b.cmd.Stderr = b.out, b.out
 	return b
 }
 
@@ -101,7 +102,7 @@ func (b *box) start() *box {
 	r, w := pipe(b.T)
 	defer r.Close()
 	if b.container == "" {
-		b.cmd.ExtraFiles = []*os.File{w} // The child program closes it as it executes the command.
+		b.cmd.ExtraFiles = []*os.File{w} // The child program closes this pipe as it executes the command.
 	}
 	if err := b.cmd.Start(); err != nil {
 		b.Fatal(err)
@@ -136,7 +137,14 @@ func (b *box) write(name, text string) {
 	// A fork while the file is open would make it too busy to execute.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path+".new", []byte(text), 0o755), os.Rename(path+".new", path)); err != nil {
+	err := os.MkdirAll(filepath.Dir(path), 0o755)
+	if err == nil {
+		err = os.WriteFile(path+".new", []byte(text), 0o755)
+	}
+	if err == nil {
+		err = os.Rename(path+".new", path)
+	}
+	if err != nil {
 		b.Fatal(err)
 	}
 }
@@ -293,7 +301,7 @@ func (b *box) onTerminal() *os.File {
 	b.cmd.SysProcAttr.Setctty = true
 	copied := make(chan struct{})
 	go func() {
-		io.Copy(b.out, master) // It returns once nobody has the slave open.
+		io.Copy(b.out, master) // Copy returns once nobody has the slave open.
 		close(copied)
 	}()
 	b.drain = func() {

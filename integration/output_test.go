@@ -106,7 +106,7 @@ func TestStalledReaderDelaysNothing(t *testing.T) {
 		t.Errorf("got %d descriptors, want at most %d", after, before+2)
 	}
 	b.run("tend restart flood", 0, "")
-	b.expectCount(1, "sick.1 started") // Its missed checks did not count.
+	b.expectCount(1, "sick.1 started") // The checks that sick.1 missed during the stall did not count.
 	b.stop()
 }
 

@@ -49,7 +49,7 @@ func TestReleaseFromACloneIsReproducibleAndRuns(t *testing.T) {
 	b.expectOrder(`release.1 +\| hello`)
 }
 
-// standInForGolang returns an image with this machine's Go and git, as none can be pulled, and a clone to build in it.
+// standInForGolang returns an image with this machine's Go and git, so that the test needs no registry, and a clone to build in it.
 func standInForGolang(t *testing.T) (standIn, clone string) {
 	needDocker(t)
 	root := newRoot(t, "git")

@@ -21,8 +21,8 @@ func TestScript(t *testing.T) {
 
 // A script is the state of one script file as it runs.
 type script struct {
-	*box                       // It is the box booted last, and at first only a folder.
-	vars     map[string]string // They are the values of ${NAME}.
+	*box                       // The box is the one booted last, and at first is only a folder.
+	vars     map[string]string // vars holds the values of ${NAME}.
 	env      []string          // Each command that is started gets these too.
 	memory   int               // memory is the cap in MiB, or 0 for none.
 	terminal bool              // Each boot gets a terminal.

@@ -24,7 +24,7 @@ type verb struct {
 // verbs are described in testdata/README.md. Another file may add to them in an init function.
 var verbs = map[string]verb{
 	"needs":    {1, (*script).needs},
-	"serial":   {0, func(*script, []string) {}}, // runScript has handled it already.
+	"serial":   {0, func(*script, []string) {}}, // runScript has handled this verb already.
 	"limit":    {2, (*script).limit},
 	"env":      {1, func(s *script, args []string) { s.env = append(s.env, args...) }},
 	"terminal": {0, func(s *script, _ []string) { s.terminal = true }},

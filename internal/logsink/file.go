@@ -68,7 +68,7 @@ func writeToTerminal(fd int, data []byte) (n int, err error) {
 }
 
 // writeLines waits for as long as the file stalls. What the file refuses is
-// dropped and counted: children must not hang on a reader that is gone.
+// dropped and counted: children must not hang on a log collector that is gone.
 func (f *file) writeLines(lines []byte) {
 	if len(lines) == 0 {
 		return
@@ -103,7 +103,7 @@ func (f *file) writeFully(data []byte) (written int, err error) {
 				return written, err
 			}
 			f.writable.Wait()
-			f.writable.Remove(f.fd) // Otherwise the reader would wake tend whenever it reads.
+			f.writable.Remove(f.fd) // If the file stayed in the set, each read by the log collector would wake tend.
 		default:
 			return written, err
 		}

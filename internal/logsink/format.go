@@ -31,7 +31,7 @@ type Style struct {
 type Label struct {
 	Tag, Stream string
 	Color       string             // Color is a result of the function Color, or empty for none.
-	Format      procfile.LogFormat // If it is empty, Style.NoticeFormat applies.
+	Format      procfile.LogFormat // If Format is empty, Style.NoticeFormat applies.
 	level       Level              // Only a notice has a level.
 }
 

@@ -23,7 +23,7 @@ func (b *batch) addJSON(line []byte) {
 	if members[0] != '}' {
 		b.lines = append(b.lines, ',')
 	}
-	// A CR is only white space in JSON, but some readers would start a new record at it.
+	// A CR is only white space in JSON, but some parsers would start a new record at it.
 	if bytes.IndexByte(members, '\r') >= 0 {
 		members = bytes.ReplaceAll(members, []byte("\r"), []byte(" "))
 	}
@@ -76,7 +76,7 @@ func matchProc(quoted []byte) (prefixes int, ok bool) {
 	key := quoted[1 : len(quoted)-1]
 	if bytes.Contains(key, []byte(`\u`)) {
 		var decoded string
-		json.Unmarshal(quoted, &decoded) // The caller has validated it.
+		json.Unmarshal(quoted, &decoded) // The caller has validated the string.
 		key = []byte(decoded)
 	}
 	for ; bytes.HasPrefix(key, []byte(childKeyPrefix)); prefixes++ {

@@ -52,7 +52,7 @@ func (l *Logger) End() {
 	defer l.mu.Unlock()
 	l.up = false
 	raw.SetBlocking(l.r, false)
-	size, _ := raw.Unread(l.r)                     // This cannot fail on a pipe.
+	size, _ := raw.Unread(l.r)                     // Unread cannot fail on a pipe.
 	unread, _ := raw.Read(l.r, make([]byte, size)) // One read empties the pipe.
 	l.forgetRead(unread)
 	l.left = append(l.left, l.lines...)
@@ -106,7 +106,7 @@ func (l *Logger) send() {
 		n, err := raw.Write(l.w, l.lines[l.written:])
 		l.written += n
 		if err != nil { // tend holds both ends, so the only error is a full pipe.
-			l.writable.Add(l.w, unix.EPOLLOUT) // If this fails, the next notice ends the wait.
+			l.writable.Add(l.w, unix.EPOLLOUT) // If Add fails, the next notice ends the wait.
 			l.mu.Unlock()
 			l.writable.Wait()
 			l.mu.Lock()

@@ -129,7 +129,7 @@ type waker int
 func (w waker) wake() {
 	var one [8]byte
 	binary.NativeEndian.PutUint64(one[:], 1)
-	raw.Write(int(w), one[:]) // It fails only after 2^64 writes.
+	raw.Write(int(w), one[:]) // A write to an eventfd fails only after 2^64 others.
 }
 
 // newSet returns an epoll set that holds w.

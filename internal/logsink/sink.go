@@ -24,7 +24,7 @@ type Sink struct {
 
 	style           atomic.Pointer[Style]
 	logger          atomic.Pointer[Logger]
-	posted, handled atomic.Uint64 // They count the tasks that have been queued, and done.
+	posted, handled atomic.Uint64 // posted counts the tasks that have been queued, and handled those that are done.
 	dropped         atomic.Int64  // dropped counts the notices dropped since that was last logged.
 	isTerminal      bool
 	readable        *raw.Epoll // readable watches the sources, the syslog socket and the waker.
@@ -185,7 +185,7 @@ func (s *Sink) beginLines(l Label, at time.Time) {
 func (s *Sink) writeIfFull() {
 	if s.batch.full() {
 		s.write()
-		runtime.Gosched() // Otherwise a flood would keep the supervisor waiting for the whole round.
+		runtime.Gosched() // Without this yield, a flood would keep the supervisor waiting for the whole round.
 	}
 }
 

@@ -118,7 +118,7 @@ func (src *Source) FinishLine(tail *Tail) (queued bool) {
 	case src.suspended:
 		return false
 	case src.terminal == nil:
-		unread, _ := raw.Unread(src.r) // This cannot fail on a pipe.
+		unread, _ := raw.Unread(src.r) // Unread cannot fail on a pipe.
 		upTo += int64(unread)
 	case raw.Ready(src.r, unix.POLLIN):
 		// A terminal does not say how much it holds. So it is suspended, and read until it is empty.
@@ -173,7 +173,7 @@ func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
 	if suspended {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		src.terminal.Continue() // It fails only where Suspend failed too.
+		src.terminal.Continue() // Continue fails only where Suspend failed too.
 		src.suspended, src.finishAt = false, src.bytesRead
 	}
 }

@@ -24,7 +24,7 @@ const (
 )
 
 // A Syslog turns the messages at SyslogPath into lines of its sink. The sink receives them only
-// while its file takes lines, so a stalled reader holds the senders back. A Syslog keeps track of
+// while its file takes lines, so a stalled log collector holds the senders back. A Syslog keeps track of
 // runs even while it is closed. Only Open blocks.
 type Syslog struct {
 	sink   *Sink

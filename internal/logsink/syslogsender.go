@@ -12,7 +12,8 @@ const (
 	// SyslogStream is the "stream" of a syslog message in JSON output.
 	SyslogStream = "syslog"
 
-	maxEnded      = 1024 // It bounds the ended runs that pile up behind a stalled sink.
+	// maxEnded bounds the ended runs that pile up behind a stalled sink.
+	maxEnded      = 1024
 	maxAncestors  = 32
 	recentSenders = 64
 	// startTimeout is how long a message from an unknown sender waits for the pid of a run that is starting.
@@ -110,7 +111,7 @@ func (s *Syslog) runOf(pid int) *SyslogRun {
 // appendLeaders appends a process, and the leaders of its group and its session.
 func appendLeaders(pids []int, pid int) (_ []int, alive bool) {
 	group, err := unix.Getpgid(pid)
-	session, _ := unix.Getsid(pid) // It is -1 if the process is gone, which matches no run.
+	session, _ := unix.Getsid(pid) // The session is -1 if the process is gone, which matches no run.
 	return append(pids, pid, group, session), err == nil
 }
 

@@ -10,8 +10,10 @@ import (
 const (
 	// TailLines is how many lines a Tail keeps.
 	TailLines = 10
-	tailSize  = 2 << 10                // It is the most bytes that a Tail keeps, newlines included.
-	tailShare = tailSize/TailLines - 1 // A long line is shortened to this size to make room.
+	// tailSize is the most bytes that a Tail keeps, newlines included.
+	tailSize = 2 << 10
+	// tailShare is the size to which a long line is shortened to make room.
+	tailShare = tailSize/TailLines - 1
 )
 
 // A Tail keeps the last ten lines of a run, in at most 2 KiB. To make them fit

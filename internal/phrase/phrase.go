@@ -46,7 +46,7 @@ func isVariable(text string) bool {
 	return strings.HasPrefix(text, "$") && strings.Trim(text, "${}ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
 }
 
-// Duration rounds a duration to what a reader cares about.
+// Duration rounds a duration to the precision that a person cares about.
 func Duration(d time.Duration) time.Duration {
 	switch {
 	case d < time.Second:

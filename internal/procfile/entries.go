@@ -134,7 +134,7 @@ func (b *builder) complete(d *draft) {
 		switch {
 		case a.fits(d.Kind) && !a.early:
 			b.apply(a, d.Entry, lookup)
-		case a.fits(d.Kind): // applyEarly has applied it.
+		case a.fits(d.Kind): // applyEarly has applied the setting.
 		case a.isDefault, a.isAmended: // The setting was not written for an entry of this kind, so it is ignored.
 		case a.value(lookup).isNone(): // The value none is allowed for any kind, as tube = none is how an entry stops being a tube entry.
 		default:

@@ -80,7 +80,7 @@ type Entry struct {
 	SharesResultsWith []*Entry // These earlier entries have a template with the same destination as one of this entry's.
 
 	Restart         Restart
-	RestartDelay    *time.Duration // If it is nil, the delay grows up to RestartDelayMax.
+	RestartDelay    *time.Duration // If RestartDelay is nil, the delay grows up to RestartDelayMax.
 	RestartDelayMax time.Duration
 	MaxRestarts     int
 	Critical        bool

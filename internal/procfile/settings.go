@@ -278,7 +278,7 @@ var Settings = []Setting{
 	{
 		Key:      "timeout",
 		Arg:      "DURATION",
-		Help:     "longest run of a job",
+		Help:     "longest that one run may last",
 		kinds:    []Kind{Once, Cron, Tube},
 		onReload: live,
 		set:      func(v *value) { v.entry.Timeout = v.timeout() },
@@ -286,7 +286,7 @@ var Settings = []Setting{
 	{
 		Key:      "overlap",
 		Arg:      "skip|wait|allow",
-		Help:     "when the last run is still going (skip)",
+		Help:     "when the last job is still running (skip)",
 		kinds:    []Kind{Cron},
 		onReload: live,
 		set:      func(v *value) { v.entry.Overlap = oneOf(v, v.text(), Skip, Wait, Allow) },
@@ -302,7 +302,7 @@ var Settings = []Setting{
 	{
 		Key:      "unhealthy-after",
 		Arg:      "N",
-		Help:     "tend health fails after N failed or skipped runs in a row",
+		Help:     "tend health fails after N failed or skipped jobs in a row",
 		kinds:    []Kind{Cron, Tube},
 		onReload: live,
 		set:      func(v *value) { v.entry.UnhealthyAfter = v.limitOrZero() },
@@ -326,7 +326,7 @@ var Settings = []Setting{
 	{
 		Key:      "on-exit",
 		Arg:      "CODE:ACTION…",
-		Help:     "delete, release or bury a job that failed (bury)",
+		Help:     "delete, release or bury a beanstalkd job that failed (bury)",
 		kinds:    []Kind{Tube},
 		repeats:  true,
 		onReload: live,
@@ -335,7 +335,7 @@ var Settings = []Setting{
 	{
 		Key:      "release-delay",
 		Arg:      "DURATION",
-		Help:     "wait before a released job is ready (60s)",
+		Help:     "wait before a released beanstalkd job is ready (60s)",
 		kinds:    []Kind{Tube},
 		onReload: live,
 		set:      func(v *value) { v.entry.ReleaseDelay = v.duration(0) },

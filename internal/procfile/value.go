@@ -33,7 +33,7 @@ type value struct {
 	entry *Entry
 }
 
-// value returns a reader of the assignment's text, in an environment.
+// value returns the assignment's text as a value, to be read in an environment.
 func (a assignment) value(lookup shellwords.Lookup) *value {
 	return &value{source: a.text, literal: a.literal, lookup: lookup}
 }

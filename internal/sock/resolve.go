@@ -23,12 +23,12 @@ var errSilentServer = fmt.Errorf("%w does not answer", ErrNameServer)
 // is less than the shortest timeout of a probe.
 const freshAnswerWait = 50 * time.Millisecond
 
-// A lookup finds the addresses of one host. All who ask for that host while it runs share it.
+// A hostLookup finds the addresses of one host. All who ask for that host while it runs share it.
 //
 // Package net's resolver makes system calls that are not raw before and after it asks a name
 // server: it reads /etc/hosts, and opens sockets to sort the answers. So a lookup borrows a thread.
 // It gives the thread back while it waits for a name server, as that wait is in Go's poller.
-type lookup struct {
+type hostLookup struct {
 	previous []netip.Addr // The host's previous lookup found these.
 
 	done chan struct{}
@@ -46,7 +46,7 @@ var (
 	// all.
 	borrowing sync.Mutex
 
-	lookups   = map[string]*lookup{} // lookups holds the latest lookup of each host.
+	lookups   = map[string]*hostLookup{} // lookups holds the latest lookup of each host.
 	lookupsMu sync.Mutex
 )
 
@@ -70,10 +70,10 @@ func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 }
 
 // joinLookup returns the lookup that is in progress for a host, or starts one.
-func joinLookup(host string) *lookup {
+func joinLookup(host string) *hostLookup {
 	lookupsMu.Lock()
 	defer lookupsMu.Unlock()
-	l := &lookup{done: make(chan struct{})}
+	l := &hostLookup{done: make(chan struct{})}
 	if last := lookups[host]; last != nil {
 		select {
 		case <-last.done:
@@ -90,7 +90,7 @@ func joinLookup(host string) *lookup {
 // run looks host up with LookupHost, which, unlike LookupIP and its like, stays on the calling
 // goroutine. It replaces the resolver's errors, as they show the name, which may be a variable's
 // value.
-func (l *lookup) run(host string) {
+func (l *hostLookup) run(host string) {
 	defer close(l.done)
 	l.borrow()
 	defer l.release()
@@ -105,19 +105,19 @@ func (l *lookup) run(host string) {
 	}
 }
 
-func (l *lookup) borrow() {
+func (l *hostLookup) borrow() {
 	borrowing.Lock()
 	l.giveBack = threads.Borrow()
 }
 
-func (l *lookup) release() {
+func (l *hostLookup) release() {
 	l.giveBack()
 	borrowing.Unlock()
 }
 
 // query is the resolver's Dial. It connects to a name server, and gives back the borrowed thread
 // until the lookup's last connection is closed.
-func (l *lookup) query(ctx context.Context, network, server string) (net.Conn, error) {
+func (l *hostLookup) query(ctx context.Context, network, server string) (net.Conn, error) {
 	to, err := netip.ParseAddrPort(server)
 	if err != nil {
 		return nil, err
@@ -135,7 +135,7 @@ func (l *lookup) query(ctx context.Context, network, server string) (net.Conn, e
 }
 
 // count notes that a query has begun or ended, and holds the thread only while none is out.
-func (l *lookup) count(change int) {
+func (l *hostLookup) count(change int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.queries == 0 {
@@ -149,7 +149,7 @@ func (l *lookup) count(change int) {
 
 type streamQuery struct {
 	*File
-	lookup *lookup
+	lookup *hostLookup
 }
 
 func (q streamQuery) Close() error {

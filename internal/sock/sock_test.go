@@ -66,7 +66,7 @@ func TestASilentNameServerHoldsNoThread(t *testing.T) {
 		}
 		return free
 	}
-	l := &lookup{}
+	l := &hostLookup{}
 	l.borrow()
 	a := must(l.query(t.Context(), "udp", server.LocalAddr().String()))
 	aaaa := must(l.query(t.Context(), "udp", server.LocalAddr().String()))
