@@ -28,7 +28,8 @@ func newWrapOptions(target procfile.SignalTarget) *wrapOptions {
 		Options: wrap.Options{Target: target, Rewrites: map[syscall.Signal]syscall.Signal{}, Successes: map[int]bool{}},
 		Flags:   Flags{StopAtProgram: true},
 	}
-	o.Toggle(&o.Verbose, "-v, --verbose", "log the start, each signal and the end")
+	o.Toggle(&o.Verbose, "--verbose", "log the start, each signal and the end")
+	o.Shorten("--verbose", "-v")
 	return o
 }
 
@@ -47,8 +48,9 @@ func (o *wrapOptions) addDumbInitFlags() {
 	if os.Getenv("DUMB_INIT_SETSID") == "0" {
 		o.Target = procfile.Leader
 	}
-	o.Add("-c, --single-child", "", "signal the program alone", o.setTarget(procfile.Leader))
-	o.Add("-r, --rewrite", "FROM:TO", "pass one signal on as another; 0 drops it", func(text string) error {
+	o.Add("--single-child", "", "signal the program alone", o.setTarget(procfile.Leader))
+	o.Shorten("--single-child", "-c")
+	o.Add("--rewrite", "FROM:TO", "pass one signal on as another; 0 drops it", func(text string) error {
 		fromText, toText, _ := strings.Cut(text, ":")
 		from, err := linux.ParseSignal(fromText)
 		o.Rewrites[from] = 0
@@ -57,6 +59,7 @@ func (o *wrapOptions) addDumbInitFlags() {
 		}
 		return err
 	})
+	o.Shorten("--rewrite", "-r")
 }
 
 func (o *wrapOptions) addTiniFlags() {
