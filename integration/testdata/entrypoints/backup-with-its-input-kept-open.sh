@@ -1,4 +1,3 @@
-# tini: fails
 # want: work done, cleaned
 # check: grep -q 'last line' backup
 trap 'event cleaned' TERM
