@@ -114,7 +114,7 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 }
 
 // chooseOneOffDefaults gives a command of tend run the defaults of the files with entries, or none if
-// those files disagree on oneOffKeys. A file that only amends is ignored, unless it has a default for one of those keys.
+// those files disagree on a setting marked forRun. A file that only amends is ignored, unless it has a default for such a setting.
 func (b *builder) chooseOneOffDefaults(documents []*document) {
 	candidates := slices.DeleteFunc(slices.Clone(documents), func(doc *document) bool {
 		return len(doc.entries) == 0 || !doc.addsEntries && doc.oneOffDefaults() == nil
@@ -132,13 +132,10 @@ func (b *builder) chooseOneOffDefaults(documents []*document) {
 	}
 }
 
-// oneOffKeys are the settings whose defaults matter to a command of tend run.
-var oneOffKeys = []string{"env", "env-file", "secret", "user", "dir", "umask", "mkdir", "template", "after"}
-
-// oneOffDefaults returns the file's defaults for oneOffKeys, each as key=value.
+// oneOffDefaults returns the file's defaults for the settings marked forRun, each as key=value.
 func (doc *document) oneOffDefaults() (lines []string) {
 	for _, a := range doc.settings {
-		if slices.Contains(oneOffKeys, a.Key) {
+		if a.forRun {
 			lines = append(lines, a.Key+"="+strings.TrimSpace(a.text))
 		}
 	}

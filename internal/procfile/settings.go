@@ -15,6 +15,7 @@ type Setting struct {
 	kinds    []Kind // The setting applies to entries of these kinds. If kinds is empty, it applies to the whole file.
 	repeats  bool   // The setting may be given on several lines, which add up.
 	early    bool   // An early setting is applied before the other settings, as their variables or commands may depend on it.
+	forRun   bool   // A default for this setting matters to a command of tend run, so several files must agree on it.
 	onReload reloadEffect
 	set      func(*value) // set reads the value, and stores it in the entry or the plan.
 }
@@ -42,6 +43,7 @@ var Settings = []Setting{
 		kinds:    anyKind,
 		repeats:  true,
 		early:    true,
+		forRun:   true,
 		onReload: restarts,
 		set:      (*value).addVariable,
 	},
@@ -52,6 +54,7 @@ var Settings = []Setting{
 		kinds:    anyKind,
 		repeats:  true,
 		early:    true,
+		forRun:   true,
 		onReload: restarts,
 		set:      (*value).addEnvFile,
 	},
@@ -62,6 +65,7 @@ var Settings = []Setting{
 		kinds:    anyKind,
 		repeats:  true,
 		early:    true,
+		forRun:   true,
 		onReload: restarts,
 		set:      (*value).addSecrets,
 	},
@@ -91,6 +95,7 @@ var Settings = []Setting{
 		Arg:      "PATH",
 		Help:     "working directory",
 		kinds:    anyKind,
+		forRun:   true,
 		onReload: restarts,
 		set:      func(v *value) { v.entry.Dir = v.deferred() },
 	},
@@ -100,6 +105,7 @@ var Settings = []Setting{
 		Help:     "run as this user, by name or number",
 		kinds:    anyKind,
 		early:    true,
+		forRun:   true,
 		onReload: restarts,
 		set:      func(v *value) { v.entry.User = v.deferred() },
 	},
@@ -108,6 +114,7 @@ var Settings = []Setting{
 		Arg:      "MASK",
 		Help:     "permissions that its new files do not get, such as 027",
 		kinds:    anyKind,
+		forRun:   true,
 		onReload: restarts,
 		set:      func(v *value) { v.entry.Umask = v.umask() },
 	},
@@ -117,6 +124,7 @@ var Settings = []Setting{
 		Help:     "make folders for its user at each start; repeats",
 		kinds:    anyKind,
 		repeats:  true,
+		forRun:   true,
 		onReload: restarts,
 		set:      func(v *value) { v.addFolders(Mkdir) },
 	},
@@ -135,6 +143,7 @@ var Settings = []Setting{
 		Help:     "fill in a file's ${VARIABLES} at each start; repeats",
 		kinds:    anyKind,
 		repeats:  true,
+		forRun:   true,
 		onReload: restarts,
 		set:      (*value).addTemplate,
 	},
@@ -158,6 +167,7 @@ var Settings = []Setting{
 		Arg:      "NAME|PROBE…",
 		Help:     "entries and outside services that must be ready first",
 		kinds:    anyKind,
+		forRun:   true,
 		onReload: live,
 		set:      (*value).setAfter,
 	},
