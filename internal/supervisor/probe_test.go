@@ -130,22 +130,23 @@ func TestTryThatReachesNothingIsRepeatedSoon(t *testing.T) {
 }
 
 func TestInstancesOnOnePortAreRestartedInTurn(t *testing.T) {
-	for broken, want := range map[string]string{
-		"d.1": "2s TERM d.1",
-		"d.3": "2s TERM d.1, 7s TERM d.2, 12s TERM d.3",
+	for _, c := range []struct{ broken, interval, want string }{
+		{"d.1", "1", "2s TERM d.1"},
+		{"d.3", "1", "2s TERM d.1, 5s TERM d.2, 8s TERM d.3"},
+		{"d.3", "10", "20s TERM d.1, 40s TERM d.2, 1m0s TERM d.3"},
 	} {
-		t.Run(broken, func(t *testing.T) {
+		t.Run(c.broken+" every "+c.interval, func(t *testing.T) {
 			t.Chdir(t.TempDir())
-			w := newWorld(t, "d[x3]: x drain=1s\n listen = unix:d.sock\n health = http://:1/\n health-interval = 1\n health-retries = 2")
+			w := newWorld(t, "d[x3]: x drain=1s\n listen = unix:d.sock\n health = http://:1/\n health-retries = 2\n health-interval = "+c.interval)
 			w.runProbing(0, passing)
-			bad := w.instance(broken).run
-			w.runProbing(time.Minute, func(*instance) error {
+			bad := w.instance(c.broken).run
+			w.runProbing(2*time.Minute, func(*instance) error {
 				if bad.exited() {
 					return nil
 				}
 				return unix.ECONNRESET
 			})
-			w.expect("TERM", want)
+			w.expect("TERM", c.want)
 			w.expectAnswer(w.ask("health"), 0, "")
 		})
 	}
@@ -156,5 +157,5 @@ func TestAnInstanceThatNeverComesBackHoldsUpNoRestartForGood(t *testing.T) {
 	w := newWorld(t, "d[x2]: x\n listen = unix:d.sock\n ready = exec true\n health = http://:1/\n health-interval = 1\n health-retries = 2")
 	w.runProbing(0, passing)
 	w.runProbing(2*time.Minute, func(*instance) error { return unix.ECONNRESET })
-	w.expect("TERM", "2s TERM d.1, 1m12s TERM d.2")
+	w.expect("TERM", "2s TERM d.1, 1m13s TERM d.2")
 }

@@ -457,7 +457,10 @@ func (r *run) checkHealth(s *supervisor) {
 		}
 		hadTime := in.isUp() || r.readiness != nil || s.now.Sub(r.startedAt) >= def.timeToStart()
 		r.misses++
-		if r.hasMissedTooMany() && hadTime && r.hasItsTurn(s) {
+		if r.awaitsAnotherInstance(s) {
+			r.misses = 0
+		}
+		if r.hasMissedTooMany() && hadTime && r.isOldestToMiss() {
 			r.failHealth(s)
 		}
 	}
@@ -473,6 +476,11 @@ func (r *run) failHealth(s *supervisor) {
 		r.fail(s, "missed %d health checks (%s), passed none within its ready-timeout,", r.misses, r.health)
 	default:
 		r.fail(s, "missed %d health checks (%s)", r.misses, r.health)
+	}
+	for _, other := range r.sharingItsPort() {
+		if other.run != nil {
+			other.run.misses = 0
+		}
 	}
 }
 
@@ -493,30 +501,32 @@ func (r *run) hasMissedTooMany() bool {
 	return retries > 0 && r.misses >= retries
 }
 
-// sharedBootTime is how long an instance on a shared port gets to come back, if no ready probe can show that it has.
-const sharedBootTime = 5 * time.Second
-
-// hasItsTurn reports whether a run that has missed its checks may be restarted now. On a shared port, any
-// of the instances may have answered a check. So they are restarted one at a time, the oldest first. Each
-// must miss a check that began after the previous instance was ready again, unless that instance is out of
-// time to come back.
-func (r *run) hasItsTurn(s *supervisor) bool {
-	e := r.instance.entry
-	// With no ready probe, another instance's answer can make the restarted one seem to be back while it still boots.
-	if e.Listen != nil && e.Ready == nil && e.count() > 1 && s.now.Sub(e.healthRestartAt) < sharedBootTime {
-		return false
+// sharingItsPort returns the other instances that may have answered the run's checks. One bad instance can fail the
+// checks of all, so they are restarted one at a time, and the rest count their misses afresh once that one is back.
+func (r *run) sharingItsPort() []*instance {
+	if r.instance.live.Listen == nil {
+		return nil
 	}
+	return slices.DeleteFunc(slices.Clone(r.instance.entry.instances), func(other *instance) bool {
+		return other == r.instance || other.want != up
+	})
+}
+
+// awaitsAnotherInstance reports whether an unhealthy instance on the run's port was not yet back when the run's
+// last check began. An instance that is out of time to come back does not count.
+func (r *run) awaitsAnotherInstance(s *supervisor) bool {
+	e := r.instance.entry
 	mayYetComeBack := s.now.Sub(e.healthRestartAt) < e.StopTimeout.Grace+e.timeToStart()
-	return r.instance.live.Listen == nil || !slices.ContainsFunc(e.instances, func(other *instance) bool {
-		switch state := other.state(); {
-		case other.run == r || other.want != up || other.healthError == "":
-			return false
-		case state == running:
-			isOlder := other.run.startedAt.Before(r.startedAt)
-			return other.run.readyAt.After(r.health.triedAt) || isOlder && other.run.hasMissedTooMany()
-		default:
-			return mayYetComeBack && state != failed && state != done
-		}
+	return mayYetComeBack && slices.ContainsFunc(r.sharingItsPort(), func(other *instance) bool {
+		isBack := other.isRunning() && other.run.readyAt.Before(r.health.triedAt)
+		return other.healthError != "" && !isBack && !other.hasEndedForGood()
+	})
+}
+
+// isOldestToMiss reports whether no older run on the same port has missed too many checks.
+func (r *run) isOldestToMiss() bool {
+	return !slices.ContainsFunc(r.sharingItsPort(), func(other *instance) bool {
+		return other.isRunning() && other.run.startedAt.Before(r.startedAt) && other.run.hasMissedTooMany()
 	})
 }
 
