@@ -36,7 +36,9 @@ func (env *Environment) addSecrets(lines *Lines, reader *guard.Reader) (fromFile
 		hasFile, err := env.addSecret(s, lines, reader)
 		if hasFile {
 			fromFiles[s.Name] = env.Get(s.Name)
-			err = env.refuseEarlyUse(s, lines)
+		}
+		if err == nil {
+			err = env.refuseEarlyUse(s, hasFile, lines)
 		}
 		if err != nil {
 			env.Fail("%w %s: %w", ErrSecret, s.Name, err)
@@ -121,15 +123,26 @@ func (s Secret) setTwice() error {
 	return fmt.Errorf("both $%s and $%[1]s_FILE are set; keep one", s.Name)
 }
 
-// refuseEarlyUse returns an error if a line of an env file uses the secret, which had not been read
-// by then. That is no error if an env line sets the same variable again.
-func (env *Environment) refuseEarlyUse(s Secret, lines *Lines) error {
-	for _, ref := range env.references {
-		if ref.to == s.Name && !lines.Has(ref.line.name) {
+// refuseEarlyUse returns an error if a line of an env file has got a wrong value from the secret. Either its file had not been
+// read by then, or a .env took it for a plain variable. That is no error if an env line sets the same variable again.
+func (env *Environment) refuseEarlyUse(s Secret, hasFile bool, lines *Lines) error {
+	for i, ref := range env.references {
+		if ref.to != s.Name || lines.Has(ref.line.name) {
+			continue
+		}
+		isOfDotenv := i < len(env.base.references)
+		if hasFile || isOfDotenv && env.secretsChange(ref.line.value) {
 			return fmt.Errorf("%s uses it, and is read before any secret; move that line to the Procfile, as env = %s=…", ref.line.where, ref.line.name)
 		}
 	}
 	return nil
+}
+
+// secretsChange reports whether a value is encoded otherwise, or refused, once the secrets in it are known to be secrets.
+func (env *Environment) secretsChange(v shellwords.Value) bool {
+	plain, _ := v.Expand(env.Lookup)
+	guarded, _ := v.ExpandWith(env.Lookup, env.secretValues()) // A value that is refused is empty.
+	return guarded != plain
 }
 
 // ErrNoValue is wrapped by the error for a secret that is used, but is unset or empty.

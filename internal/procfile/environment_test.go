@@ -268,6 +268,29 @@ func TestDotenvCannotUseASecret(t *testing.T) {
 	expectError(t, err, ".env:2 uses it")
 }
 
+func TestAnEnvFileGivesASecretWholeOrIsRefused(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const refused = ".env:1 uses it"
+	for _, c := range []struct{ file, value, secret, want string }{
+		{file: ".env", value: "pg://u:${PW}@db", secret: "a#b", want: "pg://u:a%23b@db"},
+		{file: ".env", value: "pg://u:${PW}@db", secret: "a%41b", want: refused},
+		{file: ".env", value: "http://h/?token=${PW}", secret: "a+b", want: refused},
+		{file: ".env", value: "pg://u:${PW|url}@db", secret: "a%41b", want: "pg://u:a%2541b@db"},
+		{file: "own.env", value: "pg://u:${PW}@db", secret: "a%41b", want: "pg://u:a%2541b@db"},
+	} {
+		write(t, ".env", "")
+		write(t, "own.env", "")
+		write(t, c.file, "URL="+c.value)
+		plan := mustLoad(t, "web: w\n secret = PW\n env-file = own.env", Loader{Environ: []string{"PW=" + c.secret}})
+		env, _, err := environmentOf(plan, plan.Entries[0], 1)
+		if c.want == refused {
+			expectError(t, err, refused)
+		} else if got := env.Get("URL"); got != c.want || err != nil {
+			t.Errorf("%+v: got %q (%v)", c, got, err)
+		}
+	}
+}
+
 func TestAnEmptyFileIsUnsetAndLogged(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "empty", "")
