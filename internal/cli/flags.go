@@ -35,11 +35,7 @@ type option struct {
 
 // Add declares a flag. With no arg it is a switch, and set gets true or false.
 func (f *Flags) Add(name, arg, help string, set func(string) error) {
-	o := &option{name: name, arg: arg, help: help, set: set}
-	if short, long, ok := strings.Cut(name, ", "); ok {
-		o.short, o.name = short, long
-	}
-	f.options = append(f.options, o)
+	f.options = append(f.options, &option{name: name, arg: arg, help: help, set: set})
 }
 
 // Shorten gives a flag that has been declared a second name, of one letter.
