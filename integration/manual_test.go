@@ -3,6 +3,7 @@ package integration
 import (
 	"cmp"
 	"fmt"
+	"go/build"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -78,6 +79,51 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 	for _, path := range manual()[1:] {
 		if link := "](" + strings.TrimPrefix(path, "../") + ") |"; !strings.Contains(readme, link) {
 			t.Errorf("README.md has no row for %s, want one for each page", path)
+		}
+	}
+}
+
+// rowsOf returns, for each name in the first column of the map's table with that heading, the number of its row.
+func rowsOf(heading string) map[string]int {
+	_, table, _ := strings.Cut(string(must(os.ReadFile("../docs/architecture.md"))), "\n| "+heading)
+	table, _, _ = strings.Cut(table, "\n\n")
+	rows := map[string]int{}
+	for i, row := range strings.Split(table, "\n")[1:] {
+		for _, name := range regexp.MustCompile("`(.+?)`").FindAllStringSubmatch(strings.Split(row, "|")[1], -1) {
+			rows[name[1]] = i
+		}
+	}
+	return rows
+}
+
+func TestImportsPointDownTheMap(t *testing.T) {
+	rows := rowsOf("Where")
+	for _, dir := range must(filepath.Glob("../internal/*")) {
+		name := filepath.Base(dir)
+		if rows[name] == 0 {
+			t.Errorf("docs/architecture.md has no row for %s, want one for each package", name)
+		}
+		for _, path := range must(build.ImportDir(dir, 0)).Imports {
+			if other, isOwn := strings.CutPrefix(path, "tend/internal/"); isOwn && rows[other] <= rows[name] {
+				t.Errorf("%s imports %s, want only packages that are below it in docs/architecture.md", name, other)
+			}
+		}
+	}
+}
+
+func TestTheMapListsTheSupervisorsFiles(t *testing.T) {
+	const dir = "../internal/supervisor/"
+	var listed []string
+	for pattern := range rowsOf("Files of `supervisor`") {
+		matches := must(filepath.Glob(dir + pattern))
+		if matches == nil {
+			t.Errorf("docs/architecture.md lists %s, want only files that exist", pattern)
+		}
+		listed = append(listed, matches...)
+	}
+	for _, name := range must(build.ImportDir(dir, 0)).GoFiles {
+		if !slices.Contains(listed, dir+name) {
+			t.Errorf("docs/architecture.md lacks %s, want a row for each file", name)
 		}
 	}
 }
