@@ -145,6 +145,12 @@ func TestDockerAllInOneKeepsItsFilesFromASecondContainer(t *testing.T) {
 	second := notesOn(t, notes, volume, "").start()
 	second.expectExit(126)
 	second.expectCount(1, "chown /data: another running tend .* stop that container first")
+
+	// This one mounts only a folder that PostgreSQL has made since the boot, and that no setting names.
+	source := strings.TrimSpace(expectRun(t, exec.Command("docker", "volume", "inspect", "-f", "{{.Mountpoint}}", volume), 0, ""))
+	second = notesOn(t, notes, source+"/db/base", "").start()
+	second.expectExit(126)
+	second.expectCount(1, "chown /data: another running tend .* stop that container first")
 	expectRun(t, exec.Command("docker", "exec", first.container, "sh", "-c", "find /data ! -user 4321 | wc -l"), 0, `^0$`)
 	first.query("checkpoint; select body from notes", "kept")
 	first.dockerStop()

@@ -67,7 +67,7 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 	if isGivenToOther(w, p.to.UID) {
 		return secondOwnerError(p.to.UID)
 	}
-	err = checkLocks(w, p.to.UID, true)
+	err = checkLocks(w, p.to.UID)
 	if err == nil {
 		err = lockFolder(path, w, p.to.UID)
 	}
@@ -153,8 +153,8 @@ func (p *chownPass) give(parent int, name string, at subfolder) error {
 	if uint64(stat.Dev) != p.device || at.depth > 0 && isLockedForOther(guard.IDOf(&stat), p.to.UID) {
 		return nil
 	}
-	if found := holderOf(fd, guard.IDOf(&stat), p.to.UID); found != nobody {
-		at.isTaken = found == otherUser
+	if holder, isLocked := holderOf(fd, guard.IDOf(&stat)); isLocked {
+		at.isTaken = holder != p.to.UID && !guard.IsReadOnly(fd)
 	}
 	if at.isTaken && !p.to.Owns(&stat) {
 		return at.takenError()

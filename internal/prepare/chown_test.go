@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"tend/internal/guard"
+	"tend/internal/linux"
 	"tend/internal/procfile"
 )
 
@@ -155,7 +156,7 @@ func lockAsOther(t *testing.T, path string, uid int64) {
 	f, err := os.Open(path)
 	if err == nil {
 		t.Cleanup(func() { f.Close() })
-		err = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: uid, Len: 1})
+		err = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: lockStart(linux.HostPath(realPath(path))), Len: uid + 1})
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -164,20 +165,21 @@ func lockAsOther(t *testing.T, path string, uid int64) {
 
 func TestNoFolderIsTakenFromAnotherTend(t *testing.T) {
 	for settings, want := range map[string]error{
-		"user = 2000\n mkdir = top/db:0700": errTaken,
-		"user = 2000\n mkdir = top/db/base": errTaken,
-		"user = 2000\n chown = top/db":      errTaken,
-		"user = 2000\n chown = top/db/base": errTaken,
-		"user = 2000\n chown = top":         errTaken,
-		"user = 0\n mkdir = top/db":         errTaken,
-		"user = 2000\n mkdir = top/db/new":  nil,
-		"user = 2000\n mkdir = top":         nil,
-		"user = 1000\n chown = top":         nil,
-		"mkdir = top/db":                    nil,
+		"user = 2000\n mkdir = top/db:0700":  errTaken,
+		"user = 2000\n mkdir = top/db/base":  errTaken,
+		"user = 2000\n chown = top/db":       errTaken,
+		"user = 2000\n chown = top/db/base":  errTaken,
+		"user = 2000\n chown = top":          errTaken,
+		"user = 0\n mkdir = top/db":          errTaken,
+		"user = 2000\n mkdir = top/db/new":   nil,
+		"user = 2000\n chown = top/db/empty": nil,
+		"user = 2000\n mkdir = top":          nil,
+		"user = 1000\n chown = top":          nil,
+		"mkdir = top/db":                     nil,
 	} {
 		t.Run(settings, func(t *testing.T) {
 			needRoot(t)
-			inFolder(t, "mkdir -p top/db/base; touch top/db/base/row $(seq -f top/%g 20); chown -R 1000:1000 top/db; touch top/db/roots")
+			inFolder(t, "mkdir -p top/db/base; touch top/db/base/row $(seq -f top/%g 20); chown -R 1000:1000 top/db; touch top/db/roots; mkdir top/db/empty")
 			lockAsOther(t, "top/db", 1000)
 			if _, err := start(t, settings); !errors.Is(err, want) {
 				t.Errorf("got error %v, want %v", err, want)

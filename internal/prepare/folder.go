@@ -124,15 +124,14 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.Stat.Uid)
 		return nil
 	}
-	if !isTheirs && isGivenToOther(w, user) {
-		return secondOwnerError(user)
-	}
 	if !isTheirs {
+		if isGivenToOther(w, user) {
+			return secondOwnerError(user)
+		}
 		if refusal != nil {
 			return refusal
 		}
-		isNew := w.Stat.Uid == 0 && !guard.HasFiles(w.Dir) // An empty folder of root's may be given away, even inside a locked folder.
-		if err := checkLocks(w, user, !isNew); err != nil {
+		if err := checkLocks(w, user); err != nil {
 			return err
 		}
 	}

@@ -2,24 +2,48 @@ package prepare
 
 import (
 	"errors"
+	"fmt"
+	"hash/fnv"
+	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"tend/internal/guard"
+	"tend/internal/linux"
 
 	"golang.org/x/sys/unix"
 )
 
-// tend takes no folder from another running tend. Each holds a read lock on the folders that it has given
-// to a user, until it exits. The lock is on the byte whose offset is the uid, so that a tend with the same user
-// is no obstacle. It is an open file description lock, which works on a folder and does not collide with flock.
+// tend takes no folder from another running tend. Each holds a read lock on the folders that it has given to a user,
+// until it exits. It is an open file description lock, which works on a folder and does not collide with flock.
+//
+// A container that mounts only a subfolder cannot open the locked folder above it. But /proc/locks lists such locks in
+// every container, each with its range of bytes. So the range says which folder is locked, and for whom.
+
+// A lockRange is the bytes that a lock covers. It has uid+1 of them.
+type lockRange struct {
+	start int64 // This is what lockStart returns for the folder.
+	uid   uint32
+}
+
+// leastLockStart is far beyond the end of any file, so that no other program's lock is taken for a tend's.
+const leastLockStart = 1 << 61
+
+// lockStart returns where the lock of a folder begins. It is a hash of the folder's linux.HostPath.
+func lockStart(hostPath string) int64 {
+	sum := fnv.New64a()
+	sum.Write([]byte(hostPath))
+	return leastLockStart + int64(sum.Sum64()%leastLockStart)
+}
 
 var errTaken = errors.New("another running tend has given it, or a folder that it is in, to another user; stop that container first, or start this one with the same user")
 
 // A folderLock records that this tend has given a folder to the user uid, and keeps the folder open to hold the lock.
 type folderLock struct {
-	fd  int // fd is -1, and no lock is held, if the folder could not be opened.
-	uid uint32
+	fd int // fd is -1, and no lock is held, if the folder could not be opened.
+	lockRange
 }
 
 var locks = struct {
@@ -72,9 +96,10 @@ func lockFolder(path string, w *guard.Walk, uid uint32) error {
 	if guard.LacksDescriptor(err) {
 		return err
 	}
+	bytes := lockRange{start: lockStart(linux.HostPath(w.Path)), uid: uid}
 	locks.Lock()
 	defer locks.Unlock()
-	unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: int64(uid), Len: 1})
+	unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_RDLCK, Start: bytes.start, Len: int64(uid) + 1})
 	for _, replaced := range []guard.FileID{earlier, id} { // The new lock replaces this folder's old one, and that of a folder which was at the path before.
 		if lock, isLocked := locks.byID[replaced]; isLocked {
 			unix.Close(lock.fd)
@@ -82,68 +107,81 @@ func lockFolder(path string, w *guard.Walk, uid uint32) error {
 		}
 	}
 	locks.byPath[path] = id
-	locks.byID[id] = folderLock{fd, uid}
+	locks.byID[id] = folderLock{fd, bytes}
 	return nil
 }
 
-// A lockHolder says for whom other tends have locked a folder.
-type lockHolder int
-
-const (
-	nobody lockHolder = iota
-	sameUser
-	otherUser
-)
-
-// holderOf says for whom other tends have locked a folder, which must be open for reading.
-// On a read-only mount another user's lock does not count, as tend can change no owner there.
-func holderOf(dir int, id guard.FileID, uid uint32) lockHolder {
-	found := testLocks(dir, id, uid)
-	if found == otherUser && guard.IsReadOnly(dir) {
-		return nobody
-	}
-	return found
-}
-
-func testLocks(dir int, id guard.FileID, uid uint32) lockHolder {
+// holderOf returns the user for whom another tend has locked a folder, which must be open for reading.
+func holderOf(dir int, id guard.FileID) (uid uint32, isLocked bool) {
 	locks.Lock()
 	defer locks.Unlock()
-	if own, isLocked := locks.byID[id]; isLocked && own.fd >= 0 { // A test through the descriptor that holds this tend's own lock sees only the locks of others.
+	if own, isOwn := locks.byID[id]; isOwn && own.fd >= 0 { // A test through the descriptor that holds this tend's own lock sees only the locks of others.
 		dir = own.fd
 	}
-	const toTheEnd = 0
-	isLocked := func(start, length int64) bool {
-		lock := unix.Flock_t{Type: unix.F_WRLCK, Start: start, Len: length}
-		err := unix.FcntlFlock(uintptr(dir), unix.F_OFD_GETLK, &lock)
-		return err == nil && lock.Type != unix.F_UNLCK && lock.Pid == -1 // A lock with a pid is a POSIX lock, which no tend takes.
-	}
-	switch {
-	case !isLocked(0, toTheEnd):
-		return nobody
-	case uid > 0 && isLocked(0, int64(uid)), isLocked(int64(uid)+1, toTheEnd):
-		return otherUser
-	}
-	return sameUser
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: leastLockStart}
+	err := unix.FcntlFlock(uintptr(dir), unix.F_OFD_GETLK, &lock)
+	return uint32(lock.Len - 1), err == nil && lock.Type != unix.F_UNLCK && lock.Start >= leastLockStart
 }
 
-// checkLocks returns errTaken if another tend has locked the folder that a walk has reached for a user other
-// than uid. If upwards is set and the folder has no lock, the nearest locked folder above it decides.
-func checkLocks(w *guard.Walk, uid uint32, upwards bool) error {
-	for path := w.Path; path != "/"; path = filepath.Dir(path) {
-		found := nobody
-		fd, stat, err := guard.OpenAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_DIRECTORY)
-		if err == nil && stat.Dev == w.Stat.Dev {
-			found = holderOf(fd, guard.IDOf(&stat), uid)
+// holderAbove returns the user for whom another tend has locked the nearest locked folder above a path.
+// To read /proc/locks takes milliseconds, and holds up the host's other locks meanwhile.
+func holderAbove(path string) (uid uint32, isLocked bool, err error) {
+	text, err := os.ReadFile("/proc/locks")
+	if guard.LacksDescriptor(err) {
+		return 0, false, err
+	}
+	var held []lockRange
+	for line := range strings.Lines(string(text)) {
+		var ignored string
+		var first, last int64
+		_, err := fmt.Sscanf(line, "%s OFDLCK ADVISORY READ %s %s %d %d", &ignored, &ignored, &ignored, &first, &last)
+		if err == nil {
+			held = append(held, lockRange{start: first, uid: uint32(last - first)})
 		}
-		unix.Close(fd)
-		switch {
-		case guard.LacksDescriptor(err):
+	}
+	held = withoutOwnLocks(held)
+	for above := filepath.Dir(linux.HostPath(path)); above != "."; above = filepath.Dir(above) {
+		start := lockStart(above)
+		if i := slices.IndexFunc(held, func(r lockRange) bool { return r.start == start }); i >= 0 {
+			return held[i].uid, true, nil
+		}
+	}
+	return 0, false, nil
+}
+
+// withoutOwnLocks removes one range for each of this tend's locks, as another tend may hold the same range.
+func withoutOwnLocks(held []lockRange) []lockRange {
+	locks.Lock()
+	defer locks.Unlock()
+	for _, own := range locks.byID {
+		if i := slices.Index(held, own.lockRange); i >= 0 {
+			held = slices.Delete(held, i, i+1)
+		}
+	}
+	return held
+}
+
+// checkLocks returns errTaken if another tend has locked the folder that a walk has reached for a user other than uid.
+// If the folder has no lock, the nearest locked folder above it decides, unless it is uid's already, or is new: root's and empty.
+func checkLocks(w *guard.Walk, uid uint32) error {
+	if guard.IsReadOnly(w.Dir) { // tend can change no owner there.
+		return nil
+	}
+	fd, _, err := guard.OpenAt(w.Dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
+	if guard.LacksDescriptor(err) {
+		return err
+	}
+	defer unix.Close(fd)
+	holder, isLocked := holderOf(fd, guard.IDOf(&w.Stat))
+	isNew := w.Stat.Uid == 0 && !guard.HasFiles(w.Dir)
+	if !isLocked && !isNew && w.Stat.Uid != uid {
+		holder, isLocked, err = holderAbove(w.Path)
+		if err != nil {
 			return err
-		case found == otherUser:
-			return errTaken
-		case found == sameUser, !upwards:
-			return nil
 		}
+	}
+	if isLocked && holder != uid {
+		return errTaken
 	}
 	return nil
 }

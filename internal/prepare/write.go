@@ -44,7 +44,7 @@ func (s *setup) write(f resultFile) error {
 			return errors.New("it would change, and another container may be using it, as it is on a volume; if none is, remove it")
 		}
 		if old.Uid != s.Account.UID() && old.Uid != 0 {
-			if err := checkLocks(w, s.Account.UID(), true); err != nil {
+			if err := checkLocks(w, s.Account.UID()); err != nil {
 				return err
 			}
 		}
