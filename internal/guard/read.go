@@ -62,10 +62,10 @@ func (w *Walk) read(limit int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
+	defer f.close()
 	data, err := f.readUpTo(limit + 1)
 	stat := f.stat
-	movable := w.othersCanWrite() && !isMount(int(f.Fd()), w.Target())
+	movable := w.othersCanWrite() && !isMount(f.fd, w.Target())
 	public := stat.Mode&0o044 == 0o044 && stat.Size > 0 // Files in /proc have no size, and need more rights than their mode says.
 	viaOthersLink := slices.ContainsFunc(w.plantedLinkOwners, func(uid uint32) bool { return uid == 0 || uid != stat.Uid })
 	switch {

@@ -13,46 +13,65 @@ import (
 
 // Every regular file that a start reads or writes is opened here, so that one on a remote mount can be left to the file helper.
 
-// A readable is a regular file that is ready to be read.
+// A readable is a regular file that is ready to be read. It is no os.File, which would cost each start more system calls.
 type readable struct {
-	*os.File
+	fd          int
 	stat        unix.Stat_t
+	isRemote    bool
 	needsHelper bool // The file is open with O_PATH, and the file helper has to read it.
 }
 
-// openReadable opens a regular file as openat does. flags is 0 or unix.O_NOFOLLOW.
-func openReadable(dir int, name string, flags int) (*readable, error) {
-	r := &readable{needsHelper: usesFileHelper && remoteType(pathAt(dir, name)) == unix.FUSE_SUPER_MAGIC}
+// openReadable opens a regular file as openat does. flags is 0 or unix.O_NOFOLLOW. isRemote is set even after an error.
+func openReadable(dir int, name string, flags int) (r readable, err error) {
+	fsType := remoteType(pathAt(dir, name))
+	r.isRemote = fsType != 0
+	r.needsHelper = usesFileHelper && fsType == unix.FUSE_SUPER_MAGIC
 	if r.needsHelper {
 		flags |= unix.O_PATH
 	}
-	fd, err := unix.Openat(dir, name, flags|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	r.fd, err = unix.Openat(dir, name, flags|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return r, err
 	}
-	r.File = os.NewFile(uintptr(fd), name)
-	err = unix.Fstat(fd, &r.stat)
+	err = unix.Fstat(r.fd, &r.stat)
 	if err == nil && !HasType(&r.stat, unix.S_IFREG) {
 		err = ErrNotRegular
 	}
 	if err != nil {
-		r.Close()
-		return nil, err
+		r.close()
 	}
-	return r, nil
+	return r, err
+}
+
+func (r *readable) close() { unix.Close(r.fd) }
+
+// Read implements io.Reader, for a file that needs no helper.
+func (r *readable) Read(buffer []byte) (int, error) {
+	for {
+		n, err := unix.Read(r.fd, buffer)
+		switch {
+		case err == unix.EINTR:
+		case err != nil:
+			return 0, err
+		case n == 0:
+			return 0, io.EOF
+		default:
+			return n, nil
+		}
+	}
 }
 
 // readUpTo returns at most limit bytes of the file.
-func (r *readable) readUpTo(limit int) (string, error) {
+func (r readable) readUpTo(limit int) (string, error) {
 	if r.needsHelper {
-		data, err := askFileHelper(int(r.Fd()), fileRequest{Limit: limit})
+		data, err := askFileHelper(r.fd, fileRequest{Limit: limit})
 		return string(data), err
 	}
 	var data strings.Builder
 	size := min(r.stat.Size, int64(limit))
 	data.Grow(int(size))
-	_, err := io.CopyBuffer(&data, io.LimitReader(r.File, int64(limit)), make([]byte, min(size+512, 32<<10)))
-	return data.String(), phrase.WithoutPath(err)
+	_, err := io.CopyBuffer(&data, io.LimitReader(&r, int64(limit)), make([]byte, min(size+512, 32<<10)))
+	return data.String(), err
 }
 
 // ReadPath returns at most limit bytes of a regular file. It does not check who could have changed the path.
@@ -61,25 +80,26 @@ func ReadPath(path string, limit int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer r.Close()
+	defer r.close()
 	return r.readUpTo(limit)
 }
 
-// ReadHead fills buffer with the start of a regular file, and returns the part that it filled.
-// Unlike ReadPath, it allocates no room for the content, so it suits what every start reads.
-func ReadHead(path string, buffer []byte) ([]byte, error) {
+// ReadHead fills buffer with the start of a regular file, and returns the part that it filled, and what IsRemote would.
+// It returns no part of a file that cannot be read. Unlike ReadPath, it allocates nothing for the content, so it suits what every start reads.
+func ReadHead(path string, buffer []byte) (head []byte, isRemote bool) {
 	r, err := openReadable(unix.AT_FDCWD, path, 0)
 	if err != nil {
-		return nil, err
+		return nil, r.isRemote
 	}
-	defer r.Close()
+	defer r.close()
+	var n int
 	if r.needsHelper {
-		text, err := r.readUpTo(len(buffer))
-		n := copy(buffer, text)
-		return buffer[:n], err
+		text, _ := r.readUpTo(len(buffer))
+		n = copy(buffer, text)
+	} else {
+		n, _ = r.Read(buffer)
 	}
-	n, err := r.Read(buffer)
-	return buffer[:n], err
+	return buffer[:n], r.isRemote
 }
 
 // Create makes a new file in a folder. The file has mode 0600 until all its content is written.
@@ -110,7 +130,7 @@ func (w *Walk) Snapshot(limit int) (content string, stat *unix.Stat_t, err error
 	if err != nil {
 		return "", nil, err
 	}
-	defer f.Close()
+	defer f.close()
 	content, err = f.readUpTo(limit)
 	return content, &f.stat, err
 }

@@ -16,13 +16,14 @@ import (
 func (c *Call) checkInterpreter(path string) error {
 	subject := c.Program()
 	const maxDepth = 4 // This is the longest chain of #! interpreters that Linux follows.
-	var page Page
+	var page [headSize]byte
 	for range maxDepth {
-		c.IsRemote = c.IsRemote || guard.IsRemote(c.Resolve(path))
-		head := Head(c.Resolve(path), &page)
+		head, isRemote := guard.ReadHead(c.Resolve(path), page[:])
+		c.IsRemote = c.IsRemote || isRemote
 		needs := elfLoader(head)
 		role, fix := "dynamic loader", "link it statically (for Go, CGO_ENABLED=0), or use a base image with its libc"
-		if line, ok := bytes.CutPrefix(head, []byte("#!")); ok {
+		line, isScript := bytes.CutPrefix(head, []byte("#!"))
+		if isScript {
 			needs = strings.TrimLeft(string(line), " \t")
 			if end := strings.IndexAny(needs, " \t\n"); end >= 0 {
 				needs = needs[:end]
@@ -38,18 +39,22 @@ func (c *Call) checkInterpreter(path string) error {
 		if unix.Access(c.Resolve(needs), unix.F_OK) != nil {
 			return exit.Errorf(exit.NotFound, "%s is there, but its %s %s is not; %s", subject, role, needs, fix)
 		}
+		if !isScript { // A loader needs no further file, so it is not read.
+			c.IsRemote = c.IsRemote || guard.IsRemote(c.Resolve(needs))
+			break
+		}
 		path, subject = needs, needs
 	}
 	return nil
 }
 
-// A Page has room for the start of a program, where linkers put the program headers and the loader's name.
-type Page [4096]byte
+// headSize takes in the start of a program, where linkers put the program headers and the loader's name.
+const headSize = 4096
 
-// Head reads the start of a program into page. It returns nothing if the file cannot be read, and leaves that for exec to report.
-func Head(path string, page *Page) []byte {
-	head, _ := guard.ReadHead(path, page[:])
-	return head
+// IsText reports whether the call's program may be a script, as its start has no NUL byte.
+func (c *Call) IsText() bool {
+	head, _ := guard.ReadHead(c.Resolve(c.Path), make([]byte, headSize))
+	return !bytes.ContainsRune(head, 0)
 }
 
 // elfLoader returns the PT_INTERP of an ELF file in this CPU's byte order, or "".
