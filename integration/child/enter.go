@@ -31,6 +31,8 @@ func enter(argv []string) {
 		if err := syscall.Mount(file, file, "", syscall.MS_BIND, ""); err != syscall.ENOENT {
 			check(err)
 		}
+		// tend is silent about a read-only file. If this call fails, the output has one more notice.
+		unix.MountSetattr(unix.AT_FDCWD, file, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 	}
 	raiseLoopback()
 	execute(argv)

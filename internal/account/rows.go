@@ -105,9 +105,6 @@ func addRow(path string, id uint32, rest string) error {
 	return err
 }
 
-// ErrMountedTable says that /etc/passwd is not the container's own.
-var ErrMountedTable = errors.New("the file is mounted from outside")
-
 // checkBelongsToContainer returns an error unless tend is in a container, and the file in /etc is not mounted from outside.
 //
 // A container is known by its /etc/hosts, which runtimes mount and no host does. Fly.io does not mount it, and so is
@@ -116,7 +113,7 @@ func checkBelongsToContainer(path string) error {
 	mounts := linux.MountPoints()
 	switch {
 	case slices.Contains(mounts, path), slices.Contains(mounts, "/etc"):
-		return ErrMountedTable
+		return errors.New("the file is mounted from outside")
 	case !slices.Contains(mounts, "/etc/hosts") && os.Getenv("FLY_MACHINE_ID") == "":
 		return errors.New("this may be no container, as /etc/hosts is no mount")
 	}

@@ -85,7 +85,6 @@ func (s *setup) addRows() {
 	case err == nil:
 	case !canGoOn:
 		s.Fail("%w", err)
-	case errors.Is(err, account.ErrMountedTable) && s.plan.IsOneOff(): // The operator chose this mount, so tend run does not warn of it every time.
 	default:
 		s.Warn("%v", err)
 	}
