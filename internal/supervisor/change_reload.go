@@ -142,36 +142,64 @@ type remove struct {
 func (*remove) String() string { return "stopping what is gone" }
 
 func (op *remove) advance(c *change) stepResult {
-	due := slices.DeleteFunc(slices.Clone(c.entries), func(e *entry) bool {
+	lacking := slices.DeleteFunc(slices.Clone(c.entries), func(e *entry) bool {
 		clashes := e.Kind == procfile.Once || op.defs[e.Name] != nil
-		return e.removed || op.byName[e.Name] == e || op.onlyClashes && !clashes
+		return op.byName[e.Name] == e || op.onlyClashes && !clashes
 	})
-	if !op.hasWaited && len(due) > 0 {
+	if !op.hasWaited {
 		op.hasWaited = true
-		isBusy := slices.ContainsFunc(due, func(e *entry) bool { return e.tally.busy > 0 })
-		waits := []operation{awaitUp{}}
-		for _, def := range c.toAdd {
-			if isBusy && len(def.AfterProbes) > 0 && op.byName[def.Name] == nil {
-				waits = append(waits, &awaitOutside{def: def})
-			}
-		}
-		return c.then(append(waits, op)...)
+		return c.then(append(op.planWaits(c, lacking), op)...)
 	}
-	for _, e := range due {
+	for _, e := range lacking {
+		if e.removed {
+			continue
+		}
 		c.hasRemovedDaemon = c.hasRemovedDaemon || e.Kind == procfile.Daemon && e.tally.up > 0
 		c.remember(e)
 		c.setRemoved(e, true)
+		if err := c.setCount(e, 0); err != nil {
+			return stepResult{err: err}
+		}
 		if def := op.defs[e.Name]; def != nil {
 			c.say("%s: stopped, as it is now a %s entry", e.Name, def.Kind)
 		} else {
-			c.say("%s: stopped, as it is gone", e.Name)
-		}
-		if err := c.setCount(e, 0); err != nil {
-			return stepResult{err: err}
+			c.say("%s: stopped, as it is gone%s", e.Name, jobsLeft(e))
 		}
 	}
 	op.hasRemovedAll = !op.onlyClashes
 	return c.then(awaitLeft{})
+}
+
+// planWaits returns the operations that come before the removal of the given entries. An earlier
+// change may have removed some of them already, and left their jobs to finish.
+func (op *remove) planWaits(c *change, lacking []*entry) (waits []operation) {
+	isDue, isBusy := false, false
+	finish := &awaitFinish{entries: lacking}
+	for _, e := range lacking {
+		isDue = isDue || !e.removed
+		isBusy = isBusy || !e.removed && e.tally.busy > 0
+		finish.limit = max(finish.limit, e.timeToStart())
+	}
+	if isDue {
+		waits = append(waits, awaitUp{})
+	}
+	for _, def := range c.toAdd {
+		if isBusy && len(def.AfterProbes) > 0 && op.byName[def.Name] == nil {
+			waits = append(waits, &awaitOutside{def: def})
+		}
+	}
+	if op.onlyClashes {
+		waits = append(waits, finish)
+	}
+	return waits
+}
+
+// jobsLeft returns the end of a line that says that instances of an entry have been stopped.
+func jobsLeft(e *entry) string {
+	if slices.ContainsFunc(e.instances, (*instance).isLeftToFinish) {
+		return "; what it has begun is left to finish"
+	}
+	return ""
 }
 
 func (s *supervisor) setRemoved(e *entry, removed bool) {
@@ -182,9 +210,12 @@ func (s *supervisor) setRemoved(e *entry, removed bool) {
 }
 
 // outage returns why tend health fails during a reload, or "". It fails from the removal of a running
-// daemon until every added daemon is up, because one of those may be its successor.
+// daemon until every added daemon is up, because one of those may be its successor, or until an undo has started it again.
 func (c *change) outage() string {
-	if !c.hasRemovedDaemon {
+	isYetToReturn := func(ic *instanceChange) bool {
+		return ic.instance.isService && ic.instance.want != up && ic.was.isWorking()
+	}
+	if !c.hasRemovedDaemon || c.failure != nil && !slices.ContainsFunc(c.tracked, isYetToReturn) {
 		return ""
 	}
 	for _, def := range c.toAdd {

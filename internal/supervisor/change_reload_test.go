@@ -163,6 +163,15 @@ func TestAReloadCutsNoMigration(t *testing.T) {
 	w.expect("start release|TERM release", "1m40s start release.1")
 }
 
+func TestARenamedMigrationFinishesBeforeItsSuccessorBegins(t *testing.T) {
+	w := newWorldWithFiles(t, "old: x life=20s\n once = true\nweb: x")
+	w.write("new: x life=1s\n once = true\nweb: x")
+	answer := w.ask("reload")
+	w.run(time.Minute)
+	w.expectAnswer(answer, 0, "")
+	w.expect("start|TERM", "20s start new.1")
+}
+
 func TestRenameWaitsForWhatIsOutsideBeforeItStopsAnything(t *testing.T) {
 	w := newWorld(t, "web: x")
 	w.run(0)

@@ -238,7 +238,7 @@ func TestAChangeKeepsAQueuedCronRun(t *testing.T) {
 	for name, c := range map[string]struct{ request, procfile, starts string }{
 		"a new schedule":      {"reload", "j[@hourly]" + job, "0s start j.1, 20s start j.1"},
 		"a restart":           {"restart j", "", "0s start j.1, 5s start j.1"},
-		"a removal is undone": {"reload", "bad: x life=0s exit=1", "0s start j.1, 5s start j.1"},
+		"a removal is undone": {"reload", "bad: x life=0s exit=1", "0s start j.1, 20s start j.1"},
 		"a removal":           {"reload", "good: x", "0s start j.1"},
 	} {
 		t.Run(name, func(t *testing.T) {

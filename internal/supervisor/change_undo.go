@@ -25,18 +25,22 @@ func (c *change) halt(cause error) {
 	}
 	byDepth := map[int][]*instanceChange{}
 	deepest := 0
+	var last []operation
 	for _, ic := range c.tracked {
-		if ic.isReturning {
-			depth := ic.instance.entry.depth
-			byDepth[depth] = append(byDepth[depth], ic)
-			deepest = max(deepest, depth)
+		switch e := ic.instance.entry; {
+		case !ic.isReturning:
+		case e.Kind == procfile.Once && ic.instance.isRunning(): // No daemon's return waits for a migration.
+			last = append(last, &awaitFinish{entries: []*entry{e}, limit: procfile.Forever}, restore{[]*instanceChange{ic}})
+		default:
+			byDepth[e.depth] = append(byDepth[e.depth], ic)
+			deepest = max(deepest, e.depth)
 		}
 	}
 	operations := append(c.planHolds(restores), awaitLeft{})
 	for depth := range deepest + 1 {
 		operations = append(operations, restore{byDepth[depth]}, awaitUp{})
 	}
-	c.then(append(operations, conclude{})...)
+	c.then(slices.Concat(operations, last, []operation{awaitUp{}, conclude{}})...)
 }
 
 // An entryRecord is an entry as it was before a change touched it.
@@ -91,6 +95,7 @@ func (was *entryRecord) undo(c *change) {
 type snapshot struct {
 	want        want // want is gone for an instance that the change has added.
 	state       state
+	last        *outcome
 	next, live  *definition
 	fingerprint fingerprint
 	accepted    guard.Sources
@@ -100,6 +105,7 @@ func (c *change) snapshot(in *instance) snapshot {
 	return snapshot{
 		want:        in.want,
 		state:       in.state(),
+		last:        in.last,
 		next:        in.next,
 		live:        in.live,
 		fingerprint: in.fingerprint,
@@ -220,13 +226,15 @@ type conclude struct{}
 func (conclude) String() string { return "finishing" }
 
 func (conclude) advance(c *change) stepResult {
-	var down, replaced, ran []*instance
+	var down, replaced, ran, finishing []*instance
 	isUndone := false
 	for _, ic := range c.tracked {
 		in := ic.instance
 		isUndone = isUndone || ic.isReturning || ic.was.want == gone
 		switch {
-		case in.entry.Kind == procfile.Once && ic.result == cameUp && !ic.isReturning:
+		case in.isLeftToFinish():
+			finishing = append(finishing, in)
+		case in.entry.Kind == procfile.Once && in.last != ic.was.last && !in.last.failed:
 			ran = append(ran, in)
 		case in.want != up || !in.isService:
 		case ic.isReturning && ic.result != cameUp && ic.was.state == running && in.lastError != "":
@@ -247,6 +255,9 @@ func (conclude) advance(c *change) stepResult {
 	notes := slices.Compact(slices.Clone(c.undoProblems))
 	if ran != nil {
 		notes = append(notes, "what has run cannot be taken back: "+tagsOf(ran))
+	}
+	if finishing != nil {
+		notes = append(notes, "what has begun is left to finish: "+tagsOf(finishing))
 	}
 	if replaced != nil {
 		notes = append(notes, "what has been replaced runs on until its next start: "+tagsOf(replaced))

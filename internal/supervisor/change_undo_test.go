@@ -103,14 +103,38 @@ func TestLaterStartsAfterAHaltUseTheOldDefinition(t *testing.T) {
 	w.expect("start a", "0s start a.1, 0s start a.1, 20s start a.1")
 }
 
-func TestUndoStopsTheOverlappingRunsOfAnAddedJob(t *testing.T) {
+func TestUndoLeavesTheOverlappingRunsOfAnAddedJobToFinish(t *testing.T) {
 	w := newWorld(t, "web: x")
 	w.run(0)
-	w.write("web: x\njob[@every 1s]: x\n overlap = allow\nbad: x life=5s exit=1\n once = true")
-	answer := w.ask("reload")
+	w.write("web: x\njob[@every 2s]: x life=20s\n overlap = allow\nbad: x life=5s exit=1\n once = true")
+	if note := w.halting("reload"); note != "what has begun is left to finish: job.1" {
+		t.Errorf("got the note %q", note)
+	}
 	w.run(time.Minute)
-	w.expectAnswer(answer, 1, "bad.1 exited with status 1")
+	w.expect("start job|TERM", "2s start job.1, 4s start job.1")
 	w.expectStates("web.1 running")
+}
+
+func TestAHaltCutsNoMigration(t *testing.T) {
+	for _, exit := range []string{"0", "1"} {
+		w := newWorld(t, "web: x\nmigrate: x life=0s\n once = true")
+		w.run(sec)
+		w.log = nil
+		w.write("app: x life=500ms exit=1\nmigrate: x life=5m exit=" + exit + "\n once = true")
+		answer := w.ask("reload")
+		w.run(time.Minute)
+		w.expectAnswer(w.ask("health"), 0, "")
+		if got := w.ask("status").Report.Change; !strings.HasSuffix(got, "waiting for migrate to finish") {
+			t.Errorf("status says %q of the change", got)
+		}
+		w.run(5 * time.Minute)
+		w.expectAnswer(answer, 1, "halted: app.1 exited")
+		if saysSo := strings.Contains(answer.Note, "cannot be taken back: migrate.1"); saysSo != (exit == "0") {
+			t.Errorf("after exit %s, got the note %q", exit, answer.Note)
+		}
+		w.expect("start|TERM", "1s TERM web.1, 1s start app.1, 1s start migrate.1, 1.5s start web.1")
+		w.expectStates("web.1 running, migrate.1 done")
+	}
 }
 
 func TestHaltedReloadMakesNoOnceCritical(t *testing.T) {

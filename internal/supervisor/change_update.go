@@ -1,10 +1,8 @@
 package supervisor
 
 import (
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"tend/internal/procfile"
 )
@@ -101,7 +99,7 @@ func (op *alter) advance(c *change) stepResult {
 	}
 	stale, reasons := op.findStale()
 	if e.Kind == procfile.Once && slices.ContainsFunc(stale, (*instance).isRunning) {
-		return c.then(awaitOnce{entry: e, giveUpAt: c.after(def.timeToStart())}, &alter{reload: op.reload, entry: e, def: def})
+		return c.then(&awaitFinish{entries: []*entry{e}, limit: def.timeToStart()}, &alter{reload: op.reload, entry: e, def: def})
 	}
 	givesUpWork := slices.ContainsFunc(stale, (*instance).isRunning) || e.runsJobs() && reasons != nil
 	if givesUpWork && len(c.awaited) > 0 {
@@ -240,24 +238,6 @@ func (c *change) changeSchedule(e *entry, staying int) {
 	c.reschedule(e)
 }
 
-// awaitOnce lets the runs of a once finish before a reload runs it again, because a migration must not be interrupted.
-type awaitOnce struct {
-	entry    *entry
-	giveUpAt time.Time
-}
-
-func (op awaitOnce) String() string { return "waiting for " + op.entry.Name + " to finish" }
-
-func (op awaitOnce) advance(c *change) stepResult {
-	switch {
-	case !slices.ContainsFunc(op.entry.instances, (*instance).isRunning):
-		return finished()
-	case c.reached(op.giveUpAt):
-		return halted("%s is still running; reload when it has finished, or end it with tend stop %[1]s, reload, and then tend restart %[1]s", op.entry.Name)
-	}
-	return stepResult{wakeAt: op.giveUpAt}
-}
-
 // recount gives an entry the count of its definition.
 type recount struct{ entry *entry }
 
@@ -266,11 +246,14 @@ func (op recount) String() string { return "scaling " + op.entry.Name }
 func (op recount) advance(c *change) stepResult {
 	e := op.entry
 	e.scaled = false
-	why := fmt.Sprint("as its count is now ", e.Count)
-	if more := e.Count - e.count(); more > 0 {
-		c.say("%s: started %d more, %s", e.Name, more, why)
-	} else if more < 0 {
-		c.say("%s: stopped %d, %s", e.Name, -more, why)
+	more := e.Count - e.count()
+	if err := c.setCount(e, e.Count); err != nil {
+		return stepResult{err: err}
 	}
-	return stepResult{done: true, err: c.setCount(e, e.Count)}
+	if more > 0 {
+		c.say("%s: started %d more, as its count is now %d", e.Name, more, e.Count)
+	} else if more < 0 {
+		c.say("%s: stopped %d, as its count is now %d%s", e.Name, -more, e.Count, jobsLeft(e))
+	}
+	return finished()
 }

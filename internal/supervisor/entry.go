@@ -460,8 +460,8 @@ func (s *supervisor) updateTally(in *instance, now tally) {
 func (s *supervisor) entryChanged(e *entry) {
 	t := e.tally
 	willStart := t.upcoming > 0 && e.blockedBy == nil
-	scaledToNone := e.scaled && !e.removed && len(e.instances) == 0
-	alive := t.busy+t.stopped > 0 || willStart || scaledToNone
+	// An entry that has been scaled to 0 may be scaled up again.
+	alive := t.busy+t.stopped > 0 || willStart || e.scaled && !e.removed && e.count() == 0
 	if alive && !e.alive {
 		s.totals.alive++
 	} else if e.alive && !alive {

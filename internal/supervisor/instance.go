@@ -99,6 +99,12 @@ func (in *instance) gaveUp() bool { return in.state() == failed && !in.role.read
 
 func (in *instance) isRunning() bool { return in.state() == running }
 
+// hasWorkInHand reports whether the instance has begun a job or a once's run that has yet to end.
+func (in *instance) hasWorkInHand() bool { return !in.isService && (in.run != nil || in.isRunning()) }
+
+// isLeftToFinish reports whether a change has removed the instance, and its run goes on.
+func (in *instance) isLeftToFinish() bool { return in.want == gone && in.isRunning() }
+
 // hasEndedForGood reports whether an instance has given up, or is a daemon that is done.
 func (in *instance) hasEndedForGood() bool {
 	return in.gaveUp() || in.isService && in.state() == done
@@ -227,6 +233,8 @@ func (in *instance) detail(s *supervisor) string {
 		return "after " + in.entry.awaited()
 	case state == starting && in.run != nil:
 		return in.run.readiness.String()
+	case in.isLeftToFinish():
+		return "removed, and left to finish"
 	case state == running:
 		return in.role.detail(s)
 	case state == stopping && in.run != nil:

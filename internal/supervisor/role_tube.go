@@ -213,12 +213,15 @@ func (w *tubeWorker) dismiss(s *supervisor) {
 	if w.link == nil {
 		return
 	}
+	w.link.cancel()
+	if w.in.roleState != stopping {
+		return // The worker is retired, so its job may take any time.
+	}
 	timeout := w.in.live.StopTimeout.Kill
 	if s.shutdown != nil && s.shutdown.hurried {
 		timeout = 0
 	}
 	w.abandonAt = earliest(w.abandonAt, s.after(timeout+verdictTimeout))
-	w.link.cancel()
 	if w.job != nil && w.job.verdict.Action == "" && w.in.run == nil {
 		w.decide(giveBack)
 	}

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +14,7 @@ import (
 // connectWorkers plays the server for each link: it ends one that is cancelled and has no job, and accepts a new one.
 func (w *world) connectWorkers() {
 	for range 2 {
-		for in := range w.s.instances {
+		for _, in := range slices.Collect(w.s.instances) {
 			worker, ok := in.role.(*tubeWorker)
 			switch {
 			case !ok || worker.link == nil:
@@ -150,6 +151,74 @@ func TestAReloadLeavesAJobToFinishAndDoesNotWait(t *testing.T) {
 	w.expectAction(w.verdict(worker), beanstalk.Delete)
 	w.work("j.1")
 	w.expect("TERM|tend: j.1 job", "1m0s tend: j.1 job 0 exited with status 0 after 1m0s; deleted, 1m1s tend: j.1 job 0 exited with status 0 after 1s; deleted")
+}
+
+func TestAWorkerThatGoesFinishesItsJob(t *testing.T) {
+	const rest = ": x life=1m\n tube = t\n"
+	for name, c := range map[string]struct{ request, procfile, line, states string }{
+		"removed":     {request: "reload", procfile: "web: x", line: "j: stopped, as it is gone; what it has begun is left to finish", states: "web.1 running"},
+		"renamed":     {request: "reload", procfile: "web: x\nk" + rest, line: "k: started, as it is new", states: "web.1 running, k.1 idle"},
+		"a new count": {request: "reload", procfile: "web: x\nj" + rest, line: "j: stopped 1, as its count is now 1; what it has begun is left to finish", states: "web.1 running, j.1 idle"},
+		"scaled away": {request: "scale j=0", states: "web.1 running, j off"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "web: x\nj[x2]"+rest)
+			w.run(0)
+			worker := w.give("j.2")
+			w.write(c.procfile)
+			answer := w.ask(c.request)
+			w.connectWorkers()
+			w.expectAnswer(answer, 0, "")
+			if c.line != "" && !slices.Contains(answer.Lines, c.line) {
+				t.Errorf("got the lines %q, want %q among them", answer.Lines, c.line)
+			}
+			if got := w.ask("status j.2").Report.Instances[0].Detail; got != "removed, and left to finish" {
+				t.Errorf("status says %q", got)
+			}
+			w.expectAction(w.verdict(worker), beanstalk.Delete)
+			w.connectWorkers()
+			w.expect("TERM|tend: j.2 job", "1m0s tend: j.2 job 0 exited with status 0 after 1m0s; deleted")
+			w.expectStates(c.states)
+			if slices.Contains(slices.Collect(w.s.instances), worker.in) {
+				t.Error("the worker has ended, and is not forgotten")
+			}
+		})
+	}
+}
+
+func TestTheLastWorkerCanBeScaledAwayInAJobAndBack(t *testing.T) {
+	w := newWorld(t, "j: x life=1m\n tube = t")
+	w.run(0)
+	for _, isBackInTime := range []bool{true, false} {
+		worker := w.give("j.1")
+		w.ask("scale j=0")
+		if isBackInTime {
+			w.ask("scale j=1")
+		}
+		w.expectAction(w.verdict(worker), beanstalk.Delete)
+		w.connectWorkers()
+	}
+	w.ask("scale j=1")
+	w.expectAction(w.work("j.1"), beanstalk.Delete)
+}
+
+func TestAJobThatIsLeftToFinishKeepsItsNameAndCanBeStopped(t *testing.T) {
+	const text = "web: x\nj[@daily]: x"
+	w := newWorld(t, text)
+	w.run(0)
+	w.ask("trigger j")
+	w.write("web: x")
+	w.expectAnswer(w.ask("reload"), 0, "")
+	w.write(text)
+	answer := w.ask("reload")
+	w.run(61 * sec)
+	w.expectAnswer(answer, 1, "halted: j is still running")
+	answer = w.ask("reload")
+	w.ask("stop j")
+	w.run(10 * sec)
+	w.expectAnswer(answer, 0, "")
+	w.expect("TERM", "1m6s TERM j.1")
+	w.expectStates("web.1 running, j.1 idle")
 }
 
 func TestAfterAHaltTheNextJobHasTheOldDefinition(t *testing.T) {

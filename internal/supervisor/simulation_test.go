@@ -409,7 +409,7 @@ func (sim *simulation) expectRecovery(states string) {
 		sim.Fatal("a reload that halted has stopped tend")
 	}
 	for in := range sim.s.instances {
-		if in.run != nil && in.live != in.next && sim.procs[in.run.pid] != nil {
+		if in.run != nil && (in.live != in.next || in.want == gone) && sim.procs[in.run.pid] != nil {
 			p := sim.procs[in.run.pid]
 			p.endAt, p.status = sim.mono, 0
 			if in.isService {

@@ -11,7 +11,7 @@ import (
 //	              ▲                                  │      │
 //	              └──────────────────────────────────┴──────┘
 //
-// dismiss leads from anywhere to stopping and then to stopped, and revive from
+// dismiss leads from anywhere to stopping and then to stopped, retire from running to stopped, and revive from
 // anywhere back to waiting. Each transition calls changed, which wakes the actors that may wait for it.
 
 // A state is what status shows of an instance.
@@ -90,6 +90,13 @@ func (s *supervisor) dismiss(in *instance, next want) {
 		r.dismissed = true
 		r.beginStop(s, in.signalDelay())
 	}
+	in.role.dismiss(s)
+	s.changed(in)
+}
+
+// retire sets what is wanted of an instance next, and leaves its run to end by itself.
+func (s *supervisor) retire(in *instance, next want) {
+	in.want = max(next, in.want)
 	in.role.dismiss(s)
 	s.changed(in)
 }
@@ -188,7 +195,10 @@ func (s *supervisor) changed(in *instance) {
 	if in == s.boot.current {
 		s.wake(&s.boot)
 	}
-	if !s.tasks.empty() {
+	if in.want == gone && !in.busy() {
+		s.tasks.shouldPrune = true
+	}
+	if !s.tasks.empty() || s.tasks.shouldPrune {
 		s.wake(&s.tasks)
 	}
 	if s.shutdown != nil {

@@ -60,6 +60,8 @@ type taskQueue struct {
 	tasks  []*task
 	asked  int
 	wakeAt time.Time
+
+	shouldPrune bool // Something that is gone has ended. It is kept while a change is under way, which may bring it back.
 }
 
 func (q *taskQueue) empty() bool         { return len(q.tasks) == 0 }
@@ -99,6 +101,10 @@ func (q *taskQueue) advance(s *supervisor) {
 			changing = changing || t.change != nil
 			q.wakeAt = earliest(q.wakeAt, p.wakeAt)
 		}
+	}
+	if q.shouldPrune && !changing {
+		q.shouldPrune = false
+		s.prune()
 	}
 }
 

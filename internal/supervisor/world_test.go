@@ -278,7 +278,7 @@ func (w *world) runProbing(d time.Duration, answer func(*instance) error) {
 	for end := w.mono.Add(d); ; w.run(100 * time.Millisecond) {
 		for range 2 { // A health probe follows a ready probe at once.
 			w.run(0)
-			for in := range w.s.instances {
+			for _, in := range slices.Collect(w.s.instances) {
 				if p := proberOf(in); p != nil && p.try != nil {
 					w.send(func() { p.endTry(w.s, p.try, answer(in)) })
 				}
