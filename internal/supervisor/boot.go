@@ -25,6 +25,9 @@ func (s *supervisor) adoptFirstPlan() {
 	defs, _ := definitionsOf(s.Plan)
 	for i, spec := range s.Plan.Entries {
 		e := s.newEntry(defs[spec.Name], i)
+		if e.Kind == procfile.Cron {
+			s.reschedule(e, s.wall)
+		}
 		s.entries = append(s.entries, e)
 		byName[e.Name] = e
 		for _, in := range s.grow(e, e.Count) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"tend/internal/control"
 	"tend/internal/exit"
@@ -26,6 +27,7 @@ type reload struct {
 	willRun       map[string]bool      // The reload will run these once entries, and has not yet updated them.
 	checks        map[string]*precheck // These checks have passed.
 	hasRemovedAll bool                 // Every entry that the new plan lacks has been stopped.
+	cronRemovedAt time.Time            // An added cron entry may be a renamed one, so its ticks count from this time.
 }
 
 // reloadAndRestart is the reload action of a signal.
@@ -155,6 +157,9 @@ func (op *remove) advance(c *change) stepResult {
 			continue
 		}
 		c.hasRemovedDaemon = c.hasRemovedDaemon || e.Kind == procfile.Daemon && e.tally.up > 0
+		if e.schedule != nil {
+			op.cronRemovedAt = c.wall
+		}
 		c.remember(e)
 		c.setRemoved(e, true)
 		if err := c.setCount(e, 0); err != nil {

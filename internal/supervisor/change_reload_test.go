@@ -243,3 +243,21 @@ func TestReloadGivesUpNoInstanceWhileAnotherFailsOnTheSameFiles(t *testing.T) {
 	}
 	w.expect("TERM web.2", "")
 }
+
+// The tick at 30s comes while the reload waits for web to stop.
+func TestATickInTheMiddleOfAReloadComesLate(t *testing.T) {
+	const job = "[@* * * * *]: x life=0s\n"
+	for name, c := range map[string]struct{ procfile, want string }{
+		"a rename":            {"new" + job, "34s start new.1"},
+		"a removal is undone": {"bad: x life=0s exit=1", "34s start old.1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "web: x drain=6s\nold"+job)
+			w.run(28 * sec)
+			w.write(c.procfile)
+			w.ask("reload")
+			w.run(30 * sec)
+			w.expect("start (old|new)", c.want)
+		})
+	}
+}

@@ -52,6 +52,9 @@ func (op add) String() string { return "adding " + op.def.Name }
 
 func (op add) advance(c *change) stepResult {
 	e := c.newEntry(op.def, len(c.entries))
+	if e.Kind == procfile.Cron {
+		c.reschedule(e, earliest(op.cronRemovedAt, c.wall))
+	}
 	c.entries = append(c.entries, e)
 	op.byName[e.Name] = e
 	was := c.remember(e)
@@ -235,7 +238,7 @@ func (c *change) changeSchedule(e *entry, staying int) {
 			c.revive(in)
 		}
 	}
-	c.reschedule(e)
+	c.reschedule(e, c.wall)
 }
 
 // recount gives an entry the count of its definition.

@@ -184,9 +184,6 @@ type totals struct {
 // newEntry returns an entry that has no instances yet, and is after nothing.
 func (s *supervisor) newEntry(def *definition, color int) *entry {
 	e := &entry{slot: s.newSlot(), definition: def, color: color, files: s.filesOf(def.Name)}
-	if def.Kind == procfile.Cron {
-		s.reschedule(e)
-	}
 	s.wake(e)
 	return e
 }

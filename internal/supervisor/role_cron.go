@@ -36,7 +36,9 @@ type cronHistory struct {
 // reset queues the run of a @reboot job. It keeps a run that is queued already, unless the entry still
 // waits for its dependencies: such a run is left from a @reboot schedule, which may have been replaced.
 func (c *cronJob) reset() {
-	c.isQueued = c.isQueued && c.in.entry.dependenciesReady || c.in.next.Schedule.Reboot && c.in.original == nil
+	keepsQueued := c.isQueued && c.in.entry.dependenciesReady
+	runsAtReboot := c.in.next.Schedule.Reboot && c.in.original == nil
+	c.isQueued = keepsQueued || runsAtReboot
 }
 
 func (c *cronJob) advance(s *supervisor) {
@@ -61,11 +63,9 @@ func (c *cronJob) fire(s *supervisor, await func(*outcome)) error {
 func (c *cronJob) pickForRun(s *supervisor) (*cronJob, error) {
 	in := c.in
 	switch policy := in.entry.Overlap; {
-	case in.isStoppedByChange(): // The entry that replaced this one may still be ending.
-		return nil, fmt.Errorf("%s is waiting for a change to be undone", in.tag)
 	case in.waitsOutside(), in.start != nil && in.entry.files.stalled():
 		return nil, errors.New(in.explain(s))
-	case policy == procfile.Allow && (in.run != nil || c.isQueued):
+	case policy == procfile.Allow && (in.run != nil || c.isQueued) && !in.isStoppedByChange():
 		return c.freeExtra(s)
 	case c.isQueued:
 		return nil, fmt.Errorf("%s has a run waiting already", in.tag)
@@ -197,12 +197,12 @@ type schedule struct {
 	entry *entry
 }
 
-// reschedule finds an entry's next tick afresh.
-func (s *supervisor) reschedule(e *entry) {
+// reschedule gives an entry the ticks of its schedule that come after a time.
+func (s *supervisor) reschedule(e *entry, since time.Time) {
 	if e.schedule == nil {
 		e.schedule = &schedule{slot: s.newSlot(), entry: e}
 	}
-	e.schedule.Ticker = s.Calendar.NewTicker(e.Entry, s.wall)
+	e.schedule.Ticker = s.Calendar.NewTicker(e.Entry, since)
 	if e.Count == 0 && !e.scaled {
 		s.notice("%s is off: its count is 0", e.Name)
 	} else {
@@ -246,7 +246,7 @@ func (sc *schedule) advance(s *supervisor) {
 		s.warn("%s was due at %s, and runs once now", e.Name, tick.Format(time.RFC3339))
 	}
 	for _, in := range e.instances {
-		if in.want == up && in.original == nil {
+		if (in.want == up || in.isComingBack()) && in.original == nil {
 			in.role.fire(s, nil) // fire logs a refusal itself.
 		}
 	}
