@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -36,10 +37,21 @@ func TestAReloadSaysWhatItDid(t *testing.T) {
 	w.run(time.Minute)
 	w.expectLines(answer, "shape: stopped, as it is now a cron entry", "gone: stopped, as it is gone", "shape: started, as it is new",
 		"web: restarted, as its command and variables and tty changed", "pool: started 2 more, as its count is now 4", "few: stopped 1, as its count is now 1",
-		"job: restarted for its next job, as its schedule changed", "new: started, as it is new")
+		"job: updated for its next job, as its schedule changed", "new: started, as it is new")
 	w.signal(unix.SIGUSR2)
 	w.run(time.Minute)
 	w.expect("tend: reload on USR2: same", "1m10s tend: reload on USR2: same: restarted on USR2")
+}
+
+func TestAReloadSaysWhatHasChangedInEntriesThatDoNotRun(t *testing.T) {
+	const text = "db: x\n ready = notify\nweb: %s\n after = db\nmail: %[1]s\n tube = t\n after = db\nstopped: %[1]s"
+	w := newWorldWithFiles(t, fmt.Sprintf(text, "x"))
+	w.ask("stop stopped")
+	w.run(0)
+	w.write(fmt.Sprintf(text, "y"))
+	const updated = ": updated for its next start, as its command changed"
+	w.expectLines(w.ask("reload"), "stopped"+updated, "web"+updated, "mail"+updated)
+	w.expectLines(w.ask("reload"), "nothing has changed that needs a start or a stop")
 }
 
 func TestEntryThatAReloadAddsIsWaitedFor(t *testing.T) {
@@ -84,7 +96,7 @@ func TestAnEntryThatAReloadFreesIsTried(t *testing.T) {
 	w.write(db + "web: x\n after = db other\nother: x")
 	answer := w.ask("reload")
 	w.run(10 * sec)
-	w.expectLines(answer, "other: started, as it is new")
+	w.expectLines(answer, "other: started, as it is new", "web: updated for its next start, as its command changed")
 	w.write(db + "web: x\nother: x")
 	answer = w.ask("reload")
 	w.run(10 * sec)

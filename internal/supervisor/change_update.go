@@ -75,7 +75,7 @@ type alter struct {
 
 	fileWait
 	fingerprints []fingerprint // Each instance that stays would have its fingerprint here if it started from def.
-	before       fingerprint   // A cron entry's jobs have this fingerprint under the old definition.
+	before       fingerprint   // An entry with no run to compare would have this fingerprint under the old definition.
 	unsettled    []*comparison // These daemons are not steadily up, so their files are compared with those of their last good run.
 }
 
@@ -95,8 +95,9 @@ func (op *alter) advance(c *change) stepResult {
 			}
 		}
 	}
+	hasRunToCompare := e.schedule == nil && slices.ContainsFunc(e.instances, func(in *instance) bool { return in.want == up && in.live != nil })
 	if op.hasBegun() || staying > 0 && (!e.files.stalled() || e.tally.up > 0) {
-		if p := op.await(c.supervisor, e.files, func() { op.read(old, staying) }); !p.done {
+		if p := op.await(c.supervisor, e.files, func() { op.read(old, staying, hasRunToCompare) }); !p.done {
 			return p
 		}
 	}
@@ -142,9 +143,11 @@ func (op *alter) advance(c *change) stepResult {
 }
 
 // read works out the fingerprints. It may block.
-func (op *alter) read(old *definition, staying int) {
-	if old.Kind == procfile.Cron {
+func (op *alter) read(old *definition, staying int, hasRunToCompare bool) {
+	if !hasRunToCompare {
 		op.before = old.fingerprint(1)
+	}
+	if old.Kind == procfile.Cron {
 		staying = 1
 	}
 	for n := 1; n <= staying; n++ {
@@ -202,9 +205,12 @@ func (op *alter) hasUnprovenFiles(in *instance) bool {
 
 func (op *alter) sayWhy(c *change, stale []*instance, reasons []string) {
 	did := "restarted"
-	if op.entry.runsJobs() {
-		did = "restarted for its next job"
-	} else if !op.entry.dependenciesReady {
+	switch {
+	case reasons == nil && op.before.settings != nil:
+		did, reasons = "updated for its next start", op.before.differences(op.fingerprints[0])
+	case op.entry.runsJobs():
+		did = "updated for its next job"
+	case !op.entry.dependenciesReady:
 		did = "started"
 	}
 	switch {

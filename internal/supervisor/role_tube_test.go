@@ -147,7 +147,7 @@ func TestAReloadLeavesAJobToFinishAndDoesNotWait(t *testing.T) {
 	w.write("j: x life=1s new\n tube = t")
 	answer := w.ask("reload")
 	w.expectAnswer(answer, 0, "")
-	w.expectLines(answer, "j: restarted for its next job, as its command changed")
+	w.expectLines(answer, "j: updated for its next job, as its command changed")
 	w.expectAction(w.verdict(worker), beanstalk.Delete)
 	w.work("j.1")
 	w.expect("TERM|tend: j.1 job", "1m0s tend: j.1 job 0 exited with status 0 after 1m0s; deleted, 1m1s tend: j.1 job 0 exited with status 0 after 1s; deleted")
