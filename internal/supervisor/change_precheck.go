@@ -28,8 +28,8 @@ func (op checkAhead) advance(c *change) stepResult {
 // isUnchecked reports whether the check of an entry has been left for later.
 func (r *reload) isUnchecked(name string) bool { return slices.Contains(r.unchecked, r.defs[name]) }
 
-// precheck checks that one entry could start from its new definition. An error that the old definition has
-// too is no reason to refuse the new one, unless it is a secret that has lost its value.
+// precheck checks that one entry could start from its new definition. An entry that keeps its command, and
+// could not start from its old definition either, blocks no reload, unless a secret has lost its value.
 type precheck struct {
 	*reload
 	def *definition
@@ -96,9 +96,9 @@ func (op *precheck) advance(c *change) stepResult {
 func (op *precheck) read(k Kernel, old *definition, n int, lastRun fingerprint) {
 	op.sources, op.err = op.def.check(k, n)
 	op.refusal = op.err
-	if op.refusal != nil && old != nil && !errors.Is(op.refusal, environ.ErrNoValue) {
-		// These errors have no identity across two checks, so "the same error" means the same message.
-		if _, err := old.check(k, n); err != nil && err.Error() == op.refusal.Error() {
+	hasSameCommand := old != nil && old.Command.Source == op.def.Command.Source
+	if op.refusal != nil && hasSameCommand && !errors.Is(op.refusal, environ.ErrNoValue) {
+		if _, err := old.check(k, n); err != nil {
 			op.refusal = nil
 		}
 	}

@@ -163,6 +163,16 @@ func TestDaemonThatWasFailingAnywayBlocksNoReload(t *testing.T) {
 	w.expect("start web", "0s start web.1, 2s start web.1, 4s start web.1")
 }
 
+func TestAJobThatCouldNotStartAnywayBlocksNoReloadUntilItsCommandIsEdited(t *testing.T) {
+	w := newWorldWithFiles(t, "job[@daily]: missing\nweb: x")
+	w.write("env = A=1\njob[@daily]: missing\nweb: x")
+	answer := w.ask("reload")
+	w.run(5 * sec)
+	w.expectAnswer(answer, 0, "")
+	w.write("env = A=1\njob[@daily]: missing still\nweb: x")
+	w.expectAnswer(w.ask("reload"), 1, "nothing was changed: job could not start: not found")
+}
+
 func TestAReloadCutsNoMigration(t *testing.T) {
 	w := newWorldWithFiles(t, "release: x life=100s\nweb: x")
 	w.write("release: x life=1s\nweb: x")
