@@ -46,10 +46,13 @@ func (c *CLI) serverOfEntry(tube string) (string, error) {
 	isRunning := err != control.ErrNotRunning
 	if err == nil {
 		defer t.Close()
-		answer, err := t.Ask(control.Request{Command: "server", Args: []string{tube}})
-		// The tend's answer is final if the request succeeded, or was refused as bad usage.
-		if err == nil || answer.Status == exit.Usage {
-			return answer.Server, err
+		answer, _ := t.Ask(control.Request{Command: "server", Args: []string{tube}}) // After an error there is no Tube.
+		switch {
+		case answer.Tube == nil:
+		case answer.Tube.Conflict != "":
+			return "", exit.Usagef("%s", answer.Tube.Conflict)
+		default:
+			return answer.Tube.Server, nil
 		}
 	}
 	plan, err := defineFiles(new(Flags)).Load()

@@ -23,7 +23,7 @@ import (
 // requested answers a control request, or queues the task that will.
 func (s *supervisor) requested(call control.Call) {
 	var report *control.Report
-	var server string
+	var tube *control.Tube
 	var err error
 	switch args := call.Args; {
 	case call.Command == "status":
@@ -31,7 +31,7 @@ func (s *supervisor) requested(call control.Call) {
 	case call.Command == "health":
 		err = s.health()
 	case call.Command == "server" && len(args) == 1:
-		server, err = cmp.Or(s.Plan.MadeFrom, s.Plan).ServerOf(args[0])
+		tube = s.describeTube(args[0])
 	case call.Command == "signal":
 		err = s.signalByName(args)
 	case call.Command == "stop" && len(args) == 0:
@@ -49,8 +49,16 @@ func (s *supervisor) requested(call control.Call) {
 		}
 	}
 	response := s.responseTo(err)
-	response.Report, response.Server = report, server
+	response.Report, response.Tube = report, tube
 	call.Answer(response)
+}
+
+func (s *supervisor) describeTube(name string) *control.Tube {
+	server, err := cmp.Or(s.Plan.MadeFrom, s.Plan).ServerOf(name)
+	if err != nil {
+		return &control.Tube{Conflict: err.Error()}
+	}
+	return &control.Tube{Server: server}
 }
 
 func (s *supervisor) responseTo(err error) control.Response {
