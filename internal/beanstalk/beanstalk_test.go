@@ -123,7 +123,7 @@ func FuzzReplies(f *testing.F) {
 	f.Add(reserved)
 	f.Add("TIMED_OUT\r\n")
 	f.Fuzz(func(t *testing.T, replies string) {
-		c, _ := script(strings.ReplaceAll(replies, "OUT_OF_MEMORY", "")) // That reply would make the client sleep.
+		c, _ := script(strings.ReplaceAll(replies, "OUT_OF_MEMORY", "")) // An OUT_OF_MEMORY reply would make the client sleep.
 		var body bytes.Buffer
 		job, err := c.Reserve(0, into(&body))
 		if err == nil && job != nil && (job.TTR <= 0 || CheckTube(job.Tube) != nil) {

@@ -8,6 +8,7 @@ import (
 
 	"tend/internal/control"
 	"tend/internal/exit"
+	"tend/internal/shellwords"
 )
 
 // defineRemote declares the flags that choose a tend, and returns a function that finds that tend.
@@ -20,8 +21,8 @@ func defineRemote(f *Flags) func() (*control.Remote, error) {
 			return &control.Remote{Address: socket}, nil
 		}
 		t, err := control.Choose(name)
-		socket := cmp.Or(os.Getenv("TEND_SOCKET"), "none")
-		if err == control.ErrNotRunning && name == "" && socket != "none" {
+		socket := os.Getenv("TEND_SOCKET")
+		if err == control.ErrNotRunning && name == "" && socket != "" && !shellwords.IsNone(socket) {
 			return &control.Remote{Address: socket}, nil
 		}
 		return t, err

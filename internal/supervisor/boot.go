@@ -99,7 +99,7 @@ type bootStage int
 const (
 	booted   bootStage = iota
 	queued             // The instance waits for its turn.
-	admitted           // Its turn has come, and it has not started yet.
+	admitted           // The instance's turn has come, and it has not started yet.
 )
 
 // The bootQueue admits the first starts one at a time, which keeps them in file order and

@@ -79,8 +79,9 @@ func (op *load) read(load func() (*procfile.Plan, error), open map[procfile.Addr
 func (r *reload) begin(c *change) stepResult {
 	old, plan := c.Plan, r.plan
 	if plan.Name != old.Name || plan.Socket != old.Socket || loggerCommand(plan) != loggerCommand(old) {
-		c.task.note = "name, socket and logger stay as they were until tend itself is restarted"
-		c.warn("%s", c.task.note)
+		const note = "name, socket and logger stay as they were until tend itself is restarted"
+		c.task.notes = append(c.task.notes, note)
+		c.warn(note)
 	}
 	plan.Name, plan.Socket, plan.Logger = old.Name, old.Socket, old.Logger
 	r.byName = map[string]*entry{}

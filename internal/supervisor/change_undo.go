@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"tend/internal/guard"
 	"tend/internal/phrase"
@@ -271,7 +270,7 @@ func (conclude) advance(c *change) stepResult {
 	for _, note := range notes {
 		c.warn("%s: %s", c.task.name, note)
 	}
-	c.task.note = strings.Join(notes, "\n")
+	c.task.notes = notes
 	return finished()
 }
 

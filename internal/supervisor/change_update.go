@@ -63,7 +63,8 @@ func (op add) advance(c *change) stepResult {
 	if e.Count > 0 {
 		c.say("%s: started, as it is new", e.Name)
 	}
-	return stepResult{done: true, err: c.setCount(e, e.Count)}
+	err := c.setCount(e, e.Count)
+	return stepResult{done: err == nil, err: err}
 }
 
 // alter brings an entry's instances, and then their count, in line with def. It replaces

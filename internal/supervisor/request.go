@@ -227,7 +227,7 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 		if err != nil {
 			return stepResult{err: err}
 		}
-		t.note = strings.Join(l.Warnings, "; ")
+		t.notes = l.Warnings
 		t.launch = &control.Launch{
 			Path: []byte(l.Path), Dir: []byte(l.Dir), Argv: control.Pack(l.Argv), Env: control.Pack(l.Env),
 			Credential: l.Credential, Umask: l.Umask,

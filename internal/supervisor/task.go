@@ -34,7 +34,7 @@ type task struct {
 	stopped   []*run          // The task has stopped these runs.
 	failedRun *outcome        // This is the outcome of the run that made the task fail.
 	lines     []string        // These say what a reload has done.
-	note      string          // The client gets this note whether the task succeeds or fails.
+	notes     []string        // The client gets these whether the task succeeds or fails.
 	launch    *control.Launch // This is what the client of tend run is to execute.
 
 	failure  error // Once this is set, the task only waits for the last lines of failedRun.
@@ -143,7 +143,6 @@ func (s *supervisor) endTask(t *task, err error) {
 	response := s.responseTo(err)
 	response.Output, _ = t.failedRun.lastLines(&s.secrets)
 	response.Launch = t.launch
-	response.Note = s.secrets.Mask(t.note)
 	if err == nil {
 		response.Lines = t.lines
 	}
@@ -154,8 +153,9 @@ func (s *supervisor) endTask(t *task, err error) {
 		}
 	}
 	if len(killedTags) > 0 {
-		response.Note = strings.TrimSuffix("had to kill "+phrase.List(killedTags)+", which did not stop within stop-timeout\n"+response.Note, "\n")
+		t.notes = slices.Insert(t.notes, 0, "had to kill "+phrase.List(killedTags)+", which did not stop within stop-timeout")
 	}
+	response.Note = s.secrets.Mask(strings.Join(t.notes, "\n"))
 	t.answer(response)
 }
 
