@@ -125,6 +125,32 @@ func TestForward(t *testing.T) {
 		steps: `
 			forward HUP -> HUP gunicorn, HUP quiet`,
 	}, {
+		name: "a program that handles HUP gets it in place of its helpers and orphans, whose handlers may end them",
+		tree: `
+			nginx [catches=HUP]
+				gzip [stdin=pipe1 catches=HUP]
+				sh
+					exporter [catches=HUP]
+			agent [catches=HUP]`,
+		steps: `
+			forward HUP -> HUP nginx`,
+	}, {
+		name: "a script with a trap on HUP is left to pass it on",
+		tree: `
+			sh [catches=HUP]
+				exporter [& catches=HUP]
+				nginx [& catches=HUP]`,
+		steps: `
+			forward HUP -> HUP sh`,
+	}, {
+		name: "each server behind a shell with no trap gets HUP",
+		tree: `
+			sh
+				nginx [& catches=HUP]
+				gunicorn [catches=HUP]`,
+		steps: `
+			forward HUP -> HUP nginx, HUP gunicorn`,
+	}, {
 		name: "if no process handles HUP, all get it",
 		tree: `
 			sh
@@ -161,9 +187,10 @@ func TestForward(t *testing.T) {
 		name: "all get WINCH, as it harms none",
 		tree: `
 			sh
-				vi [catches=WINCH]`,
+				git [catches=WINCH]
+					vi [catches=WINCH]`,
 		steps: `
-			forward WINCH -> WINCH sh, WINCH vi`,
+			forward WINCH -> WINCH sh, WINCH git, WINCH vi`,
 	}})
 }
 
