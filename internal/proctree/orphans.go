@@ -40,7 +40,7 @@ type Birth struct {
 // marked is set the child gets a new mark, unless the kernel or the hard limit forbids that.
 func (proc *Proc) Spawn(marked bool, fork func() (pid int, err error)) (int, error) {
 	if proc.spawned == nil {
-		proc.spawned, proc.lineages = map[int]Birth{}, map[int]Lineage{}
+		proc.spawned = map[int]Birth{}
 	}
 	birth := Birth{At: int64(uptime() / clockTick)}
 	if marked {
@@ -90,6 +90,9 @@ func (proc *Proc) Lineage(pid int) Lineage {
 	}
 	if n := raw.ReadNumber(procPath(pid, "limits"), "Max file locks"); firstMark <= n && n < 2*firstMark {
 		l.Mark = Mark(n)
+	}
+	if proc.lineages == nil {
+		proc.lineages = map[int]Lineage{}
 	}
 	l.Tag, isKnown = readTag(pid)
 	if isKnown {

@@ -46,8 +46,8 @@ func TestProcShowsAChild(t *testing.T) {
 			t.Errorf("with children files %v: children are %v, want %v", lists, got, want)
 		}
 	}
-	var proc Proc
-	if program, ps := programOf(proc.Args(pid)), (&Proc{lineages: map[int]Lineage{}}).Lineage(pid).Tag; program != "sh" || ps != "web.1" {
+	var proc Proc // This Proc has spawned nothing.
+	if program, ps := programOf(proc.Args(pid)), proc.Lineage(pid).Tag; program != "sh" || ps != "web.1" {
 		t.Errorf("program is %q and $PS %q, want sh and web.1", program, ps)
 	}
 	if s := proc.Streams(pid); !s.Piped || !strings.HasPrefix(s.Out[0], "pipe:") || s.Out[1] != os.DevNull || s.NullInput {
@@ -93,7 +93,7 @@ func TestOnlyTheChildHasTheMark(t *testing.T) {
 	}
 	defer cat.Wait()
 	defer stdin.Close()
-	if given, shown := proc.Birth(pid).Mark, (&Proc{lineages: map[int]Lineage{}}).Lineage(pid).Mark; given != shown || given == 0 {
+	if given, shown := proc.Birth(pid).Mark, proc.Lineage(pid).Mark; given != shown || given == 0 {
 		t.Errorf("gave the mark %v, and /proc shows %v", given, shown)
 	}
 	unix.Getrlimit(unix.RLIMIT_LOCKS, &after)
