@@ -30,7 +30,6 @@ type pipe struct {
 
 // A readerState tracks how a member that reads a pipe gets on with its input.
 type readerState struct {
-	isReader bool          // The member was left to end with its input. This stays set after its signal.
 	leftover bool          // The pipe's writers had ended before the stop.
 	unread   int           // The pipe held this many bytes at the last check.
 	since    time.Duration // since is the reader's Age when unread last changed.
@@ -51,6 +50,9 @@ func (f *family) isFed(reader *member) bool {
 	return reader.Piped && f.any(func(m *member) bool { return m.feeds(reader) })
 }
 
+// isReader reports whether m is left to end with its input, or reads a pipe whose writer has had the signal.
+func (f *family) isReader(m *member) bool { return m.state == reading || f.pipes[m.In] != nil }
+
 // classifyByInput leaves m to end with its input if another member writes to it, and otherwise
 // has it wait for its turn. A pipe's reader is also left to end when the run has ended by
 // itself: its writers are gone, but it may still hold their last output.
@@ -59,7 +61,6 @@ func (f *family) classifyByInput(m *member) {
 	m.input.leftover = !fed && m.Piped && f.leftovers && !m.waitsForAncestor()
 	if fed || m.input.leftover {
 		m.state = reading
-		m.input.isReader = true
 	} else {
 		m.state = waiting
 	}
@@ -68,7 +69,7 @@ func (f *family) classifyByInput(m *member) {
 // onlyKeepsOpen reports whether writer exists only to keep command's stdin open, as in
 // tail -f /dev/null | app. Such a command is not treated as a reader, and is signalled first.
 func (f *family) onlyKeepsOpen(writer, command *member) bool {
-	return writer.feeds(command) && writer.above == command.above && !command.input.isReader && f.isSilent(writer)
+	return writer.feeds(command) && writer.above == command.above && !f.isReader(command) && f.isSilent(writer)
 }
 
 // waitsForItsPipeline reports whether writer's signal is put off. That is so while writer only
@@ -98,7 +99,7 @@ func (f *family) holdOutput(writer *member) {
 		}
 		p := f.pipeBetween(writer, reader)
 		mayBeNoWriter := writer.Hidden && f.any(func(m *member) bool { return !m.Hidden && m.feeds(reader) && !m.within(writer) })
-		if writer.watch != nil && !writer.input.isReader && !mayBeNoWriter {
+		if writer.watch != nil && !f.isReader(writer) && !mayBeNoWriter {
 			p.writers = append(p.writers, writer.watch)
 		}
 		if p.cut || f.IsFinite && p.closeHold != nil {

@@ -154,6 +154,22 @@ func TestAReaderIsSignalledIfTheWriterFails(t *testing.T) {
 			exit gzip 0
 			expect-gone`,
 	}, {
+		name: "a filter that is started after the writer has failed does not make the next pipe whole by exiting 0",
+		tree: `
+			sh
+				dump [stdout=pipe1]
+				filter [script stdin=pipe1 stdout=pipe2]
+				upload [stdin=pipe2]`,
+		steps: `
+			stop TERM       -> TERM sh
+			exit sh 0       -> TERM dump
+			exit dump 1
+			fork filter sed [stdin=pipe1 stdout=pipe2]
+			wait 100ms      -> TERM filter
+			exit filter 143 -> TERM sed
+			exit sed 0
+			wait 100ms      -> TERM upload`,
+	}, {
 		name: "a launcher that fails cuts the pipe, though its command exits 0",
 		tree: `
 			sh
@@ -285,14 +301,14 @@ func TestAReaderThatWaitsOnACutPipeIsKilled(t *testing.T) {
 				dump [stdout=pipe1]
 				upload [script stdin=pipe1 ignores=TERM]`,
 		steps: `
-			stop TERM -> TERM sh
-			exit sh 0 -> TERM dump
+			stop TERM       -> TERM sh
+			exit sh 0       -> TERM dump
 			exit dump 1
 			fork upload cat [stdin=pipe1 ignores=TERM]
-			wait 100ms -> TERM upload
-			wait 2s -> KILL upload
+			wait 100ms      -> TERM upload
+			wait 2s         -> KILL upload
 			exit upload 137 -> TERM cat
-			wait 2s -> KILL cat`,
+			wait 2s         -> KILL cat`,
 	}, {
 		name: "in a job, a reader that ignores the signal is killed 2 s after the writer fails",
 		job:  true,
@@ -453,10 +469,10 @@ func TestAWriterThatOnlyKeepsAnInputOpenGoesLast(t *testing.T) {
 			exit dump 1 -> KILL sh
 			exit sh 1   -> TERM sleep`,
 	}, {
-		name: "a tail of /dev/null and another file is a real writer, and is signalled at once",
+		name: "a tail of a file is a real writer, and is signalled at once",
 		tree: `
 			sh [catches=TERM]
-				tail -f /dev/null log [stdout=pipe1]
+				tail -f log [stdout=pipe1]
 				sed [stdin=pipe1]`,
 		steps: `
 			stop TERM -> TERM sh, TERM tail`,

@@ -26,7 +26,7 @@ type watch struct {
 // for the next reader's sake: with only part of its input, its output is incomplete even if it exits 0.
 func (f *family) needsWatch(m *member) bool {
 	isAwaited := m.awaitedBy != nil && f.sys.Disposition(m.PID, f.signal) != Ignored
-	isNeeded := isAwaited || !m.input.isReader && (m.holdsUp != nil || f.any(m.feeds))
+	isNeeded := isAwaited || !f.isReader(m) && (m.holdsUp != nil || f.any(m.feeds))
 	return isNeeded && !f.idlesBeyond(m, 0)
 }
 
