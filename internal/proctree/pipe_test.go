@@ -206,7 +206,7 @@ func TestAReaderIsSignalledIfTheWriterFails(t *testing.T) {
 			stop TERM  -> TERM sh
 			exit sh 0  -> TERM other, TERM dump
 			exit other 0
-			exit dump 1
+			exit dump 143
 			wait 100ms -> TERM upload`,
 	}, {
 		name: "a repeated signal does not make a cut pipe whole",
@@ -355,6 +355,29 @@ func TestTheOrderOfSignalsInAPipeline(t *testing.T) {
 			exit sed 0
 			exit gzip 0
 			expect-gone`,
+	}, {
+		name: "in a job, a reader's own children wait for it to exit",
+		job:  true,
+		tree: `
+			sh
+				dump [stdout=pipe1]
+				upload [stdin=pipe1]
+					worker [stdin=pipe1]`,
+		steps: `
+			stop TERM -> TERM sh
+			exit sh 0 -> TERM upload, TERM dump`,
+	}, {
+		name: "in a job, each member of a ring of pipes is signalled once",
+		job:  true,
+		tree: `
+			sh
+				nc [stdin=pipe1 stdout=pipe2]
+				app [stdin=pipe2 stdout=pipe1]`,
+		steps: `
+			stop TERM  -> TERM sh
+			exit sh 0
+			late
+			wait 100ms -> TERM app, TERM nc`,
 	}, {
 		name: "the reader is signalled before the writer if the pipe cannot be held open",
 		tree: `

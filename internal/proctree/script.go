@@ -90,7 +90,7 @@ func (f *family) foreground(parent *member) (pipeline []*member) {
 // a tail -f is signalled at once. A command with a handler is signalled at the Jobs step (see Timeline),
 // but not in a finite run, where the script might go on and use a result that was cut short.
 func (f *family) keepsTrapWaiting(m *member) bool {
-	if m.holdsUp == nil || m.bornAfterSignal || f.Target == procfile.Leader {
+	if m.holdsUp == nil || f.Target == procfile.Leader {
 		return false
 	}
 	untilJobs := f.Timing().UntilJobs
