@@ -10,7 +10,7 @@ import (
 // same rules as a run's processes. A docker exec shell is no descendant of tend's, and is left
 // alone.
 type Sweeper struct {
-	// KillAt is when the processes that are left are killed. The caller may change it.
+	// KillAt is when the processes that are left are killed, or zero for never. The caller may change it.
 	KillAt time.Time
 	// Killed says that KILL was needed, and Err why some process could not be killed.
 	Killed bool
@@ -24,6 +24,12 @@ type Sweeper struct {
 func NewSweeper(sys System, killAt time.Time, rules Rules) *Sweeper {
 	return &Sweeper{KillAt: killAt, family: family{sys: sys, Rules: rules, familyStop: familyStop{signal: unix.SIGTERM, leftovers: true}}}
 }
+
+// IsKilling reports whether KillAt has come.
+func (s *Sweeper) IsKilling(now time.Time) bool { return hasCome(s.KillAt, now) }
+
+// HasGivenUp reports whether what was killed has had its time to end.
+func (s *Sweeper) HasGivenUp(now time.Time) bool { return s.IsKilling(now.Add(-KillTimeout)) }
 
 // Sweep signals the orphans that are due, and reports whether there is nothing more to wait
 // for. It spares the processes of the given runs.
@@ -42,7 +48,7 @@ func (s *Sweeper) Sweep(now time.Time, runs ...*Tree) (over bool) {
 	// With no /proc, PID 1 can still signal all other processes together.
 	_, err := s.sys.Process(1)
 	noProc := err != nil && len(runs) == 0 && s.sys.Self() == 1
-	due := !now.Before(s.KillAt)
+	due := s.IsKilling(now)
 	switch {
 	case noProc && due:
 		s.kill(-1, unix.SIGKILL)
@@ -62,5 +68,5 @@ func (s *Sweeper) Sweep(now time.Time, runs ...*Tree) (over bool) {
 	default:
 		s.handDown() // A refused signal is not reported here, as the KILL will be refused too.
 	}
-	return now.Sub(s.KillAt) >= KillTimeout
+	return s.HasGivenUp(now)
 }

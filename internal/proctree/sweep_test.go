@@ -37,6 +37,13 @@ func TestSweepSparesRuns(t *testing.T) {
 	}
 }
 
+func TestSweepWithNoTimeoutNeverKills(t *testing.T) {
+	f := newFake(t, "orphan [setsid]")
+	f.spawned = 0
+	s := NewSweeper(f, OrphansKillAt(Timeline{}.KillAt, killAt), f.wire(Rules{}))
+	f.sweep(s, time.Hour, nil, false, "TERM orphan")
+}
+
 func TestSweepGivesUpOnAProcessThatItMayNotKill(t *testing.T) {
 	f := newFake(t, `
 		orphan [setsid]

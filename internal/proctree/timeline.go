@@ -21,15 +21,29 @@ func NewTimeline(timeout procfile.StopTimeout, began time.Time) Timeline {
 	return Timeline{JobsAt: began.Add(timeout.Jobs()), LateAt: began.Add(timeout.Late()), KillAt: began.Add(timeout.Kill)}
 }
 
+// orphanTimeout is the least time from TERM to KILL for what a run has left behind.
+const orphanTimeout = time.Second
+
+// OrphansKillAt returns when to kill orphans that get TERM at termAt: at the given step of a
+// timeline, unless that leaves them too little time. It returns zero for a step that never comes.
+func OrphansKillAt(step, termAt time.Time) time.Time {
+	if least := termAt.Add(orphanTimeout); !step.IsZero() && step.Before(least) {
+		return least
+	}
+	return step
+}
+
 // At says how far the stop has come at the time now.
 func (t Timeline) At(now time.Time) Timing {
 	const distant = procfile.Forever / 2 // This is UntilJobs with no timeout. Scripts idle with sleep 2147483647, which must count as longer.
-	timing := Timing{UntilJobs: distant, Late: !t.LateAt.IsZero() && !now.Before(t.LateAt)}
+	timing := Timing{UntilJobs: distant, Late: hasCome(t.LateAt, now)}
 	if !t.JobsAt.IsZero() {
 		timing.UntilJobs = t.JobsAt.Sub(now)
 	}
 	return timing
 }
+
+func hasCome(step, now time.Time) bool { return !step.IsZero() && !now.Before(step) }
 
 // Timing says how far a stop has come on its timeline.
 type Timing struct {

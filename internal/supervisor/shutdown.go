@@ -110,8 +110,7 @@ func (s *supervisor) windDown(status int, why string) {
 	}
 	steps := proctree.NewTimeline(timeout, s.now)
 	d.timeout, d.sweepAt = timeout.Kill, steps.LateAt
-	killAt := s.now.Add(max(timeout.Kill, timeout.Late()+proctree.OrphanTimeout))
-	d.orphans = proctree.NewSweeper(s.Kernel, killAt, proctree.Rules{
+	d.orphans = proctree.NewSweeper(s.Kernel, proctree.OrphansKillAt(steps.KillAt, steps.LateAt), proctree.Rules{
 		Timing: func() proctree.Timing { return steps.At(s.now) },
 		Warn:   s.warn,
 	})
@@ -177,7 +176,7 @@ func (d *shutdown) endProcesses(s *supervisor) {
 		d.phase, d.sweepAt = sweeping, s.now
 		if d.orphans.Names() == nil && !d.hurried {
 			// Orphans that are first found now still get time to act on their TERM.
-			d.orphans.KillAt = latest(d.orphans.KillAt, s.after(proctree.OrphanTimeout))
+			d.orphans.KillAt = proctree.OrphansKillAt(d.orphans.KillAt, s.now)
 		}
 		s.reap()
 	}

@@ -22,7 +22,7 @@ func (w *wrapper) stopLeftovers() {
 	// If the program died of the stop signal, it was probably a shell. The real program is
 	// then among the leftovers, and may still be finishing its work.
 	draining := w.stopSignal != 0 && exit.Status(*w.ended) == exit.Signal+int(w.stopSignal)
-	orphans := proctree.NewSweeper(w.kernel, w.endedAt.Add(w.timeout.Kill), w.tree.Rules)
+	orphans := proctree.NewSweeper(w.kernel, proctree.NewTimeline(w.timeout, w.endedAt).KillAt, w.tree.Rules)
 	left := func() string { return phrase.List(append(w.tree.Names(), orphans.Names()...)) }
 	w.tree.Finish(unix.SIGTERM, false)
 
@@ -31,16 +31,16 @@ func (w *wrapper) stopLeftovers() {
 	for !w.childless {
 		now := time.Now()
 		late := !w.stopAt.IsZero() && w.timing().Late
-		// From the Late step on, the leftovers do not get their full timeout. Otherwise the platform
-		// might kill tend first, and report 137 in place of the program's own status.
-		timeIsUp := late && !draining && now.Sub(w.endedAt) >= proctree.OrphanTimeout
-		if (w.hurried || timeIsUp) && now.Before(orphans.KillAt) {
+		// In a stop, the leftovers are killed at the Late step. Otherwise the platform might
+		// kill tend first, and report 137 in place of the program's own status.
+		timeIsUp := late && !draining && !now.Before(proctree.OrphansKillAt(w.timeline().LateAt, w.endedAt))
+		if (w.hurried || timeIsUp) && !orphans.IsKilling(now) {
 			orphans.KillAt = now
 			if timeIsUp {
 				w.log("the program has ended, and has left %s; killing that", left())
 			}
 		}
-		killing := !now.Before(orphans.KillAt)
+		killing := orphans.IsKilling(now)
 		if killing {
 			refusal = w.tree.Kill()
 		}
@@ -48,8 +48,8 @@ func (w *wrapper) stopLeftovers() {
 		if alive := w.poll(); !alive {
 			over = orphans.Sweep(now)
 		} else if !draining || killing || late { // A program that is finishing its work may need the orphans.
-			swept := orphans.Sweep(now, w.tree)
-			over = swept && now.Sub(orphans.KillAt) >= proctree.KillTimeout
+			orphans.Sweep(now, w.tree)
+			over = orphans.HasGivenUp(now)
 		}
 		if over {
 			break
