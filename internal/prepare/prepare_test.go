@@ -159,9 +159,9 @@ func TestFileThatHoldsASecretIsPrivate(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inFolder(t, "echo '${X} #1' > pw; printf %s '"+c.source+"' > in")
-			mustStart(t, "secret = PW\n env = URL=pg://${PW|raw}@db\n env = LINK=pg://u:$PW@db\n env = QUOTED=${PW|url}\n env = TWICE=${QUOTED|url}\n template = in out", "PW_FILE=pw")
-			expectContent(t, "out", c.want)
-			expectFile(t, "out", c.mode)
+			mustStart(t, "secret = PW\n env = URL=pg://${PW|raw}@db\n env = LINK=pg://u:$PW@db\n env = QUOTED=${PW|url}\n env = TWICE=${QUOTED|url}\n template = in out.json", "PW_FILE=pw")
+			expectContent(t, "out.json", c.want)
+			expectFile(t, "out.json", c.mode)
 		})
 	}
 }
