@@ -75,7 +75,7 @@ func (e *encoder) encode(p *place, v insertion) (string, error) {
 	case p.isUserinfo() && p.hasPassword:
 		return e.encodeOnce(v, percentEncode, isPercentEncoded), nil
 	case p.isQueryPassword() && percentEncode(v.text) != v.text:
-		return "", refusal(v, "follows password= in a URL, which only some drivers decode", urlAdvice)
+		return "", refusal(v, "follows password= in a URL, which only some drivers decode", "write ${%[1]s|url} if yours does")
 	case p.isUserinfo() && e.holdsUnsafeSecret(v.text, userinfoSafe), p.inQueryValue && e.holdsUnsafeSecret(v.text, querySafe):
 		return "", refusal(v, "has characters that are syntax at its place in a URL", "write ${%[1]s|url}")
 	case !e.inFile:
@@ -97,12 +97,13 @@ func (e *encoder) encode(p *place, v insertion) (string, error) {
 	switch {
 	case isBare && e.holdsUnsafeSecret(v.text, bareSafe):
 		return "", refusal(v, "has more than letters, digits and "+bareSafe, advice)
-	case holdsAny(v.text, e.format.syntax) && holdsAny(v.text, e.secrets):
-		return "", refusal(v, "has characters that are syntax in this file", cmp.Or(advice, "use only letters and digits"))
+	case e.holdsSecretWith(v.text, e.format.syntax):
+		reason := fmt.Sprintf("has one of %q, which may be syntax in this file", e.format.syntax)
+		return "", refusal(v, reason, cmp.Or(e.format.syntaxAdvice, advice, plainAdvice))
 	case isYAML && (yamlCuts(p, v.text) || slices.Contains(e.secrets, v.text) && yamlConverts(p, v.text)):
 		return "", refusal(v, "is not plain text to YAML", advice)
 	case p.quotes != "" && e.breaksQuotes(p.quotes, v.text):
-		return "", refusal(v, "would end or escape the quotes around it", advice)
+		return "", refusal(v, "would be cut or changed in the quotes around it", advice)
 	}
 	return v.text, nil
 }
@@ -156,13 +157,11 @@ func (e *encoder) breaksQuotes(quotes, text string) bool {
 	if isSecret {
 		unsafe += `\` // A backslash in a secret is never meant as an escape.
 	}
-	if isSecret && strings.Contains(quotes, `"`) {
-		unsafe += e.format.expands
-	}
+	isExpanded := strings.Contains(quotes, `"`) && e.holdsSecretWith(text, e.format.expands)
 	backslashes := len(text) - len(strings.TrimRight(text, `\`))
 	endsInEscape := backslashes%2 == 1
 	isUnprintableSecret := isSecret && e.format.printableOnly && !isPrintable(text)
-	return strings.ContainsAny(text, unsafe) || endsInEscape || isUnprintableSecret
+	return strings.ContainsAny(text, unsafe) || isExpanded || endsInEscape || isUnprintableSecret
 }
 
 // Beside letters and digits, a secret may hold these bytes and need no encoding.
@@ -176,4 +175,9 @@ const (
 // or in safe. The rest of text, such as the URL around a password, is the author's and is not checked.
 func (e *encoder) holdsUnsafeSecret(text, safe string) bool {
 	return slices.ContainsFunc(e.secrets, func(secret string) bool { return strings.Contains(text, secret) && !hasOnly(secret, safe) })
+}
+
+// holdsSecretWith reports whether text holds a secret that has one of the texts in syntax.
+func (e *encoder) holdsSecretWith(text string, syntax []string) bool {
+	return slices.ContainsFunc(e.secrets, func(secret string) bool { return strings.Contains(text, secret) && holdsAny(secret, syntax) })
 }

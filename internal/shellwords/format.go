@@ -7,78 +7,74 @@ import (
 
 // A format is what tend knows of the syntax of a template's output.
 type format struct {
-	advice        string // A refusal ends with this advice, in which %[1]s is the variable.
-	jsonEscapes   bool   // Double quotes take JSON's escapes.
+	jsonEscapes   bool // Double quotes take JSON's escapes.
 	yaml          bool
 	isShell       bool     // Quotes around a $(…) do not quote the words inside it.
 	hasVariables  bool     // A $NAME may be a variable of the file's own language.
-	expands       string   // These bytes are syntax inside double quotes.
+	expands       []string // These texts are syntax inside double quotes.
 	syntax        []string // These texts are syntax whether they are quoted or not.
 	printableOnly bool     // Quotes do not preserve a line break or a control character.
+
+	advice       string // A refusal ends with this advice, in which %[1]s is the variable.
+	syntaxAdvice string // If this is set, it replaces advice for a text in syntax, which no quotes would mend.
 }
 
 const (
-	jsonAdvice  = `make the whole value one string in double quotes, as "${%[1]s}"`
-	otherAdvice = `put it in quotes that it does not hold, if the file's reader removes quotes, or add the filter url, json, xml or sh, if it stands in one of those, or use only letters and digits`
-	urlAdvice   = "write ${%[1]s|url} if yours does"
+	jsonAdvice         = `make the whole value one string in double quotes, as "${%[1]s}"`
+	shAdvice           = "put it in single quotes if it holds none, or, if a shell reads the file, write ${%[1]s|sh} with no quotes"
+	hereDocumentAdvice = "leave it to the script, as $${%[1]s}"
+	plainAdvice        = "use only letters and digits"
+	otherAdvice        = "put it in quotes that it does not hold, if the file's reader removes quotes, or add the filter url, json, xml or sh, if it stands in one of those, or " + plainAdvice
 )
 
 var (
 	jsonFormat = format{advice: jsonAdvice, jsonEscapes: true}
 	yamlFormat = format{advice: jsonAdvice, jsonEscapes: true, yaml: true, printableOnly: true}
-	shFormat   = format{advice: "put it in single quotes if it holds none, or, if a shell reads the file, write ${%[1]s|sh} with no quotes", isShell: true, hasVariables: true, expands: "$`"}
-	// In a here-document the shell expands what is in single quotes too.
-	hereDocumentFormat = format{advice: "leave it to the script, as $${%[1]s}", isShell: true, hasVariables: true, expands: shFormat.expands, syntax: []string{"$", "`"}}
+	shFormat   = format{advice: shAdvice, isShell: true, hasVariables: true, expands: []string{"$", "`"}}
+
+	// Python's configparser expands %% and %(, and PHP expands ${.
+	iniFormat = format{syntax: []string{"\r", "\n", "%%", "%(", "${"}}
+
+	// A file that tend does not know may be an INI file, a shell's, or nginx's, which expands $name even in single quotes.
+	unknownFormat = format{
+		syntax:       []string{"$", "`", "\r", "\n", "%%", "%("},
+		syntaxAdvice: `write ${%[1]s|sh} with no quotes if a shell reads the file, or "${%[1]s|json}" if it has escapes and no variables, as redis.conf, or ` + plainAdvice,
+	}
 
 	formats = map[string]format{
 		".json":   jsonFormat,
 		".toml":   jsonFormat,
 		".yaml":   yamlFormat,
 		".yml":    yamlFormat,
+		".sh":     shFormat,
+		".bash":   shFormat,
+		".env":    shFormat,
 		".xml":    {advice: "write ${%[1]s|xml}, outside any CDATA", syntax: []string{"&", "<"}, printableOnly: true},
-		".php":    {hasVariables: true, expands: "$`"},
-		".pl":     {hasVariables: true, expands: "$@`"},
-		".rb":     {expands: "#"},
-		".ini":    {syntax: []string{"\r", "\n", "%%", "%("}}, // Python's configparser expands the last two.
-		".pgpass": {advice: `use a secret with no ":" and no backslash`, syntax: []string{":"}},
+		".php":    {hasVariables: true, expands: []string{"$", "`"}},
+		".pl":     {hasVariables: true, expands: []string{"$", "@", "`"}},
+		".rb":     {expands: []string{"#"}},
+		".sql":    {},
+		".ini":    iniFormat,
+		".pgpass": {advice: plainAdvice, syntax: []string{":"}},
 	}
 )
 
 // formatOf returns the format of a file with this name and text. A script needs no extension.
 func formatOf(path, text string) format {
 	name := strings.ToLower(filepath.Base(path))
-	extension := filepath.Ext(name)
-	f, isKnown := formats[extension]
-	hasHereDocument := strings.Contains(text, "<<")
-	isScript := extension == ".sh" || extension == ".bash" || extension == ".env" || strings.HasPrefix(name, ".env.") || strings.HasPrefix(text, "#!")
+	f, isKnown := formats[filepath.Ext(name)]
 	switch {
 	case isKnown:
-	case isScript && hasHereDocument:
-		return hereDocumentFormat
-	case isScript:
-		return shFormat
-	case hasOwnVariables(text): // Variables are expanded even in single quotes by nginx.
-		return format{expands: "`", syntax: []string{"$"}}
+	case strings.HasPrefix(name, ".env."), strings.HasPrefix(text, "#!"):
+		f = shFormat
+	default:
+		f = unknownFormat
 	}
-	if f.hasVariables && hasHereDocument { // PHP and Perl expand variables in here-documents, as sh does.
-		f.syntax = strings.Split(f.expands, "")
+	if f.hasVariables && strings.Contains(text, "<<") { // A here-document expands what is in single quotes too.
+		f.syntax = f.expands
+		if f.isShell {
+			f.advice = hereDocumentAdvice
+		}
 	}
 	return f
-}
-
-// hasOwnVariables reports whether a template has a lower-case $name or a $${ outside its
-// comments, as one for nginx does. A false positive can only get a secret refused, never written wrongly.
-func hasOwnVariables(text string) bool {
-	for line := range strings.Lines(text) {
-		if strings.HasPrefix(strings.TrimLeft(line, " \t"), "#") {
-			continue
-		}
-		for _, rest, ok := strings.Cut(line, "$"); ok; _, rest, ok = strings.Cut(rest, "$") {
-			name := rest[:nameLength(rest)]
-			if name != "" && !isUpper(name) || strings.HasPrefix(rest, "${") {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -185,9 +185,16 @@ func TestAValueStaysText(t *testing.T) {
 		{format: ".conf", line: `location ~ "${V}"`, value: `\.php$`, want: `location ~ "\.php$"`},
 		{line: `psql -c "SET x '${V}'"`, value: "a'b", want: refused},
 		{format: ".php", line: `$pw = "${V}";`, value: "a$b", secret: true, want: refused},
-		{format: ".conf", line: `requirepass "${V}"`, value: "a$b", secret: true, want: `requirepass "a$b"`},
-		{format: ".conf", line: `proxy_set_header X-Token "${V}"; proxy_set_header Host $host;`, value: "a$b", secret: true, want: refused},
-		{format: ".conf", line: "# notify g$lshz\nrequirepass \"${V}\"", value: "a$b", secret: true, want: "# notify g$lshz\nrequirepass \"a$b\""},
+		{line: `export PW="${V}"`, value: "a$b", secret: true, want: refused},
+		{line: `export PW="${V}"`, value: "a`id", secret: true, want: refused},
+		{line: `export PW="${V}"`, value: "a$b", want: `export PW="a$b"`},
+		{format: ".conf", line: `requirepass "${V}"`, value: "a #b;'", secret: true, want: `requirepass "a #b;'"`},
+		{format: ".conf", line: `requirepass "${V|json}"`, value: `a$"b`, secret: true, want: `requirepass "a$\"b"`},
+		{format: ".conf", line: `requirepass "${V}"`, value: "Zm9v\nYmFy", secret: true, want: refused},
+		{format: ".cfg", line: `pw = "${V}"`, value: "Xy%%7z", secret: true, want: refused},
+		{format: ".ini", line: `pw = "${V}"`, value: "a$b", secret: true, want: `pw = "a$b"`},
+		{format: ".ini", line: `pw = "${V}"`, value: "a${b}", secret: true, want: refused},
+		{format: ".conf", line: `proxy_set_header X-Token "${V}";`, value: "a$b", secret: true, want: refused},
 		{format: ".sh", line: `pw="$(printf %s ${V})"`, value: "Xy7;id", secret: true, want: refused},
 		{format: ".sh", line: `app "$(hostname)" '${V}'`, value: "a#b", secret: true, want: `app "$(hostname)" 'a#b'`},
 		{format: ".sh", line: `pw="$(printf %s '${V}')"`, value: "a#b", secret: true, want: `pw="$(printf %s 'a#b')"`},
@@ -198,7 +205,7 @@ func TestAValueStaysText(t *testing.T) {
 		{format: ".pl", line: `my $pw = "${V}";`, value: "p@ss", secret: true, want: refused},
 		{format: ".rb", line: `pw = "${V}"`, value: "a#@b", secret: true, want: refused},
 		{format: ".bash", line: `pw="${V}"`, value: "a$b", secret: true, want: refused},
-		{format: ".conf", line: `add_header X-Token '${V}'; add_header Host $host;`, value: "a$1", secret: true, want: refused},
+		{format: ".conf", line: `add_header X-Token '${V}';`, value: "a$1", secret: true, want: refused},
 		{format: ".pl", line: `my $pw = '${V}';`, value: "a$b", secret: true, want: `my $pw = 'a$b';`},
 		{format: ".sh", line: "PASSWORD '${V}';\nEOF\npsql <<EOF", value: "a$(b)", secret: true, want: refused},
 		{format: ".sh", line: "PASSWORD '${V}';\nEOF\npsql <<EOF", value: "a#b", secret: true, want: "PASSWORD 'a#b';\nEOF\npsql <<EOF"},
@@ -258,6 +265,14 @@ func TestAQuoteThatIsLeftOpen(t *testing.T) {
 		if !regexp.MustCompile("^" + c.want).MatchString(fmt.Sprint(err)) {
 			t.Errorf("%q: got %q (%v), want %s", c.text, got, err, c.want)
 		}
+	}
+}
+
+func TestWhatStandsAroundASecretIsTheAuthors(t *testing.T) {
+	const directives = "set $token f00;\nreturn 200 $host;"
+	filler := Template{Missing: noneMissing, Dest: "site.conf", Secrets: []string{"f00"}, Lookup: func(string) (string, bool) { return directives, true }}
+	if got, err := filler.Fill("${EXTRA}"); got != directives || !filler.HasSecret {
+		t.Errorf("got %q (%v), want %q, known to hold a secret", got, err, directives)
 	}
 }
 
