@@ -122,7 +122,7 @@ func (env *Environment) assign(name, value, untrusted string) {
 // apply sets the variables of an env file's lines, or of an entry's env settings.
 // untrusted is the file's name, if it is one that another user can write.
 func (env *Environment) apply(lines []variable, untrusted string) {
-	var used budget
+	var used execSize
 	for _, v := range lines {
 		if env.IsFixed(v.name) {
 			continue

@@ -32,17 +32,17 @@ var maxEnvSize = sync.OnceValue(func() int {
 	return int(min(max(stack.Cur/4, 128<<10), 6<<20))
 })
 
-// A budget counts the bytes that variables take at an exec.
-type budget int
+// An execSize counts the bytes that variables take at an exec.
+type execSize int
 
-func (b *budget) spend(name string, valueSize int) error {
+func (size *execSize) add(name string, valueSize int) error {
 	const pointerSize = strconv.IntSize / 8
 	const overhead = len("=\x00") + pointerSize
 	if valueSize > maxValueSize {
 		return errValueTooLong
 	}
-	*b += budget(len(name) + valueSize + overhead)
-	if int(*b) > maxEnvSize() {
+	*size += execSize(len(name) + valueSize + overhead)
+	if int(*size) > maxEnvSize() {
 		return fmt.Errorf("the variables come to more than the %d KiB that Linux allows in all", maxEnvSize()>>10)
 	}
 	return nil
@@ -67,12 +67,12 @@ func (v variable) prefix() string {
 }
 
 // expand returns what the variable is to be set to.
-func (v variable) expand(lookup shellwords.Lookup, secrets []string, used *budget) (string, error) {
+func (v variable) expand(lookup shellwords.Lookup, secrets []string, used *execSize) (string, error) {
 	text, err := v.value.ExpandWith(lookup, secrets)
 	if err != nil {
 		return "", err
 	}
-	return text, used.spend(v.name, len(text))
+	return text, used.add(v.name, len(text))
 }
 
 // Lines are env settings in order, each of which can use those before it. An entry's own lines are a
@@ -81,7 +81,7 @@ type Lines struct {
 	below   *Lines
 	lines   []variable
 	indexes map[string][]int // indexes maps a name to the positions of the lines that set it.
-	size    budget           // size is the bytes that the lines take at an exec, with those of the layers below.
+	size    execSize         // size is the bytes that the lines take at an exec, with those of the layers below.
 }
 
 // NewLayer returns an empty layer above ls. Adding to the new layer does not change ls.
@@ -160,7 +160,7 @@ func (ls *Lines) Add(name string, value shellwords.Value, base Env) error {
 		return base.Lookup(name)
 	})
 	v.size = len(text)
-	if err := ls.size.spend(v.name, v.size); err != nil {
+	if err := ls.size.add(v.name, v.size); err != nil {
 		return err
 	}
 	ls.push(v)

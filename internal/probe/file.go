@@ -25,7 +25,7 @@ func (c *Check) Baseline() {
 	if c.File == "" {
 		return
 	}
-	c.baseline, _ = changeTime(c.File) // It is zero if there is no such file.
+	c.baseline, _ = changeTime(c.File) // The baseline is zero if there is no such file.
 	if span := sameStampSpan(c.baseline); time.Since(c.baseline).Abs() < span {
 		pause := unix.NsecToTimespec(int64(span))
 		for unix.Nanosleep(&pause, &pause) == unix.EINTR {

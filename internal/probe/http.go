@@ -39,7 +39,7 @@ func httpGet(conn net.Conn, target procfile.Target) error {
 	}
 	reply := io.LimitReader(conn, 1<<20)
 	lines := bufio.NewScanner(reply)
-	informational := false // It is set once a 1xx reply has come.
+	informational := false // informational is set once a 1xx reply has come.
 	for lines.Scan() {
 		version, rest, _ := strings.Cut(lines.Text(), " ")
 		code, _ := strconv.Atoi(rest[:min(len(rest), 3)])

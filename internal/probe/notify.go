@@ -42,7 +42,7 @@ func ListenForNotify(deliver func(Message)) (address string, close func(), err e
 	go receive(socket, deliver)
 	return address, func() {
 		socket.Close()
-		raw.Unlink(folder, name) // It finds nothing if the name is abstract.
+		raw.Unlink(folder, name) // Unlink finds nothing if the name is abstract.
 	}, nil
 }
 

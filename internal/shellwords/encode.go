@@ -50,10 +50,10 @@ func (e *encoder) writeLine(out *strings.Builder, field []byte, insertions []ins
 	if e.inFile && len(e.secrets) > 0 {
 		e.openSince = e.followOpenQuote(line)
 	}
-	place := place{line: line}
+	cur := cursor{line: line}
 	done := 0
 	for _, v := range insertions {
-		text, err := e.encode(&place, v)
+		text, err := e.encode(&cur, v)
 		if err != nil {
 			return err
 		}
@@ -66,17 +66,17 @@ func (e *encoder) writeLine(out *strings.Builder, field []byte, insertions []ins
 }
 
 // encode returns a value as it must be written in its place.
-func (e *encoder) encode(p *place, v insertion) (string, error) {
+func (e *encoder) encode(cur *cursor, v insertion) (string, error) {
 	if v.filter != noFilter {
 		return v.filter.apply(v.name, v.text)
 	}
-	p.advance(v.at)
+	cur.advance(v.at)
 	switch {
-	case p.isUserinfo() && p.hasPassword:
+	case cur.isUserinfo() && cur.hasPassword:
 		return e.encodeOnce(v, percentEncode, isPercentEncoded), nil
-	case p.isQueryPassword() && percentEncode(v.text) != v.text:
+	case cur.isQueryPassword() && percentEncode(v.text) != v.text:
 		return "", refusal(v, "follows password= in a URL, which only some drivers decode", "write ${%[1]s|url} if yours does")
-	case p.isUserinfo() && e.holdsUnsafeSecret(v.text, userinfoSafe), p.inQueryValue && e.holdsUnsafeSecret(v.text, querySafe):
+	case cur.isUserinfo() && e.holdsUnsafeSecret(v.text, userinfoSafe), cur.inQueryValue && e.holdsUnsafeSecret(v.text, querySafe):
 		return "", refusal(v, "has characters that are syntax at its place in a URL", "write ${%[1]s|url}")
 	case !e.inFile:
 		return v.text, nil
@@ -85,11 +85,11 @@ func (e *encoder) encode(p *place, v insertion) (string, error) {
 		return "", refusal(v, reason, "close that quote on its own line")
 	}
 	isYAML := e.format.yaml && !e.block.open
-	hasJSONQuotes := p.quotes != "" && e.format.jsonEscapes && (!e.format.yaml || isYAML && p.quotesStartScalar)
+	hasJSONQuotes := cur.quotes != "" && e.format.jsonEscapes && (!e.format.yaml || isYAML && cur.quotesStartScalar)
 	if hasJSONQuotes {
-		return e.inJSONQuotes(p, v)
+		return e.inJSONQuotes(cur, v)
 	}
-	isBare := p.quotes == "" || isYAML || e.format.isShell && p.isBareInCommand() // Within a plain scalar, quotes are text to YAML.
+	isBare := cur.quotes == "" || isYAML || e.format.isShell && cur.isBareInCommand() // Within a plain scalar, quotes are text to YAML.
 	advice := e.format.advice
 	if e.block.open {
 		advice = "take it out of the YAML block, where nothing is escaped"
@@ -100,9 +100,9 @@ func (e *encoder) encode(p *place, v insertion) (string, error) {
 	case e.holdsSecretWith(v.text, e.format.syntax):
 		reason := fmt.Sprintf("has one of %q, which may be syntax in this file", e.format.syntax)
 		return "", refusal(v, reason, cmp.Or(e.format.syntaxAdvice, advice, plainAdvice))
-	case isYAML && (yamlCuts(p, v.text) || slices.Contains(e.secrets, v.text) && yamlConverts(p, v.text)):
+	case isYAML && (yamlCuts(cur, v.text) || slices.Contains(e.secrets, v.text) && yamlConverts(cur, v.text)):
 		return "", refusal(v, "is not plain text to YAML", advice)
-	case p.quotes != "" && e.breaksQuotes(p.quotes, v.text):
+	case cur.quotes != "" && e.breaksQuotes(cur.quotes, v.text):
 		return "", refusal(v, "would be cut or changed in the quotes around it", advice)
 	}
 	return v.text, nil
@@ -130,12 +130,12 @@ func (e *encoder) encodeOnce(v insertion, encode func(string) string, isEncoded 
 }
 
 // inJSONQuotes encodes a value for the quotes of JSON, YAML or TOML.
-func (e *encoder) inJSONQuotes(p *place, v insertion) (string, error) {
+func (e *encoder) inJSONQuotes(cur *cursor, v insertion) (string, error) {
 	if !utf8.ValidString(v.text) {
 		return "", refusal(v, "is not UTF-8, as this file must be", "encode it")
 	}
 	text := v.text
-	outer, _, inDouble := strings.Cut(p.quotes, `"`)
+	outer, _, inDouble := strings.Cut(cur.quotes, `"`)
 	if inDouble {
 		text = e.encodeOnce(v, escapeJSON, isJSONEscaped)
 	}

@@ -38,7 +38,7 @@ type Template struct {
 type use struct {
 	part
 	line      int
-	inComment bool // Its line starts with # or ;.
+	inComment bool // inComment says that the line starts with # or ;.
 }
 
 // Fill returns text with its variables filled in, each encoded for its place.

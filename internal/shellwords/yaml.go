@@ -47,7 +47,8 @@ func startsScalar(before string) bool {
 	text := strings.TrimRight(before, " \t")
 	if text == "" || strings.ContainsAny(text[len(text)-1:], "[{,") || strings.HasSuffix(text, `":`) {
 		return true
-	} else if text == before {
+	}
+	if text == before {
 		return false
 	}
 	word := text[strings.LastIndexAny(text, " \t")+1:]
@@ -56,20 +57,20 @@ func startsScalar(before string) bool {
 
 // yamlCuts reports whether YAML would take a part of an unquoted value for a comment, an
 // anchor or a tag. On a line of its own, a value may be meant as YAML.
-func yamlCuts(p *place, text string) bool {
-	isCut := strings.Contains(text, " #") || strings.Contains(text, "\t#") || startsWithAny(text, "#&!") && startsScalar(p.before())
+func yamlCuts(cur *cursor, text string) bool {
+	isCut := strings.Contains(text, " #") || strings.Contains(text, "\t#") || startsWithAny(text, "#&!") && startsScalar(cur.before())
 	if !isCut {
 		return false
 	}
-	start := strings.TrimLeft(p.before(), " ")
+	start := strings.TrimLeft(cur.before(), " ")
 	return start != "" && start[0] != '#'
 }
 
 // yamlConverts reports whether YAML would read an unquoted secret as something other than
 // its text, such as a number. The secret has only letters, digits and the bytes of bareSafe.
-func yamlConverts(p *place, text string) bool {
-	first := startsScalar(p.before())
-	last := p.after() == "" || startsWithAny(p.after(), " \t\r\n,]}")
+func yamlConverts(cur *cursor, text string) bool {
+	first := startsScalar(cur.before())
+	last := cur.after() == "" || startsWithAny(cur.after(), " \t\r\n,]}")
 	return first && startsWithAny(text, "@:") || last && strings.HasSuffix(text, ":") || first && last && isYAMLValue(text)
 }
 

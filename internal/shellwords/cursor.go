@@ -1,0 +1,109 @@
+package shellwords
+
+import "strings"
+
+// A cursor says whether a value stands in a URL or in quotes. It moves along one line in one
+// pass, and sees only what the author wrote, as each value is a placeholder there.
+type cursor struct {
+	line string
+	at   int // This is the index in line of the current value's placeholder.
+
+	inURL, inQuery bool
+	inQueryValue   bool // A = has come since the last ? or & of a query.
+	userinfoEnd    int  // This is the index of the @ that ends the last URL's user and password, or 0.
+	hasPassword    bool // A colon stands before that @.
+
+	quotes            string // These quotes are open, the outermost first.
+	quotesStartScalar bool   // The outermost quote is where a YAML value may begin.
+	escaped           bool   // A backslash came last.
+
+	// These count the open parentheses of a $(…) in double quotes, and the quotes that were open at its start.
+	parentheses, quotesAroundCommand int
+}
+
+// urlEnds are the bytes that end a URL.
+const urlEnds = " \t\r\n\"'`"
+
+// advance moves on to the placeholder at an index.
+func (cur *cursor) advance(to int) {
+	for ; cur.at < to; cur.at++ {
+		c := cur.line[cur.at]
+		if !isAlphanumeric(c) {
+			cur.followURL(c)
+			cur.followQuotes(c)
+			cur.followCommand(c)
+		}
+		cur.escaped = c == '\\' && !cur.escaped
+	}
+	// A value between two single quotes is quoted, even if an earlier apostrophe seemed to close the first.
+	if cur.quotes == "" && strings.HasSuffix(cur.before(), "'") && strings.HasPrefix(cur.after(), "'") {
+		cur.quotes, cur.quotesStartScalar = "'", true
+	}
+}
+
+func (cur *cursor) before() string { return cur.line[:cur.at] }
+func (cur *cursor) after() string  { return cur.line[cur.at+1:] }
+
+func (cur *cursor) followURL(c byte) {
+	switch {
+	case strings.IndexByte(urlEnds, c) >= 0:
+		cur.inURL, cur.inQuery, cur.inQueryValue = false, false, false
+	case c == '?':
+		cur.inQuery = cur.inURL
+	case c == '=', c == '&':
+		cur.inQueryValue = cur.inQuery && c == '='
+	case c == '/' && strings.HasSuffix(cur.before(), ":/"):
+		cur.inURL = true
+		authority := cur.after()
+		if end := strings.IndexAny(authority, urlEnds+"/?#;"); end >= 0 {
+			authority = authority[:end]
+		}
+		if end := strings.LastIndexByte(authority, '@'); end >= 0 {
+			cur.userinfoEnd = cur.at + 1 + end
+			cur.hasPassword = strings.Contains(authority[:end], ":")
+		}
+	}
+}
+
+// followQuotes opens or closes a quote. A mark that the line never closes, such as an apostrophe, is text.
+func (cur *cursor) followQuotes(c byte) {
+	quote := cur.line[cur.at : cur.at+1]
+	switch {
+	case c != '"' && c != '\'' && c != '`', cur.escaped:
+	case strings.Contains(cur.quotes, quote):
+		cur.quotes, _, _ = strings.Cut(cur.quotes, quote)
+	case !strings.Contains(cur.after(), quote):
+	case cur.quotes == "":
+		cur.quotes = quote
+		cur.quotesStartScalar = startsScalar(cur.before())
+	default:
+		cur.quotes += quote
+	}
+}
+
+// followCommand follows a $( in double quotes to its end.
+func (cur *cursor) followCommand(c byte) {
+	switch {
+	case c == '(' && cur.parentheses > 0:
+		cur.parentheses++
+	case c == '(' && strings.HasPrefix(cur.quotes, `"`) && strings.HasSuffix(cur.before(), "$"):
+		cur.parentheses = 1
+		cur.quotesAroundCommand = len(cur.quotes)
+	case c == ')' && cur.parentheses > 0:
+		cur.parentheses--
+	}
+}
+
+// isBareInCommand reports whether the value is in a shell's $(…) or backticks, with no quotes inside those.
+func (cur *cursor) isBareInCommand() bool {
+	return strings.HasSuffix(cur.quotes, "`") || cur.parentheses > 0 && len(cur.quotes) <= cur.quotesAroundCommand
+}
+
+// isUserinfo reports whether the value is in the user or the password of a URL.
+func (cur *cursor) isUserinfo() bool { return cur.at < cur.userinfoEnd }
+
+// isQueryPassword reports whether the value follows the password= of a URL's query.
+func (cur *cursor) isQueryPassword() bool {
+	const key = "password="
+	return cur.inQuery && strings.EqualFold(cur.line[max(cur.at-len(key), 0):cur.at], key)
+}
