@@ -212,3 +212,11 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestAVariableIsShownApartFromTheTextAfterIt(t *testing.T) {
+	const want = "${APP}_data/${N}1/$A.$B$C"
+	v, _, _ := ReadValue("${APP}_data/${N}1/${A}.${B}${C}", AnyVariable)
+	if v.String() != want || v.Written() != want {
+		t.Errorf("got %s and %s, want %s", v, v.Written(), want)
+	}
+}

@@ -48,9 +48,9 @@ func (v Value) String() string { return v.w.literal() }
 // Written is like String, but it keeps the filters and defaults of the variables.
 func (v Value) Written() string {
 	var b strings.Builder
-	for _, p := range v.w {
+	for i, p := range v.w {
 		if p.op == 0 && p.filter == noFilter {
-			b.WriteString(word{p}.literal())
+			b.WriteString(v.w.literalAt(i))
 			continue
 		}
 		b.WriteString("${" + p.name)

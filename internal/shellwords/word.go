@@ -176,11 +176,20 @@ func (x *expansion) endField() {
 // literal returns w without its quotes, with each variable left as $NAME.
 func (w word) literal() string {
 	var b strings.Builder
-	for _, p := range w {
-		if p.name != "" {
-			b.WriteString("$" + p.name)
-		}
-		b.WriteString(p.text)
+	for i := range w {
+		b.WriteString(w.literalAt(i))
 	}
 	return b.String()
+}
+
+// literalAt returns one part of w. A variable has braces if the text after it would read as more of its name.
+func (w word) literalAt(i int) string {
+	switch name := w[i].name; {
+	case name == "":
+		return w[i].text
+	case i+1 < len(w) && nameLength(name+w[i+1].text) > len(name):
+		return "${" + name + "}"
+	default:
+		return "$" + name
+	}
 }
