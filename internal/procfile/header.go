@@ -16,8 +16,8 @@ const maxNameLength = 64
 // A header is what stands before an entry's colon, with variables unexpanded.
 type header struct {
 	name           string
-	count          string // This is the 2 of [x2].
-	schedule       string // This is the @daily of [@daily].
+	count          string // count is the 2 of [x2].
+	schedule       string // schedule is the @daily of [@daily].
 	countWasInName bool   // The count was cut from the end of the name, as in jobx2.
 }
 

@@ -20,7 +20,7 @@ type scanner struct {
 	dollars Dollars
 	err     error
 
-	// These become the fields of the same names in a Command.
+	// Parse copies construct, braces and bashisms to the Command.
 	construct string
 	braces    bool
 	bashisms  []string
@@ -178,7 +178,7 @@ func (s *scanner) substitution(quoted bool) part {
 	case s.accept("`"):
 		s.needsShell("`")
 		inner := scanner{rest: s.skipTo("`", "`"), depth: s.depth + 1, bashisms: s.bashisms}
-		inner.skipCommands() // Only its bashisms are wanted. The shell will report any error.
+		inner.skipCommands() // Only the inner command's bashisms are wanted. The shell will report any error.
 		s.bashisms = inner.bashisms
 	case s.accept("$("):
 		s.needsShell("$(")

@@ -9,8 +9,8 @@ import (
 // An openQuote follows a quote from one line of a template to the next. One line alone may
 // mislead: '$V' looks safely quoted, but a shell expands the value if an earlier line has left a " open.
 type openQuote struct {
-	quote   string // This is the opening mark, or "" if no quote is open.
-	since   int    // This is the number of the line that opened it.
+	quote   string // quote is the opening mark, or "" if no quote is open.
+	since   int    // since is the number of the line that opened the quote.
 	inBlock bool   // The last line was in a YAML block. No quote lasts past a block's start or end.
 }
 

@@ -26,7 +26,7 @@ type Template struct {
 	encoder
 	source          string
 	inComment       bool            // The current line starts with # or ;.
-	braced, escaped map[string]bool // isBraced fills these with the names that follow a ${ and a $${.
+	braced, escaped map[string]bool // braced has the names that follow a ${ in the source, and escaped those that follow a $${.
 	missingUses     []use           // Fill checks these mentions of missing secrets at its end.
 
 	// Notice reports the variables that were filled in without braces, and what looked
