@@ -45,6 +45,7 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 		{format: ".yaml", text: "pw: |-\n  ${V}\n", parse: yaml},
 		{format: ".yaml", text: "pw: |-\n  \"${V}\"\n", parse: python("import yaml", "yaml.safe_load(text)['pw'][1:-1]")},
 		{format: ".yaml", text: `pw: a "${V}"`, parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
+		{format: ".yaml", text: "pw: a\n  b \"${V}\"", parse: python("import yaml", "yaml.safe_load(text)['pw'][5:-1]")},
 		{format: ".yaml", text: "pw: \"a\n  '${V}'\"", parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
 		{format: ".yaml", text: "pw: 'a\n  \"${V}\"'", parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
 		{format: ".toml", text: "pw = '''\n${V}'''", parse: toml},
