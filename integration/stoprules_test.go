@@ -45,17 +45,17 @@ func TestStopRules(t *testing.T) {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".sh"), func(t *testing.T) {
 			t.Parallel()
 			s := readStopScript(path)
-			var trials sync.WaitGroup // They mostly sleep, so all of one script's run together.
+			var attempts sync.WaitGroup // The attempts mostly sleep, so all of one script's run together.
 			for shell := range strings.FieldsSeq(cmp.Or(s.comments["shells"], "dash bash ash")) {
 				for name, argv := range inits {
 					if name != "tini" || s.comments["tini"] != "fails" {
-						trials.Go(func() {
+						attempts.Go(func() {
 							t.Run(shell+"/"+name, func(t *testing.T) { s.stop(t, interpreters[shell], argv) })
 						})
 					}
 				}
 			}
-			trials.Wait()
+			attempts.Wait()
 		})
 	}
 }

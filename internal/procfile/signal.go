@@ -3,10 +3,10 @@ package procfile
 import (
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"tend/internal/environ"
 	"tend/internal/linux"
-
-	"golang.org/x/sys/unix"
 )
 
 // A SignalAction is what tend does with a signal sent to it.

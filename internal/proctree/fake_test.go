@@ -77,7 +77,7 @@ func newFake(t *testing.T, tree string) *fake {
 func (f *fake) fork(parent, line string) { f.startChild(f.named(parent), line) }
 
 func (f *fake) startChild(parent *fakeProcess, line string) *fakeProcess {
-	command, traits, _ := strings.Cut(strings.TrimSuffix(line, "]"), "[")
+	command, attributes, _ := strings.Cut(strings.TrimSuffix(line, "]"), "[")
 	f.lastPID++
 	p := &fakeProcess{
 		args:     strings.Fields(command),
@@ -94,7 +94,7 @@ func (f *fake) startChild(parent *fakeProcess, line string) *fakeProcess {
 		Age:     time.Second,
 		Asleep:  true,
 	}
-	for word := range strings.FieldsSeq(traits) {
+	for word := range strings.FieldsSeq(attributes) {
 		key, value, _ := strings.Cut(word, "=")
 		sig, _ := linux.ParseSignal(value)
 		switch key {
@@ -145,7 +145,7 @@ func (f *fake) startChild(parent *fakeProcess, line string) *fakeProcess {
 		case "awaits":
 			p.handling[sig] = Awaited
 		default:
-			f.Fatalf("unknown trait %q", word)
+			f.Fatalf("unknown attribute %q", word)
 		}
 	}
 	f.procs[p.PID] = p

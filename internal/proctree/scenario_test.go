@@ -16,9 +16,9 @@ import (
 
 // A scenario is a tree of fake processes, and the steps of a stop.
 //
-// The tree has one process to a line: its command, and then any traits in brackets. A child
+// The tree has one process to a line: its command, and then any attributes in brackets. A child
 // is one tab deeper than its parent. The first line is the run's leader, and any other line
-// at that depth is an orphan. Pids count up from 2. The traits are:
+// at that depth is an orphan. Pids count up from 2. The attributes are:
 //
 //	catches=SIG     It has a handler for SIG, which in a shell is a trap.
 //	ignores=SIG     It ignores SIG.

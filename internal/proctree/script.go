@@ -65,8 +65,8 @@ func (f *family) noteForeground(parent, script *member) {
 // foreground returns the pipeline that parent waits for, if that was begun before the signal.
 //
 // A shell starts nothing while it waits, so only its youngest pipeline can be in the
-// foreground. A foreground command has the shell's stdin and group, while a job that is
-// started with & gets /dev/null or a group of its own. So a command with another stdin or
+// foreground. A foreground command has the shell's stdin and group, while a background
+// command gets /dev/null or a group of its own. So a command with another stdin or
 // group is left alone.
 func (f *family) foreground(parent *member) (pipeline []*member) {
 	var first *member
@@ -111,8 +111,8 @@ func (f *family) noteAwaited(shell *member) {
 }
 
 // isStuck reports whether a script is still in the wait that it was in at its signal. If it has moved on
-// then its trap has run, and what looked like its foreground command is an & job, which the
-// trap may have signalled. The two can look alike because bash gives some jobs its own stdin.
+// then its trap has run, and what looked like its foreground command is a background one, which the
+// trap may have signalled. The two can look alike because bash gives some background commands its own stdin.
 func (f *family) isStuck(script *member) bool {
 	if script.state != master || !f.traps(script, script.signal) {
 		return false

@@ -15,7 +15,7 @@ import (
 
 func TestAScriptWithATrapIsLeftToItself(t *testing.T) {
 	play(t, []scenario{{
-		name: "a script's & jobs are not signalled until it has exited",
+		name: "a script's background commands are not signalled until it has exited",
 		tree: `
 			sh [catches=TERM]
 				db [& catches=TERM]
@@ -72,7 +72,7 @@ func TestAScriptWithATrapIsLeftToItself(t *testing.T) {
 
 func TestAServerThatKeepsATrapWaitingIsSignalledAtTheJobsStep(t *testing.T) {
 	play(t, []scenario{{
-		name: "a server in the foreground is signalled, and an & job is not",
+		name: "a server in the foreground is signalled, and a background command is not",
 		tree: `
 			sh [catches=TERM]
 				db [& catches=TERM]
@@ -108,7 +108,7 @@ func TestAServerThatKeepsATrapWaitingIsSignalledAtTheJobsStep(t *testing.T) {
 			poll      -> TERM bash
 			poll      -> TERM sleep`,
 	}, {
-		name: "an older job is not taken for the foreground once the server has exited",
+		name: "an older background command is not taken for the foreground once the server has exited",
 		tree: `
 			bash [catches=TERM]
 				db [catches=TERM]
@@ -219,7 +219,7 @@ func TestAnIdleCommandThatKeepsATrapWaitingIsSignalledAtOnce(t *testing.T) {
 		steps: `
 			stop TERM -> TERM sh, TERM tail`,
 	}, {
-		name: "the sleep of an & job with a trap is signalled, as they share /dev/null",
+		name: "the sleep of a background command with a trap is signalled, as they share /dev/null",
 		tree: `
 			sh
 				loop [script & catches=TERM]

@@ -35,7 +35,8 @@ func OrphansKillAt(step, termAt time.Time) time.Time {
 
 // At says how far the stop has come at the time now.
 func (t Timeline) At(now time.Time) Timing {
-	const distant = procfile.Forever / 2 // This is UntilJobs with no timeout. Scripts idle with sleep 2147483647, which must count as longer.
+	// distant is UntilJobs for a stop with no timeout. Scripts idle with sleep 2147483647, which must count as longer.
+	const distant = procfile.Forever / 2
 	timing := Timing{UntilJobs: distant, Late: hasCome(t.LateAt, now)}
 	if !t.JobsAt.IsZero() {
 		timing.UntilJobs = t.JobsAt.Sub(now)

@@ -58,7 +58,7 @@ func TestASecondSignal(t *testing.T) {
 			finish TERM
 			late      -> TERM java`,
 	}, {
-		name: "finish signals a job that ignored the first signal",
+		name: "finish signals a background command that ignored the first signal",
 		tree: `
 			sh
 				job [ignores=INT]`,

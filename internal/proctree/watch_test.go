@@ -70,7 +70,7 @@ func TestAShellWithNoTrapIsSuspendedIfItOutlivesTheSignal(t *testing.T) {
 			poll       -> QUIT put
 			exit put 1 -> KILL up`,
 	}, {
-		name: "the shell is killed if an & job that it may be waiting for fails",
+		name: "the shell is killed if a background command that it may be waiting for fails",
 		tree: `
 			bash [ignores=QUIT]
 				dump [&]
@@ -89,7 +89,7 @@ func TestAShellWithNoTrapIsSuspendedIfItOutlivesTheSignal(t *testing.T) {
 			poll        -> QUIT dump
 			exit dump 1 -> KILL bash`,
 	}, {
-		name: "the shell goes on if an & job fails and its foreground command exits 0",
+		name: "the shell goes on if a background command fails and its foreground command exits 0",
 		tree: `
 			bash [ignores=QUIT]
 				node [&]

@@ -23,7 +23,7 @@ import (
 // a once, a cron job and a tube job each execute as a run.
 type run struct {
 	instance *instance
-	pid      int // This is the leader's pid, and so the group's id.
+	pid      int // pid is the leader's pid, and so the group's id.
 	tree     *proctree.Tree
 
 	startedAt     time.Time
@@ -33,7 +33,7 @@ type run struct {
 
 	readiness, health *prober
 	checkDueAt        time.Time // A health check that fails before this time does not count.
-	misses            int       // This counts the health checks in a row that have failed.
+	misses            int       // misses counts the health checks in a row that have failed.
 	closeNotifySocket func()
 	marker            *prepare.Marker // marker is nil except for a once that has creates.
 
@@ -46,7 +46,7 @@ type run struct {
 	suspended    bool   // Job control has suspended the leader.
 	isShell      bool   // The leader was a shell at the last survey.
 	mayDaemonize bool   // An orphan of unknown origin may be taken for this daemon, gone into the background.
-	failure      string // If set, this says why tend ended the run as a failure.
+	failure      string // failure, if set, says why tend ended the run as a failure.
 
 	// These are known once the leader has been reaped.
 	status      unix.WaitStatus
@@ -532,7 +532,7 @@ func (r *run) isOldestToMiss() bool {
 
 // An outcome is how a run ended, or why it could not start.
 type outcome struct {
-	status int    // This is the exit code, or 128 plus the signal, as in a shell.
+	status int    // status is the exit code, or 128 plus the signal, as in a shell.
 	failed bool   // A run that tend had to end has failed even with status 0.
 	text   string // The text completes a sentence that begins with the instance's tag.
 	at     time.Time

@@ -18,7 +18,7 @@ const (
 	pending              // The run is to stop, and waits for its signal.
 	signalled            // The run has had its stop signal.
 	overdue              // Three quarters of the grace in its stop-timeout have passed.
-	killed               // Its stop-timeout has passed, and it has had KILL.
+	killed               // The run's stop-timeout has passed, and it has had KILL.
 	unkillable           // tend may not signal the run, or it has survived KILL.
 	abandoned            // The run is unkillable, and tend exits without it.
 )

@@ -41,7 +41,7 @@ type shutdown struct {
 	hadToKill bool
 	cutShort  bool // A once has not run to its end.
 
-	timeout   time.Duration // This is the longest stop-timeout in force.
+	timeout   time.Duration // timeout is the longest stop-timeout in force.
 	giveUpAt  time.Time     // tend gives up on its output at this time. It is zero, for never, if tend has simply run out of work.
 	phaseAt   time.Time     // The current phase began at this time.
 	remindAt  time.Time
