@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	image      = fmt.Sprint("tend-test:", os.Getpid()) // It is built from Dockerfile.test.
+	image      = fmt.Sprint("tend-test:", os.Getpid()) // The image is built from Dockerfile.test.
 	imageBuilt bool
 
 	dockerWorks = sync.OnceValue(func() error { return exec.Command("docker", "info").Run() })

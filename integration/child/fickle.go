@@ -28,7 +28,7 @@ const fickleText = "#!/bin/sh\n"
 // fickleMount takes FOLDER, and mounts a FUSE file system with one program in it, named file. It answers until the
 // file die exists. Then it hangs at the next read or write, so that the caller has a file open, and answers nothing more.
 func fickleMount(args []string) {
-	syscall.Mkdir(args[0], 0o755) // It may be there already.
+	syscall.Mkdir(args[0], 0o755) // The folder may be there already.
 	device := must(syscall.Open("/dev/fuse", syscall.O_RDWR, 0))
 	check(syscall.Mount("none", args[0], "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", device)))
 	fmt.Println("mounted, pid", syscall.Getpid())

@@ -23,7 +23,7 @@ func CPUs() int { return min(runtime.NumCPU(), realRoot().cpuQuota()) }
 // tightest limit and the machine's memory.
 func Memory() int64 {
 	var machine unix.Sysinfo_t
-	unix.Sysinfo(&machine) // It fails only for a bad address.
+	unix.Sysinfo(&machine) // Sysinfo fails only for a bad address.
 	return min(int64(machine.Totalram)*int64(machine.Unit), realRoot().memoryLimit())
 }
 
@@ -31,7 +31,7 @@ func Memory() int64 {
 // has raised that to the hard limit, and gives children the soft limit back.
 func OpenFiles() int {
 	var limit unix.Rlimit
-	unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // It fails only for a bad address.
+	unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // Getrlimit fails only for a bad address.
 	return int(min(limit.Max, 1<<30))
 }
 
@@ -62,12 +62,13 @@ func (r rootFS) read(dir, name string) string {
 func (r rootFS) cpuQuota() int {
 	cpus := int64(math.MaxInt32)
 	for _, dir := range r.ancestry("cpu") {
-		limit := strings.Fields(r.read(dir, "cpu.max") + r.read(dir, "cpu.cfs_quota_us") + r.read(dir, "cpu.cfs_period_us"))
-		if len(limit) != 2 {
-			continue
+		quotaText, periodText, isVersion2 := strings.Cut(r.read(dir, "cpu.max"), " ")
+		if !isVersion2 {
+			quotaText = r.read(dir, "cpu.cfs_quota_us")
+			periodText = r.read(dir, "cpu.cfs_period_us")
 		}
-		quota, _ := strconv.ParseInt(limit[0], 10, 64) // "max" and -1 mean no limit.
-		period, _ := strconv.ParseInt(limit[1], 10, 64)
+		quota, _ := strconv.ParseInt(strings.TrimSpace(quotaText), 10, 64) // "max" and -1 mean no limit.
+		period, _ := strconv.ParseInt(strings.TrimSpace(periodText), 10, 64)
 		if quota > 0 && period > 0 {
 			cpus = min(cpus, (quota+period-1)/period)
 		}

@@ -15,8 +15,8 @@ var logWindow = unix.Winsize{Row: 40, Col: 120}
 // A PTY is a new pseudo-terminal whose output is read as a log. Nobody types on
 // it. None of its calls blocks.
 type PTY struct {
-	Master    int // The output is read from it, without blocking.
-	Slave     int // Programs write to it.
+	Master    int // tend reads the output from Master, without blocking.
+	Slave     int // Programs write to Slave.
 	slavePath string
 	settings  unix.Termios
 }
@@ -70,7 +70,7 @@ func (p *PTY) Reset() error {
 			return err
 		}
 		defer raw.Close(slave)
-		unix.Dup3(slave, p.Slave, unix.O_CLOEXEC) // It fails only for a bad descriptor.
+		unix.Dup3(slave, p.Slave, unix.O_CLOEXEC) // Dup3 fails only for a bad descriptor.
 	}
 	var discipline int32
 	raw.Ioctl(p.Slave, unix.TIOCGETD, &discipline)

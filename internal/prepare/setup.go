@@ -1,7 +1,6 @@
 package prepare
 
 import (
-	"cmp"
 	"errors"
 
 	"tend/internal/account"
@@ -25,8 +24,8 @@ type setup struct {
 	results      []resultFile
 	reader       guard.Reader
 	used         shellwords.Bindings // used has the variables that the templates have looked up, for renderLike.
-	takesNoLocks bool                // mkdir locks no folder. OneOff sets this, as a lock would outlast the command of tend run.
-	asUser       bool                // workAsUser sets this while the thread has the rights of a user other than root.
+	takesNoLocks bool                // With takesNoLocks, mkdir locks no folder. A lock would outlast the command of a tend run.
+	asUser       bool                // asUser is true while the thread has the rights of a user other than root.
 }
 
 // newSetup returns a setup that has its variables and its account.
@@ -102,8 +101,14 @@ var errEmptyPath = errors.New("the path is empty")
 // expandPath fills in a path that a setting names.
 func (s *setup) expandPath(written shellwords.Value) (string, error) {
 	path, err := written.ExpandStrictly(s.Lookup)
-	if err == nil && path == "" {
-		err = errEmptyPath
+	if distrust := s.CheckTrust(written); distrust != nil {
+		return path, distrust
 	}
-	return path, cmp.Or(s.CheckTrust(written), err, written.CheckQuotes(s.Lookup))
+	switch {
+	case err != nil:
+		return path, err
+	case path == "":
+		return "", errEmptyPath
+	}
+	return path, written.CheckQuotes(s.Lookup)
 }

@@ -44,8 +44,8 @@ func (b *builder) sharePaths() {
 // shareFolders decides who owns a folder that entries of different users name, as each start would otherwise
 // change its owner. Root needs no ownership, and so leaves it to the other user. Two users that are not root are refused.
 func (b *builder) shareFolders() {
-	type claim struct{ entry, user string }
-	claims := map[string]claim{}
+	type owner struct{ entry, user string }
+	owners := map[string]owner{}
 	var roots []*draft
 	for _, d := range b.drafts {
 		if d.User == nil || len(d.Folders) == 0 {
@@ -58,10 +58,10 @@ func (b *builder) shareFolders() {
 		} else if user != "" && d.Count > 0 {
 			for _, f := range d.Folders {
 				path := b.pathOf(d, f.Path)
-				if first, ok := claims[path]; ok && usersDiffer(first.user, user) {
+				if first, ok := owners[path]; ok && usersDiffer(first.user, user) {
 					b.problem(d.place, "%s %s: %s and %s have different users, and each start would take it from the other; list it under one of them", f.Action, f.Path, first.entry, d.Name)
 				} else if path != "" {
-					claims[path] = claim{d.Name, user}
+					owners[path] = owner{d.Name, user}
 				}
 			}
 		}
@@ -69,7 +69,7 @@ func (b *builder) shareFolders() {
 	for _, d := range roots {
 		d.Folders = slices.Clone(d.Folders) // Other entries may share the slice.
 		for i, f := range d.Folders {
-			_, d.Folders[i].KeepsOwner = claims[b.pathOf(d, f.Path)]
+			_, d.Folders[i].KeepsOwner = owners[b.pathOf(d, f.Path)]
 		}
 	}
 }

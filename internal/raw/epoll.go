@@ -42,7 +42,7 @@ func (s *Epoll) Add(fd int, events uint32) error {
 
 // Remove undoes Add. Closing fd is not enough while a child has a copy of it.
 func (s *Epoll) Remove(fd int) {
-	unix.EpollCtl(s.fd, unix.EPOLL_CTL_DEL, fd, nil) // It fails only if fd was not in the set.
+	unix.EpollCtl(s.fd, unix.EPOLL_CTL_DEL, fd, nil) // EpollCtl fails only if fd was not in the set.
 }
 
 // Poll fills events with those that are pending, without waiting, and returns the filled part.
@@ -54,7 +54,7 @@ func (s *Epoll) Poll(events []unix.EpollEvent) []unix.EpollEvent {
 
 // Until calls done at once, and again after each new event, until it returns true.
 func (s *Epoll) Until(done func() bool) {
-	s.conn.Read(func(uintptr) bool { return done() }) // It fails only after a close or a deadline.
+	s.conn.Read(func(uintptr) bool { return done() }) // Read fails only after a close or a deadline.
 }
 
 // Wait waits until there is an event, and discards it.

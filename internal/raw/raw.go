@@ -54,7 +54,7 @@ func SetBlocking(fd int, blocking bool) {
 	if blocking {
 		flags = 0
 	}
-	Fcntl(fd, unix.F_SETFL, flags) // It fails only for a bad descriptor.
+	Fcntl(fd, unix.F_SETFL, flags) // Fcntl fails only for a bad descriptor.
 }
 
 // Ioctl makes an ioctl call whose argument is a pointer.

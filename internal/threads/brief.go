@@ -33,7 +33,7 @@ func Brief(call func()) (hasReturned bool) {
 	case <-time.After(briefTimeout):
 	}
 	go func() {
-		lease, _ := Acquire(context.Background(), "a brief call") // It fails only when its context ends.
+		lease, _ := Acquire(context.Background(), "a brief call") // Acquire fails only when its context ends.
 		<-done
 		lease.Release()
 	}()
