@@ -319,7 +319,7 @@ func (c *change) planHolds(restores []operation) []operation {
 // A rejectedFile is a file that an undo has found changed.
 type rejectedFile struct {
 	shown string
-	jobs  []string // The jobs of these entries go on reading it.
+	jobs  []string // The jobs of these entries go on reading the file.
 }
 
 func (c *change) reject(source guard.Source) {

@@ -165,13 +165,13 @@ const (
 
 // A tally counts an entry's instances by condition, so that no event has to loop over them.
 type tally struct {
-	unready  int // The entry's dependents must wait for these.
-	gaveUp   int // The entry's dependents would wait for these for ever.
+	unready  int // unready counts the instances that the entry's dependents must wait for.
+	gaveUp   int // gaveUp counts the instances that the entry's dependents would await for ever.
 	up       int
 	busy     int
-	leaving  int // These are busy, and no longer wanted.
-	stopped  int // The operator has stopped these, and may start them again.
-	upcoming int // These may start without being asked.
+	leaving  int // leaving counts the instances that are busy, and no longer wanted.
+	stopped  int // stopped counts the instances that the operator has stopped, and may start again.
+	upcoming int // upcoming counts the instances that may start without being asked.
 }
 
 // totals count over all entries but the logger.

@@ -39,8 +39,8 @@ type instance struct {
 	roleState state
 
 	next        *definition   // The next start uses this definition.
-	live        *definition   // The last start used this one. It is nil before the first.
-	fingerprint fingerprint   // This describes the last start.
+	live        *definition   // The last start used this definition. It is nil before the first start.
+	fingerprint fingerprint   // fingerprint sums up the last start.
 	lastGood    guard.Sources // The last run that worked had read these files. A job keeps none.
 	held        guard.Sources // If set, starts use these old contents of the files, because a change was undone.
 	counted     tally         // The instance has added this to its entry's tally.
