@@ -183,7 +183,7 @@ func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 	}
 	w.settled(s, l, err) // The link may have ended with a job still in hand.
 	l.cancel()
-	planned := in.roleState == stopping || err == nil || in.rest == backoff || l.isRetired
+	planned := in.roleState == stopping || in.want != up || err == nil || in.rest == backoff || l.isRetired
 	w.link, w.abandonAt = nil, never
 	s.setRoleState(in, "")
 	if planned {
@@ -285,7 +285,7 @@ func (w *tubeWorker) reserved(s *supervisor, l *link, j *job) {
 	w.job = j
 	s.setRoleState(in, running)
 	switch {
-	case in.roleState == stopping, w.isOutdated():
+	case in.roleState == stopping, in.want != up, w.isOutdated():
 		w.decide(giveBack)
 	case j.Size > s.bodies.Size:
 		j.ending = fmt.Sprintf("has a body of %d MiB, and bodies may take %d MiB, half of the container's memory", j.Size>>20, s.bodies.Size>>20)

@@ -139,7 +139,7 @@ type fakeLink struct {
 
 func (sim *simulation) checkStart(p *fakeProcess) {
 	e := sim.s.entryNamed(p.tag[:2])
-	if e == nil || sim.s.shutdown != nil {
+	if e == nil || e.removed || sim.s.shutdown != nil {
 		sim.Fatalf("%s started during a stop, or after its removal", p.tag)
 	}
 	sim.noteReadiness()
@@ -359,7 +359,7 @@ func soundProcfile(r *rand.Rand) string {
 }
 
 // A sound Procfile is reloaded with random ones. For as long as each reload
-// halts, tend stays up, and comes back to the states and the health that it had.
+// halts, tend stays up, cuts no work short, and comes back to the states and the health that it had.
 func TestSimulationOfHaltedChanges(t *testing.T) {
 	t.Chdir(t.TempDir())
 	os.WriteFile("vars", []byte("V=0"), 0o600)
@@ -370,6 +370,7 @@ func TestSimulationOfHaltedChanges(t *testing.T) {
 			sim := newSimulation(t, r, soundProcfile(r))
 			sim.run(10 * sec)
 			before := sim.states()
+			sim.observe = sim.checkNothingIsCutShort
 			for range 3 {
 				if !sim.reloadHalts(randomProcfile(r)) {
 					return
@@ -386,6 +387,18 @@ func TestSimulationOfHaltedChanges(t *testing.T) {
 	}
 	if halts == 0 {
 		t.Error("no reload halted")
+	}
+}
+
+// checkNothingIsCutShort checks that no job or once is being stopped, unless another entry needs its name.
+func (sim *simulation) checkNothingIsCutShort() {
+	for in := range sim.s.instances {
+		if in.isService || in.run == nil || !in.run.dismissed || in.run.failure != "" || sim.s.shutdown != nil {
+			continue
+		}
+		if sim.s.entryNamed(in.entry.Name) == in.entry {
+			sim.Fatalf("a reload has stopped the run of %s", in.tag)
+		}
 	}
 }
 
