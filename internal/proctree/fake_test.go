@@ -34,7 +34,7 @@ type fakeProcess struct {
 	Streams
 	Lineage
 	args       []string
-	call       Call
+	call       Syscall
 	unread     int
 	unholdable bool // HoldInput fails on the process.
 	handling   map[syscall.Signal]Disposition
@@ -81,7 +81,7 @@ func (f *fake) startChild(parent *fakeProcess, line string) *fakeProcess {
 	f.lastPID++
 	p := &fakeProcess{
 		args:     strings.Fields(command),
-		call:     Call{Kind: AwaitsChild, Stack: "top"},
+		call:     Syscall{Kind: AwaitsChild, Stack: "top"},
 		handling: map[syscall.Signal]Disposition{},
 	}
 	p.Process = Process{
@@ -109,7 +109,7 @@ func (f *fake) startChild(parent *fakeProcess, line string) *fakeProcess {
 		case "unholdable":
 			p.unholdable = true
 		case "in-wait":
-			p.call = Call{Kind: AwaitsSignal}
+			p.call = Syscall{Kind: AwaitsSignal}
 		case "just-forked":
 			p.Forked = true
 			p.Asleep = false
@@ -266,7 +266,7 @@ func (f *fake) Orphans(bool) (orphans []Orphan) {
 func (f *fake) Lineage(pid int) Lineage { return f.procs[pid].Lineage }
 func (*fake) Birth(int) Birth           { return Birth{Mark: marks["own"], At: spawnTick} }
 func (f *fake) Args(pid int) []string   { return f.procs[pid].args }
-func (f *fake) Call(pid int) Call       { return f.procs[pid].call }
+func (f *fake) Syscall(pid int) Syscall { return f.procs[pid].call }
 func (f *fake) Unread(pid int) int      { return f.procs[pid].unread }
 func (f *fake) Streams(pid int) Streams { return f.procs[pid].Streams }
 

@@ -118,7 +118,7 @@ func (f *family) isStuck(script *member) bool {
 		return false
 	}
 	before := *script.trap
-	now := f.sys.Call(script.PID)
+	now := f.sys.Syscall(script.PID)
 	switch {
 	case now.Kind == Running, now.Kind == AwaitsSignal:
 		return false

@@ -172,22 +172,22 @@ func (in *instance) tally() tally {
 
 // checkSignallable returns an error if the instance has a run that tend cannot end.
 func (in *instance) checkSignallable(k Kernel) error {
-	if r := in.run; r != nil && !r.exited() && k.Kill(r.pid, 0) == unix.EPERM {
+	if in.run != nil && in.run.isOutOfReach(k) {
 		return refusal(in, unix.EPERM)
 	}
 	return in.stuckRun()
 }
 
 func refusal(in *instance, err error) error {
-	return fmt.Errorf("%s cannot be signalled, and is still running: %w; tend needs the capability KILL", in.tag, err)
+	return fmt.Errorf("%s %w", in.tag, cannotSignal(err))
 }
 
 // stuckRun returns an error if the instance has a run that tend has given up on stopping.
 func (in *instance) stuckRun() error {
-	if in.run == nil {
+	if in.run == nil || in.run.whyUnkillable == nil {
 		return nil
 	}
-	return in.run.unkillable
+	return fmt.Errorf("%s %w", in.tag, in.run.whyUnkillable)
 }
 
 // signalDelay returns how long a dismissed run may go without its stop signal. A job gets time to

@@ -1,8 +1,8 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
-	"strings"
 	"syscall"
 	"time"
 
@@ -23,11 +23,13 @@ const (
 	abandoned            // The run is unkillable, and tend exits without it.
 )
 
+var errSurvivedKill = errors.New("has survived KILL, and is still running; it may be stuck on a dead mount")
+
 // A runStop is the state of a run's stop.
 type runStop struct {
-	stage      stopStage
-	signal     syscall.Signal // The run was sent this signal.
-	unkillable error          // This says why tend cannot end the run.
+	stage         stopStage
+	signal        syscall.Signal // The run was sent this signal.
+	whyUnkillable error          // whyUnkillable says why tend cannot end the run. Its text follows the instance's tag in a message.
 
 	proctree.Timeline
 
@@ -99,7 +101,7 @@ func (r *run) advanceStop(s *supervisor) {
 			r.end(s)
 			return
 		}
-		r.giveUp(s, fmt.Errorf("%s has survived KILL, and is still running; it may be stuck on a dead mount", in.tag))
+		r.giveUp(s, errSurvivedKill)
 	}
 	if r.stage == unkillable && s.shutdown != nil {
 		r.abandon(s)
@@ -117,15 +119,15 @@ func (r *run) sendStopSignal(s *supervisor) {
 	r.JobsAt = latest(r.JobsAt, leastTime)
 	r.LateAt = latest(r.LateAt, leastTime)
 	r.signal = spec.StopSignal
-	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // If the signal is refused, checkSignallable or kill reports that.
+	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // If the signal is refused, isOutOfReach or kill reports that.
 	r.logGraceful(s)
 	r.hintAt = s.after(spec.StopTimeout.Hint())
 	r.signalledAt = s.now
 	r.expireAt = never
 	r.pollAt = r.nextPoll(s)
 	s.setStopStage(r, signalled)
-	if err := in.checkSignallable(s.Kernel); err != nil {
-		r.giveUp(s, err)
+	if r.isOutOfReach(s.Kernel) {
+		r.giveUp(s, cannotSignal(syscall.EPERM))
 	}
 }
 
@@ -188,15 +190,22 @@ func (r *run) kill(s *supervisor) {
 		s.shutdown.hadToKill = true
 	}
 	if err := r.tree.Kill(); err != nil {
-		r.giveUp(s, refusal(r.instance, err))
+		r.giveUp(s, cannotSignal(err))
 	}
+}
+
+// isOutOfReach reports whether the run's leader lives, and tend may not signal it.
+func (r *run) isOutOfReach(k Kernel) bool { return !r.exited() && k.Kill(r.pid, 0) == syscall.EPERM }
+
+func cannotSignal(err error) error {
+	return fmt.Errorf("cannot be signalled, and is still running: %w; tend needs the capability KILL", err)
 }
 
 // giveUp leaves a run that tend cannot end. Its instance starts no other until it
 // has ended by itself.
 func (r *run) giveUp(s *supervisor, why error) {
-	r.unkillable = why
-	s.fail("%v", why)
+	r.whyUnkillable = why
+	s.fail("%s %v", r.instance.tag, why)
 	s.setStopStage(r, unkillable)
 }
 
@@ -225,8 +234,8 @@ func (r *run) nextPoll(s *supervisor) time.Time {
 
 // stopDetail says why a run is stopping, or returns "" for an ordinary stop.
 func (r *run) stopDetail() string {
-	if r.unkillable != nil {
-		return strings.TrimPrefix(r.unkillable.Error(), r.instance.tag+" ")
+	if r.whyUnkillable != nil {
+		return r.whyUnkillable.Error()
 	}
 	return r.failure
 }
