@@ -133,7 +133,7 @@ func TestInstancesOnOnePortAreRestartedInTurn(t *testing.T) {
 	for _, c := range []struct{ broken, interval, want string }{
 		{"d.1", "1", "2s TERM d.1"},
 		{"d.3", "1", "2s TERM d.1, 5s TERM d.2, 8s TERM d.3"},
-		{"d.3", "10", "20s TERM d.1, 40s TERM d.2, 1m0s TERM d.3"},
+		{"d.3", "10", "20s TERM d.1, 50s TERM d.2, 1m20s TERM d.3"},
 	} {
 		t.Run(c.broken+" every "+c.interval, func(t *testing.T) {
 			t.Chdir(t.TempDir())
@@ -150,6 +150,15 @@ func TestInstancesOnOnePortAreRestartedInTurn(t *testing.T) {
 			w.expectAnswer(w.ask("health"), 0, "")
 		})
 	}
+}
+
+// The checks of the instances are a moment apart, and the first is back before the second is checked.
+func TestAnInstanceOnASharedPortGetsACheckIntervalToBoot(t *testing.T) {
+	t.Chdir(t.TempDir())
+	w := newWorld(t, "spawn-interval = 200ms\nd[x2]: x\n listen = unix:d.sock\n health = http://:1/\n health-retries = 1")
+	w.runProbing(sec, passing)
+	w.runProbing(25*sec, func(*instance) error { return unix.ECONNRESET })
+	w.expect("TERM", "10s TERM d.1, 20.2s TERM d.2")
 }
 
 func TestAnInstanceThatNeverComesBackHoldsUpNoRestartForGood(t *testing.T) {

@@ -512,13 +512,13 @@ func (r *run) sharingItsPort() []*instance {
 	})
 }
 
-// awaitsAnotherInstance reports whether an unhealthy instance on the run's port was not yet back when the run's
-// last check began. An instance that is out of time to come back does not count.
+// awaitsAnotherInstance reports whether an unhealthy instance on the run's port had not been back for a health-interval
+// when the run's last check began. An instance that is out of time to come back does not count.
 func (r *run) awaitsAnotherInstance(s *supervisor) bool {
 	e := r.instance.entry
 	mayYetComeBack := s.now.Sub(e.healthRestartAt) < e.StopTimeout.Grace+e.timeToStart()
 	return mayYetComeBack && slices.ContainsFunc(r.sharingItsPort(), func(other *instance) bool {
-		isBack := other.isRunning() && other.run.readyAt.Before(r.health.triedAt)
+		isBack := other.isRunning() && r.health.triedAt.Sub(other.run.readyAt) >= e.HealthInterval
 		return other.healthError != "" && !isBack && !other.hasEndedForGood()
 	})
 }
