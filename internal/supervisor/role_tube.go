@@ -49,7 +49,7 @@ type tubeWorker struct {
 type link struct {
 	beanstalk.Worker
 	cancel    context.CancelFunc // cancel makes the link reserve no more jobs.
-	isRetired bool               // The link was cancelled so that the next job gets a new definition.
+	isRetired bool               // The link was cancelled for a change, and has not failed.
 }
 
 func (w *tubeWorker) reset() {
@@ -67,11 +67,11 @@ func (w *tubeWorker) advance(s *supervisor) {
 	if s.reached(w.deadline()) {
 		w.linkEnded(s, w.link, errors.New("no reply before the stop's deadline"))
 	}
-	if w.link != nil && w.isOutdated() {
+	if w.link != nil && (w.isOutdated() || in.entry.isPaused) {
 		w.link.isRetired = true
 		w.link.cancel()
 	}
-	if !in.awaitsStart() || !in.mayStart(s) {
+	if !in.awaitsStart() || !in.mayStart(s) || in.entry.isPaused {
 		return
 	}
 	in.startAfterOutside(s, func() {

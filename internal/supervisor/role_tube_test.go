@@ -221,6 +221,38 @@ func TestAJobThatIsLeftToFinishKeepsItsNameAndCanBeStopped(t *testing.T) {
 	w.expectStates("web.1 running, j.1 idle")
 }
 
+func TestADaemonIsNotRestartedUnderTheJobsThatAreAfterIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		life, queue string
+		status      int
+		events      string
+	}{
+		"a short job":         {life: "8s", queue: "x new", events: "8s TERM queue.1, 8s start queue.1"},
+		"a job that goes on":  {life: "5m", queue: "x new", events: "28s TERM queue.1, 28s start queue.1"},
+		"a reload that halts": {life: "8s", queue: "x life=0s exit=1", status: 1, events: "8s TERM queue.1, 8s start queue.1, 8s start queue.1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			workers := "\nj[x2]: x life=" + c.life + "\n tube = t\n after = queue"
+			w := newWorld(t, "queue: x"+workers)
+			w.run(0)
+			worker := w.give("j.1")
+			w.log = nil
+			w.write("queue: " + c.queue + workers)
+			answer := w.ask("reload")
+			w.connectWorkers()
+			w.expectStates("queue.1 running, j.1 running, j.2 waiting")
+			w.expectAnswer(w.ask("health"), 0, "")
+			w.expectAction(w.verdict(worker), beanstalk.Delete)
+			w.connectWorkers()
+			w.run(5 * sec)
+			w.connectWorkers()
+			w.expectAnswer(answer, c.status, "")
+			w.expect("start|TERM", c.events)
+			w.expectStates("queue.1 running, j.1 idle, j.2 idle")
+		})
+	}
+}
+
 func TestAfterAHaltTheNextJobHasTheOldDefinition(t *testing.T) {
 	w := newWorld(t, "j: x life=0s\n tube = t\nweb: x")
 	w.run(0)
