@@ -263,9 +263,14 @@ func (op adopt) advance(c *change) stepResult {
 	for _, spec := range op.plan.Entries {
 		e := op.byName[spec.Name]
 		entries = append(entries, e)
-		if checked := op.checks[e.Name]; checked != nil && e.runsJobs() {
+		switch checked := op.checks[e.Name]; {
+		case checked == nil:
+		case e.runsJobs():
 			e.accepted = checked.sources
 			c.takeCheck(e, checked.err)
+		case e.Kind == procfile.Once && e.count() == 1 && e.tally.unready == 0 && checked.err == nil:
+			// The once may have run on these files in a reload that halted, and so not in this one.
+			e.instances[0].lastGood = checked.sources
 		}
 	}
 	c.entries = append(entries, slices.DeleteFunc(c.entries, func(e *entry) bool { return !e.removed })...)

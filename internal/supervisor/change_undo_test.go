@@ -551,3 +551,18 @@ func TestADaemonThatCrashesDuringAMigrationIsHeld(t *testing.T) {
 	w.expectHeld("web.1")
 	w.expectFile("out", "good")
 }
+
+func TestAFileThatASecondReloadHasAcceptedIsNotRejectedLater(t *testing.T) {
+	const text = "env-file = vars\nrelease: x life=0s\njob[@daily]: x\nweb: x"
+	w := newWorldWithFiles(t, text)
+	os.WriteFile("vars", []byte("V=new"), 0o644)
+	w.write(text + " life=0s exit=1")
+	w.halting("reload")
+	w.write(text)
+	w.ask("reload")
+	w.run(10 * sec)
+	w.write(text + " life=0s exit=1")
+	if note := w.halting("reload"); note != "" {
+		t.Errorf("got the note %q, want none", note)
+	}
+}
