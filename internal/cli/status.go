@@ -106,7 +106,7 @@ func remarks(in control.InstanceReport) string {
 		remarks = append(remarks, phrase.OneLine(in.Detail))
 	}
 	if in.Held {
-		remarks = append(remarks, "held on the old contents of its files")
+		remarks = append(remarks, "held on the old contents of its files for its next start")
 	}
 	if !in.NextRun.IsZero() {
 		remarks = append(remarks, "next "+in.NextRun.Format(readableTime))

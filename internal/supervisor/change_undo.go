@@ -236,9 +236,15 @@ func (conclude) advance(c *change) stepResult {
 		case in.entry.Kind == procfile.Once && in.last != ic.was.last && !in.last.failed:
 			ran = append(ran, in)
 		case in.want != up || !in.isService:
-		case ic.isReturning && ic.result != cameUp && ic.was.state == running && in.lastError != "":
+		case ic.result != cameUp && ic.was.state == running && in.lastError != "" && (ic.isReturning || !in.isUp()):
 			down = append(down, in)
 		case !ic.isReturning && in.busy() && !in.fingerprint.equals(ic.was.fingerprint):
+			replaced = append(replaced, in)
+		}
+	}
+	for in := range c.instances {
+		// An instance that crashed during the change has read the rejected files by itself.
+		if r := in.run; in.inChange == nil && in.isHeld() && r != nil && !r.isHeld && !r.startedAt.Before(c.beganAt) {
 			replaced = append(replaced, in)
 		}
 	}

@@ -545,9 +545,12 @@ func TestADaemonThatCrashesDuringAMigrationIsHeld(t *testing.T) {
 	w.run(time.Minute)
 	os.WriteFile("in", []byte("bad"), 0o644)
 	w.write(web + "release: x life=20s exit=1")
-	w.ask("reload")
+	answer := w.ask("reload")
 	w.crash("web.1")
 	w.run(time.Minute)
+	if !strings.Contains(answer.Note, "runs on until its next start: web.1") {
+		t.Errorf("got the note %q, want it to name web.1", answer.Note)
+	}
 	w.expectHeld("web.1")
 	w.expectFile("out", "good")
 }
@@ -564,5 +567,13 @@ func TestAFileThatASecondReloadHasAcceptedIsNotRejectedLater(t *testing.T) {
 	w.write(text + " life=0s exit=1")
 	if note := w.halting("reload"); note != "" {
 		t.Errorf("got the note %q, want none", note)
+	}
+}
+
+func TestAHaltedRestartSaysThatItsInstanceIsStillDown(t *testing.T) {
+	w := newWorldWithFiles(t, "web[x2]: x")
+	w.crashAtOnce()
+	if note := w.halting("restart web"); !strings.Contains(note, "web.1 did not come up") {
+		t.Errorf("got the note %q", note)
 	}
 }
