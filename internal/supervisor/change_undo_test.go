@@ -228,6 +228,20 @@ func TestAHeldDaemonThatFailsOnItsOldFilesGetsTheNew(t *testing.T) {
 	w.expectHeld("web.1")
 }
 
+func TestAnOutageThatPassesDoesNotEndAHold(t *testing.T) {
+	w := newWorldWithFiles(t, "web: x picky\n template = in out")
+	os.WriteFile("in", []byte("bad"), 0o644)
+	w.halting("reload")
+	w.run(time.Minute)
+	w.log = nil
+	w.crash("web.1")
+	w.crash("web.1")
+	w.run(time.Minute)
+	w.expect("has", "1m10s has web.1 good, 1m15s has web.1 bad, 1m19s has web.1 good")
+	w.expectHeld("web.1")
+	w.expectAnswer(w.ask("health"), 0, "")
+}
+
 func TestAReloadThatIsRefusedHoldsToo(t *testing.T) {
 	w := newWorldWithFiles(t, "web: x\n template = in out")
 	os.WriteFile("in", []byte("${UNSET}"), 0o644)

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"tend/internal/exit"
+	"tend/internal/guard"
 	"tend/internal/phrase"
 	"tend/internal/procfile"
 	"tend/internal/proctree"
@@ -34,11 +36,16 @@ type daemon struct {
 	surveyAt   time.Time         // run.survey is called at this time, once the run's children have had time to start.
 	quickExits int               // This counts the runs in a row that have exited at once with status 0.
 	leftBehind *proctree.Process // The last run left this process in the background.
+
+	// The daemon has failed on the old contents in lifted, and is trying the new. A reload that
+	// succeeds accepts those, so lifted counts only while the definition is still liftedFrom.
+	lifted     guard.Sources
+	liftedFrom *definition
 }
 
 func (d *daemon) reset() {
 	d.failures, d.crashes, d.quickExits = 0, 0, 0
-	d.leftBehind = nil
+	d.leftBehind, d.liftedFrom = nil, nil
 }
 
 func (d *daemon) started(s *supervisor, r *run) {
@@ -73,7 +80,7 @@ func (d *daemon) ended(s *supervisor, r *run, end *outcome) {
 	d.countFailure(r, end)
 	next := d.planRestart(s, r, end)
 	r.logEnd(s, end, next)
-	r.releaseHold(s, end)
+	d.tryOtherContents(s, r, end)
 	d.hintAtTerminal(s, r, end)
 	if in.rest != done || in.next.Critical {
 		in.lastError = end.text
@@ -91,6 +98,25 @@ func (d *daemon) countFailure(r *run, end *outcome) {
 	}
 	if end.failed && !stable && r.failure == "" {
 		d.crashes++
+	}
+}
+
+// tryOtherContents has a held daemon that keeps failing alternate between the old contents of its files and the new,
+// because the cause may be a revoked secret as well as an outage that passes. A run that was killed from
+// outside says nothing about the files, and does not count.
+func (d *daemon) tryOtherContents(s *supervisor, r *run, end *outcome) {
+	isFromOutside := r.failure == "" && (r.interrupted || end.status == exit.Killed)
+	switch in := d.in; {
+	case r.wasStable():
+		d.liftedFrom = nil
+	case !end.failed || isFromOutside:
+	case r.isHeld && in.held != nil:
+		s.warn("%s has failed on the old contents of its files too, and is held no longer", in.tag)
+		d.lifted, d.liftedFrom = in.held, in.next
+		in.held, in.lastGood = nil, nil
+	case in.held == nil && d.liftedFrom == in.next:
+		s.warn("%s has failed on the new contents of its files, and is held again", in.tag)
+		in.held = d.lifted
 	}
 }
 
