@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -126,39 +127,35 @@ func holderOf(dir int, id guard.FileID) (uid uint32, isLocked bool) {
 // holderAbove returns the user for whom another tend has locked the nearest locked folder above a path.
 // To read /proc/locks takes milliseconds, and holds up the host's other locks meanwhile.
 func holderAbove(path string) (uid uint32, isLocked bool, err error) {
-	text, err := os.ReadFile("/proc/locks")
+	data, err := os.ReadFile("/proc/locks")
 	if guard.LacksDescriptor(err) {
 		return 0, false, err
 	}
-	var held []lockRange
-	for line := range strings.Lines(string(text)) {
-		var ignored string
-		var first, last int64
-		_, err := fmt.Sscanf(line, "%s OFDLCK ADVISORY READ %s %s %d %d", &ignored, &ignored, &ignored, &first, &last)
-		if err == nil {
-			held = append(held, lockRange{start: first, uid: uint32(last - first)})
-		}
-	}
-	held = withoutOwnLocks(held)
+	procLocks := string(data)
 	for above := filepath.Dir(linux.HostPath(path)); above != "."; above = filepath.Dir(above) {
-		start := lockStart(above)
-		if i := slices.IndexFunc(held, func(r lockRange) bool { return r.start == start }); i >= 0 {
-			return held[i].uid, true, nil
+		if holders := holdersIn(procLocks, lockStart(above)); len(holders) > 0 {
+			return holders[0], true, nil
 		}
 	}
 	return 0, false, nil
 }
 
-// withoutOwnLocks removes one range for each of this tend's locks, as another tend may hold the same range.
-func withoutOwnLocks(held []lockRange) []lockRange {
+// holdersIn returns the users of other tends' locks that begin at start. A line of procLocks ends with a lock's first and last byte.
+func holdersIn(procLocks string, start int64) (uids []uint32) {
+	for _, rest := range strings.Split(procLocks, fmt.Sprintf(" %d ", start))[1:] {
+		digits, _, _ := strings.Cut(rest, "\n")
+		if last, err := strconv.ParseInt(digits, 10, 64); err == nil {
+			uids = append(uids, uint32(last-start))
+		}
+	}
 	locks.Lock()
 	defer locks.Unlock()
 	for _, own := range locks.byID {
-		if i := slices.Index(held, own.lockRange); i >= 0 {
-			held = slices.Delete(held, i, i+1)
+		if i := slices.Index(uids, own.uid); i >= 0 && own.start == start { // Only one is removed, as another tend may hold the same range.
+			uids = slices.Delete(uids, i, i+1)
 		}
 	}
-	return held
+	return uids
 }
 
 // checkLocks returns errTaken if another tend has locked the folder that a walk has reached for a user other than uid.
