@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -76,8 +77,12 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 		return err
 	}
 	p.device = uint64(w.Stat.Dev)
+	mounts := linux.MountPoints()
+	if i := slices.IndexFunc(mounts, func(point string) bool { return strings.HasPrefix(point, w.Path+"/") }); i >= 0 {
+		p.firstMount = mounts[i]
+	}
 	p.skipped = map[string][]string{}
-	for _, path := range slices.Concat(s.othersFolders(), linux.MountPoints()) {
+	for _, path := range slices.Concat(s.othersFolders(), mounts) {
 		name := filepath.Base(path)
 		p.skipped[name] = append(p.skipped[name], filepath.Dir(path))
 	}
@@ -103,6 +108,7 @@ type chownPass struct {
 
 	changed, left int
 	firstLeft     string // firstLeft has the path of the first file that was left as it is, and the cause.
+	firstMount    string // firstMount is a mount point inside the folder, or "".
 }
 
 // A subfolder is a folder that a pass has reached. The top folder has depth 0.
@@ -124,6 +130,9 @@ func (p *chownPass) String() string {
 	text := fmt.Sprintf("changed the owner of %d files and folders to %d:%d", p.changed, p.to.UID, p.to.GID)
 	if p.left > 0 {
 		text += fmt.Sprintf(", and left %d as they are; the first is %s", p.left, p.firstLeft)
+	}
+	if p.firstMount != "" {
+		text += "; it skips other mounts, such as " + phrase.OneLine(p.firstMount)
 	}
 	return text
 }

@@ -140,7 +140,7 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 	}
 	if !s.isRoot() && w.Stat.Uid != user {
 		if err := unix.Faccessat(w.Dir, ".", unix.W_OK|unix.X_OK, unix.AT_EACCESS); err != nil {
-			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w", w.Stat.Uid, user, err)
+			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w; give the folder to uid %[2]d, or start the container as root", w.Stat.Uid, user, err)
 		}
 	} else if refusal == nil && !f.to.Owns(&w.Stat) {
 		if err := f.to.Give(w.Dir, "."); err != nil && !isTheirs { // If only the group is wrong, the user can still work in the folder.
