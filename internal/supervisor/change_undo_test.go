@@ -591,3 +591,18 @@ func TestAHaltedRestartSaysThatItsInstanceIsStillDown(t *testing.T) {
 		t.Errorf("got the note %q", note)
 	}
 }
+
+func TestAHaltThatWaitsForAMigrationCanBeEnded(t *testing.T) {
+	for request, want := range map[string]string{"stop migrate": "halted: bad.1 exited", "stop": "cancelled"} {
+		w := newWorld(t, "migrate: x life=0s\n once = true\nweb: x")
+		w.run(5 * sec)
+		w.write("migrate: x\n once = true\nweb: x\nbad: x life=500ms exit=1")
+		answer := w.ask("reload")
+		w.run(time.Hour)
+		w.expectAnswer(answer, -1, "")
+		w.ask(request)
+		w.run(sec)
+		w.expectAnswer(answer, 1, want)
+		w.expect("TERM migrate", "1h0m5s TERM migrate.1")
+	}
+}

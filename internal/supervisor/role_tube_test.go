@@ -290,3 +290,18 @@ func TestWorkerWithNoServerIsUnhealthyAfterTenSeconds(t *testing.T) {
 	w.send(func() { worker.connected(w.s, worker.link) })
 	w.expectAnswer(w.ask("health"), 0, "")
 }
+
+func TestAJobThatIsLeftToFinishDoesNotOutlastTendsStop(t *testing.T) {
+	w := newWorld(t, "web: x\nj[@daily]: x\n after = web\n overlap = wait")
+	w.run(0)
+	running, queued := w.ask("trigger j"), w.ask("trigger j")
+	w.write("web: x")
+	w.expectAnswer(w.ask("reload"), 0, "")
+	w.expectAnswer(queued, 1, "j.1 was stopped before it ran")
+	w.expectAnswer(w.ask("trigger j"), 1, "j is being removed")
+	w.ask("stop")
+	w.run(time.Minute)
+	w.expectAnswer(running, 143, "j.1 was stopped by TERM")
+	w.expect("TERM", "5s TERM j.1, 5s TERM web.1")
+	w.expectExit(0, "5s")
+}

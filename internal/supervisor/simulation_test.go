@@ -27,6 +27,7 @@ var seeds = flag.Uint64("seeds", 1500, "how many worlds TestSimulation runs")
 //   - the tallies are true, and no deadline is missing from the agenda;
 //   - no instance in a change stops tend, and with no change under way the entries, their
 //     counts and every later start are those of the last plan that was taken whole;
+//   - a change leaves no worker paused, and keeps no instance or stdio that is no longer needed;
 //   - whenever the loop is idle, each queued cron run is still queued, has run or was stopped, and each
 //     trigger that has no answer has a run that will give it;
 //   - every stop ends by its deadline, leaves no process, and answers or has
@@ -89,6 +90,7 @@ func TestSimulation(t *testing.T) {
 					sim.disturb()
 					sim.checkBookkeeping()
 					sim.checkDefinitions()
+					sim.checkNothingIsLeftOver()
 					sim.checkQueuedRuns()
 				}
 			}
@@ -218,8 +220,36 @@ func (sim *simulation) checkBookkeeping() {
 	onAgenda("a task", &sim.s.tasks)
 }
 
+// isChanging reports whether a change or tend's stop is under way.
+func (sim *simulation) isChanging() bool {
+	return sim.s.shutdown != nil || slices.ContainsFunc(sim.s.tasks.tasks, func(t *task) bool { return t.change != nil })
+}
+
+func (sim *simulation) checkNothingIsLeftOver() {
+	if sim.isChanging() {
+		return
+	}
+	stdios := 0
+	for _, e := range sim.s.entries {
+		if e.isPaused || e.removed && len(e.instances) == 0 {
+			sim.Fatalf("%s is still paused, or is removed and not forgotten", e.Name)
+		}
+		for _, in := range e.instances {
+			if in.want == gone && !in.busy() {
+				sim.Fatalf("%s has ended, and is not forgotten", in.tag)
+			}
+			if in.stdio != nil {
+				stdios++
+			}
+		}
+	}
+	if sim.openStdios != stdios {
+		sim.Fatalf("%d stdios are open, want %d", sim.openStdios, stdios)
+	}
+}
+
 func (sim *simulation) checkDefinitions() {
-	if sim.s.shutdown != nil || slices.ContainsFunc(sim.s.tasks.tasks, func(t *task) bool { return t.change != nil }) {
+	if sim.isChanging() {
 		return
 	}
 	var specs []*procfile.Entry
@@ -379,6 +409,7 @@ func TestSimulationOfHaltedChanges(t *testing.T) {
 				sim.checkDefinitions()
 				sim.checkBookkeeping()
 				sim.expectRecovery(before)
+				sim.checkNothingIsLeftOver()
 			}
 		})
 		if !passed {
@@ -415,14 +446,17 @@ func (sim *simulation) reloadHalts(text string) bool {
 	return answer.Status != 0
 }
 
-// expectRecovery ends each run that still has a new definition, as may happen at any time, and checks
-// that the instances return to the given states.
+// expectRecovery ends each run that still has a new definition or is left to finish, as may happen at any
+// time, and checks that the instances return to the given states.
 func (sim *simulation) expectRecovery(states string) {
 	if sim.s.shutdown != nil {
 		sim.Fatal("a reload that halted has stopped tend")
 	}
 	for in := range sim.s.instances {
-		if in.run != nil && (in.live != in.next || in.want == gone) && sim.procs[in.run.pid] != nil {
+		if in.isService && in.want == gone {
+			sim.Fatalf("the undo has not stopped %s", in.tag)
+		}
+		if in.run != nil && (in.live != in.next || in.isLeftToFinish()) && sim.procs[in.run.pid] != nil {
 			p := sim.procs[in.run.pid]
 			p.endAt, p.status = sim.mono, 0
 			if in.isService {

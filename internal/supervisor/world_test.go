@@ -33,6 +33,7 @@ type world struct {
 	dropped           chan struct{} // Later requests get this as their Call.Dropped.
 	observe           func()        // observe is called whenever the state may have changed.
 	stalled           bool          // Nothing reads tend's output.
+	openStdios        int
 	log               []string
 
 	configured       *procfile.Plan // The output was last fitted to this plan.
