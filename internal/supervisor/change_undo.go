@@ -243,8 +243,7 @@ func (conclude) advance(c *change) stepResult {
 		}
 	}
 	for in := range c.instances {
-		// An instance that crashed during the change has read the rejected files by itself.
-		if r := in.run; in.inChange == nil && in.isHeld() && r != nil && !r.isHeld && !r.startedAt.Before(c.beganAt) {
+		if in.inChange == nil && in.runsOnRejectedFiles() {
 			replaced = append(replaced, in)
 		}
 	}

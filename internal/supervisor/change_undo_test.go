@@ -565,6 +565,9 @@ func TestADaemonThatCrashesDuringAMigrationIsHeld(t *testing.T) {
 	if !strings.Contains(answer.Note, "runs on until its next start: web.1") {
 		t.Errorf("got the note %q, want it to name web.1", answer.Note)
 	}
+	if got := w.ask("status web").Report.Instances[0].Detail; got != "runs on the rejected files" {
+		t.Errorf("status says %q", got)
+	}
 	w.expectHeld("web.1")
 	w.expectFile("out", "good")
 }
@@ -605,4 +608,25 @@ func TestAHaltThatWaitsForAMigrationCanBeEnded(t *testing.T) {
 		w.expectAnswer(answer, 1, want)
 		w.expect("TERM migrate", "1h0m5s TERM migrate.1")
 	}
+}
+
+func TestStatusSaysWhichInstancesRunOnRejectedFiles(t *testing.T) {
+	w := newWorldWithFiles(t, "web[x3]: x\n template = in out")
+	expectDetails := func(want ...string) {
+		t.Helper()
+		for i, row := range w.ask("status").Report.Instances {
+			if row.Detail != want[i] {
+				t.Errorf("status says %q of %s, want %q", row.Detail, row.Proc, want[i])
+			}
+		}
+	}
+	os.WriteFile("in", []byte("new"), 0o644)
+	answer := w.ask("reload")
+	w.run(3500 * time.Millisecond)
+	w.crash("web.2")
+	w.expectAnswer(answer, 1, "halted: web.2")
+	expectDetails("runs on the rejected files", "", "")
+	w.crash("web.1")
+	expectDetails("", "", "")
+	w.expectHeld("web.1 web.2 web.3")
 }

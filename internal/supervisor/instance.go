@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -134,6 +135,12 @@ func (in *instance) isHeld() bool {
 	return in.held != nil && in.want != gone && (in.isService || len(in.entry.Templates) > 0)
 }
 
+// runsOnRejectedFiles reports whether a held instance is still in a run that read the new contents of its files.
+// A change has replaced it before the halt, or it has crashed meanwhile.
+func (in *instance) runsOnRejectedFiles() bool {
+	return in.isHeld() && in.run != nil && in.run.sources.ChangedSince(in.held) != nil
+}
+
 // isExcused reports whether tend health ignores an instance, because a change is adding it, or is
 // replacing it while others serve. A once that a change runs again is ignored too: what it prepared is
 // still there.
@@ -235,6 +242,8 @@ func (in *instance) detail(s *supervisor) string {
 		return in.run.readiness.String()
 	case in.isLeftToFinish():
 		return "removed, and left to finish"
+	case state == running && in.runsOnRejectedFiles():
+		return cmp.Or(in.role.detail(s), "runs on the rejected files")
 	case state == running:
 		return in.role.detail(s)
 	case state == stopping && in.run != nil:
