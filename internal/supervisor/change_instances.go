@@ -75,8 +75,7 @@ func planReplacement(instances []*instance, inReload bool) (start, roll []operat
 		minUptime = settleTime
 	}
 	if e.Kind == procfile.Daemon && e.count() == 1 && serving != nil {
-		pause := &pauseWorkers{daemon: e}
-		roll = slices.Concat([]operation{awaitUp{}, pause}, roll, []operation{awaitUp{}, resumeWorkers{pause}})
+		roll = append([]operation{awaitUp{}}, withWorkersPaused([]*entry{e}, append(roll, awaitUp{})...)...)
 	}
 	return start, roll
 }
@@ -132,21 +131,35 @@ func (op *replace) advance(c *change) stepResult {
 	return finished()
 }
 
-// pauseWorkers has the tube workers that are after a daemon finish their jobs, and take no more, while that daemon
-// is down. The daemon may be their beanstalkd, and a job that ends without its connection runs again.
+// withWorkersPaused puts a pause around operations that stop the given entries. Nothing may be awaited when
+// the pause begins, because a paused worker cannot come up.
+func withWorkersPaused(toStop []*entry, operations ...operation) []operation {
+	pause := &pauseWorkers{toStop: toStop}
+	return slices.Concat([]operation{pause}, operations, []operation{resumeWorkers{pause}})
+}
+
+// pauseWorkers has the tube workers that are after a daemon finish their jobs, and take no more, before that daemon
+// is stopped. The daemon may be their beanstalkd, and a job that ends without its connection runs again.
 type pauseWorkers struct {
-	daemon   *entry
+	toStop   []*entry // A worker among these needs no pause, as the order of stops makes its daemon wait.
+	daemon   *entry   // tend status names this daemon.
 	workers  []*entry
 	giveUpAt time.Time
 }
 
 func (op *pauseWorkers) String() string { return "waiting for the jobs that need " + op.daemon.Name }
 
+func (op *pauseWorkers) willStop(e *entry) bool {
+	return e.Kind == procfile.Daemon && e.tally.up > 0 && slices.Contains(op.toStop, e)
+}
+
 func (op *pauseWorkers) advance(c *change) stepResult {
 	if op.workers == nil {
 		var limit time.Duration
 		for _, e := range c.entries {
-			if e.Kind == procfile.Tube && slices.Contains(e.after, op.daemon) {
+			i := slices.IndexFunc(e.after, op.willStop)
+			if i >= 0 && e.Kind == procfile.Tube && !slices.Contains(op.toStop, e) {
+				op.daemon = e.after[i]
 				op.workers = append(op.workers, e)
 				limit = max(limit, e.StopTimeout.Kill)
 			}

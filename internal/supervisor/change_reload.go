@@ -151,7 +151,7 @@ func (op *remove) advance(c *change) stepResult {
 	})
 	if !op.hasWaited {
 		op.hasWaited = true
-		return c.then(append(op.planWaits(c, lacking), op)...)
+		return c.then(op.afterWaits(c, lacking)...)
 	}
 	for _, e := range lacking {
 		if e.removed {
@@ -176,9 +176,9 @@ func (op *remove) advance(c *change) stepResult {
 	return c.then(awaitLeft{})
 }
 
-// planWaits returns the operations that come before the removal of the given entries. An earlier
+// afterWaits returns op, behind the operations that must come before the removal of the given entries. An earlier
 // change may have removed some of them already, and left their jobs to finish.
-func (op *remove) planWaits(c *change, lacking []*entry) (waits []operation) {
+func (op *remove) afterWaits(c *change, lacking []*entry) (waits []operation) {
 	isDue, isBusy := false, false
 	finish := &awaitFinish{entries: lacking}
 	for _, e := range lacking {
@@ -195,9 +195,9 @@ func (op *remove) planWaits(c *change, lacking []*entry) (waits []operation) {
 		}
 	}
 	if op.onlyClashes {
-		waits = append(waits, finish)
+		return append(waits, withWorkersPaused(lacking, finish, op)...)
 	}
-	return waits
+	return append(waits, withWorkersPaused(lacking, op)...)
 }
 
 // jobsLeft returns the end of a line that says that instances of an entry have been stopped.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -304,4 +305,25 @@ func TestAJobThatIsLeftToFinishDoesNotOutlastTendsStop(t *testing.T) {
 	w.expectAnswer(running, 143, "j.1 was stopped by TERM")
 	w.expect("TERM", "5s TERM j.1, 5s TERM web.1")
 	w.expectExit(0, "5s")
+}
+
+func TestADaemonIsNotRenamedUnderTheJobsThatAreAfterIt(t *testing.T) {
+	const text = "%s: x\nj[x2]: x life=8s\n tube = t\n after = %[1]s"
+	w := newWorld(t, fmt.Sprintf(text, "old"))
+	w.run(0)
+	worker := w.give("j.1")
+	w.log = nil
+	w.write(fmt.Sprintf(text, "new"))
+	answer := w.ask("reload")
+	w.connectWorkers()
+	if got := w.ask("status").Report.Change; got != "reload: waiting for the jobs that need old" {
+		t.Errorf("status says %q of the change", got)
+	}
+	w.expectAction(w.verdict(worker), beanstalk.Delete)
+	w.connectWorkers()
+	w.run(5 * sec)
+	w.connectWorkers()
+	w.expectAnswer(answer, 0, "")
+	w.expect("start|TERM", "8s TERM old.1, 8s start new.1")
+	w.expectStates("new.1 running, j.1 idle, j.2 idle")
 }
