@@ -245,6 +245,9 @@ func (op scale) advance(c *change) stepResult {
 			if err := c.setCount(e, count); err != nil {
 				return stepResult{err: err}
 			}
+			if left := jobsLeft(e); left != "" {
+				c.say("%s: its count is now %d%s", e.Name, count, left)
+			}
 		}
 	}
 	return c.then(awaitLeft{}, awaitUp{})

@@ -160,7 +160,7 @@ func TestAWorkerThatGoesFinishesItsJob(t *testing.T) {
 		"removed":     {request: "reload", procfile: "web: x", line: "j: stopped, as it is gone; what it has begun is left to finish", states: "web.1 running"},
 		"renamed":     {request: "reload", procfile: "web: x\nk" + rest, line: "k: started, as it is new", states: "web.1 running, k.1 idle"},
 		"a new count": {request: "reload", procfile: "web: x\nj" + rest, line: "j: stopped 1, as its count is now 1; what it has begun is left to finish", states: "web.1 running, j.1 idle"},
-		"scaled away": {request: "scale j=0", states: "web.1 running, j off"},
+		"scaled away": {request: "scale j=0", line: "j: its count is now 0; what it has begun is left to finish", states: "web.1 running, j off"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, "web: x\nj[x2]"+rest)
@@ -170,7 +170,7 @@ func TestAWorkerThatGoesFinishesItsJob(t *testing.T) {
 			answer := w.ask(c.request)
 			w.connectWorkers()
 			w.expectAnswer(answer, 0, "")
-			if c.line != "" && !slices.Contains(answer.Lines, c.line) {
+			if !slices.Contains(answer.Lines, c.line) {
 				t.Errorf("got the lines %q, want %q among them", answer.Lines, c.line)
 			}
 			if got := w.ask("status j.2").Report.Instances[0].Detail; got != "removed, and left to finish" {

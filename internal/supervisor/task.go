@@ -33,7 +33,7 @@ type task struct {
 
 	stopped   []*run          // The task has stopped these runs.
 	failedRun *outcome        // This is the outcome of the run that made the task fail.
-	lines     []string        // These say what a reload has done.
+	lines     []string        // These say what a change has done.
 	notes     []string        // The client gets these whether the task succeeds or fails.
 	launch    *control.Launch // This is what the client of tend run is to execute.
 
