@@ -1,6 +1,7 @@
 package proctree
 
 import (
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -292,13 +293,13 @@ func TestHint(t *testing.T) {
 			sh [catches=TERM]
 				db [&]
 				renew`,
-		want: "waiting for pid 2 (sh), a script that is held up by pid 4 (renew); to have that signalled at once, start it with exec, or use -g",
+		want: "waiting for pid 2 (sh), a script that is held up by pid 4 (renew); if that is a server, start it with exec, or have the trap stop it",
 	}, {
 		name: "a script is named with a command that has a group of its own",
 		tree: `
 			sh [catches=TERM]
 				timeout [setpgid]`,
-		want: "waiting for pid 2 (sh), a script that is held up by pid 3 (timeout); to have that signalled at once, start it with exec, or use -g",
+		want: "waiting for pid 2 (sh), a script that is held up by pid 3 (timeout); if that is a server, start it with exec, or have the trap stop it",
 	}, {
 		name: "a master with no children gives no hint",
 		tree: `
@@ -312,6 +313,17 @@ func TestHint(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestTheHintNamesACommandThatAScriptHasStartedAfterItsSignal(t *testing.T) {
+	f := newFake(t, "sh [catches=TERM]")
+	tree := f.newTree(Rules{})
+	tree.Stop(unix.SIGTERM)
+	f.fork("sh", "sleep 60")
+	tree.Poll()
+	if got, want := tree.Hint("use -g"), "held up by pid 3 (sleep)"; !strings.Contains(got, want) {
+		t.Errorf("got %q, want it to have %q", got, want)
 	}
 }
 

@@ -121,7 +121,7 @@ func (r *run) sendStopSignal(s *supervisor) {
 	r.signal = spec.StopSignal
 	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // If the signal is refused, isOutOfReach or kill reports that.
 	r.logGraceful(s)
-	r.hintAt = s.after(spec.StopTimeout.Hint())
+	r.hintAt = earliest(s.after(spec.StopTimeout.Hint()), r.LateAt) // A job's hint must come before the platform's KILL.
 	r.signalledAt = s.now
 	r.expireAt = never
 	r.pollAt = r.nextPoll(s)

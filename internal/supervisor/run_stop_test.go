@@ -17,6 +17,8 @@ func TestStopOfOneRun(t *testing.T) {
 		"stop-signal wins": {"d: x nginx\n stop-signal = TERM", "QUIT|TERM", "0s TERM d.1"},
 		"a long wait on a master hints at group": {"d: x drain=6s child", "tend: .*signal-target",
 			"5s tend: d.1 is waiting for pid 2 (d.1), whose children have had no signal; if it does not pass that on, set signal-target = group"},
+		"a job's hint comes before Docker's KILL": {"j[@reboot]: x drain=9s child", "tend: .*signal-target",
+			"7.5s tend: j.1 is waiting for pid 2 (j.1), whose children have had no signal; if it does not pass that on, set signal-target = group"},
 		"unfinished lines are written before Docker's KILL": {"d: x drain=9s", "finish", "7.5s finish d.1, 9s finish d.1"},
 		"a daemon that is still needed says so": {"db: x\nd: x drain=9s\n after = db", "tend: db.1 has",
 			"7.5s tend: db.1 has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout"},
