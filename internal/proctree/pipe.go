@@ -24,7 +24,7 @@ const (
 type pipe struct {
 	closeHold func()   // closeHold closes the write end that tend holds open. It is nil if tend holds none.
 	writers   []*watch // writers has the watch of each writer that has had the signal.
-	cut       bool     // The data is incomplete: a writer failed, or tend could not hold the pipe.
+	cut       bool     // The data is incomplete, or tend could not hold the pipe.
 	parent    *member  // parent is the writer that started the reader, or nil.
 }
 
@@ -90,7 +90,7 @@ func (m *member) isFirstReader() bool {
 }
 
 // holdOutput is called before writer gets its signal, and keeps its readers from seeing the
-// end of their input. In a job or a once, or if the pipe is cut, it signals the readers first.
+// end of their input. If the pipe is cut, it signals the readers first.
 func (f *family) holdOutput(writer *member) {
 	writer.state = waiting // This keeps a ring of pipes from leading back to writer as a reader.
 	for _, reader := range f.members {
@@ -102,7 +102,7 @@ func (f *family) holdOutput(writer *member) {
 		if writer.watch != nil && !f.isReader(writer) && !mayBeNoWriter {
 			p.writers = append(p.writers, writer.watch)
 		}
-		if p.cut || f.IsFinite && p.closeHold != nil {
+		if p.cut {
 			f.deliver(reader)
 		}
 	}
@@ -132,7 +132,7 @@ func (f *family) pipeBetween(writer, reader *member) *pipe {
 }
 
 // settlePipes releases each held pipe, or marks it as cut, once it is known how its writers
-// have ended. It forgets the pipes that have no reader left.
+// have ended. The output of a job or a once is cut whatever their status. It forgets the pipes that have no reader left.
 func (f *family) settlePipes() {
 	for name, p := range f.pipes {
 		i := slices.IndexFunc(f.members, func(m *member) bool { return m.In == name })
@@ -145,10 +145,11 @@ func (f *family) settlePipes() {
 		}
 		reader := f.members[i]
 		undecided := slices.ContainsFunc(p.writers, func(w *watch) bool { return f.sys.Kill(w.member.PID, 0) != unix.ESRCH })
+		isClosed := f.hasClosed(p.parent, reader)
 		switch {
-		case !undecided && f.haveSucceeded(p.writers), f.hasClosed(p.parent, reader):
+		case !f.IsFinite && (isClosed || !undecided && f.haveSucceeded(p.writers)):
 			p.release()
-		case !undecided && !f.isFed(reader):
+		case isClosed, !undecided && !f.isFed(reader):
 			p.cut = true
 		}
 	}

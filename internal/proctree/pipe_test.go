@@ -310,19 +310,6 @@ func TestAReaderThatWaitsOnACutPipeIsKilled(t *testing.T) {
 			exit upload 137 -> TERM cat
 			wait 2s         -> KILL cat`,
 	}, {
-		name: "in a job, a reader that ignores the signal is killed 2 s after the writer fails",
-		job:  true,
-		tree: `
-			sh
-				dump [stdout=pipe1]
-				upload [stdin=pipe1 ignores=TERM]`,
-		steps: `
-			stop TERM -> TERM sh
-			exit sh 0 -> TERM upload, TERM dump
-			wait 1s
-			exit dump 1
-			wait 2s   -> KILL upload`,
-	}, {
 		name: "a reader is killed if both it and its script ignore the signal",
 		tree: `
 			sh [ignores=TERM]
@@ -341,7 +328,7 @@ func TestAReaderThatWaitsOnACutPipeIsKilled(t *testing.T) {
 
 func TestTheOrderOfSignalsInAPipeline(t *testing.T) {
 	play(t, []scenario{{
-		name: "in a job, the last reader is signalled first and the writer last",
+		name: "in a job, each reader is signalled after its writer, though that exits 0",
 		job:  true,
 		tree: `
 			sh
@@ -349,30 +336,31 @@ func TestTheOrderOfSignalsInAPipeline(t *testing.T) {
 				sed [stdin=pipe1 stdout=pipe2]
 				gzip [stdin=pipe2]`,
 		steps: `
-			stop TERM -> TERM sh
-			exit sh 0 -> TERM gzip, TERM sed, TERM dump
-			exit dump 1
+			stop TERM  -> TERM sh
+			exit sh 0  -> TERM dump
+			wait 1s
+			exit dump 0
+			wait 100ms -> TERM sed
 			exit sed 0
+			wait 100ms -> TERM gzip
 			exit gzip 0
 			expect-gone`,
 	}, {
-		name: "in a job, a reader's own children wait for it to exit",
+		name: "in a job, a reader is signalled if its writer closes the pipe and waits for it",
 		job:  true,
 		tree: `
-			sh
-				dump [stdout=pipe1]
-				upload [stdin=pipe1]
-					worker [stdin=pipe1]`,
+			perl [stdout=pipe1]
+				upload [stdin=pipe1]`,
 		steps: `
-			stop TERM -> TERM sh
-			exit sh 0 -> TERM upload, TERM dump`,
+			stop TERM  -> TERM perl
+			close-stdout perl
+			wait 100ms -> TERM upload`,
 	}, {
-		name: "in a job, each member of a ring of pipes is signalled once",
-		job:  true,
+		name: "each member of a ring of pipes that cannot be held is signalled once",
 		tree: `
 			sh
-				nc [stdin=pipe1 stdout=pipe2]
-				app [stdin=pipe2 stdout=pipe1]`,
+				nc [stdin=pipe1 stdout=pipe2 unholdable]
+				app [stdin=pipe2 stdout=pipe1 unholdable]`,
 		steps: `
 			stop TERM  -> TERM sh
 			exit sh 0
@@ -383,10 +371,11 @@ func TestTheOrderOfSignalsInAPipeline(t *testing.T) {
 		tree: `
 			sh
 				dump [stdout=pipe1]
-				gzip [stdin=pipe1 unholdable]`,
+				upload [stdin=pipe1 unholdable]
+					worker [stdin=pipe1 unholdable]`,
 		steps: `
 			stop TERM -> TERM sh
-			exit sh 0 -> TERM gzip, TERM dump`,
+			exit sh 0 -> TERM upload, TERM dump`,
 	}, {
 		name: "a writer's signal waits for a reader that has only just been forked",
 		tree: `
