@@ -43,7 +43,8 @@ func (m *member) within(ancestor *member) bool {
 // feeds reports whether m writes to reader's stdin. A member whose streams are hidden is taken
 // to write to any pipe. A process never counts as feeding its own ancestor, which is signalled first.
 func (m *member) feeds(reader *member) bool {
-	return reader.Piped && (m.Hidden || slices.Contains(m.Out[:], reader.In)) && !m.within(reader)
+	writes := m.Hidden || slices.Contains(m.Out[:], reader.In) || slices.Contains(m.Named, reader.In)
+	return reader.Piped && writes && !m.within(reader)
 }
 
 func (f *family) isFed(reader *member) bool {

@@ -12,11 +12,18 @@ import (
 )
 
 // Streams implements System.
-func (*Proc) Streams(pid int) (s Streams) {
+func (proc *Proc) Streams(pid int) (s Streams) {
+	args := proc.Args(pid)
 	err := asOwner(pid, func() error {
 		info, err := raw.ReadFile(procPath(pid, "fdinfo/0"), nil)
 		s.In = readLink(procPath(pid, "fd/0"))
 		s.Out = [2]string{readLink(procPath(pid, "fd/1")), readLink(procPath(pid, "fd/2"))}
+		for _, arg := range args {
+			_, fd, _ := strings.Cut(arg, "/dev/fd/")
+			if number, _ := strconv.Atoi(fd); number > 2 {
+				s.Named = append(s.Named, readLink(procPath(pid, "fd/"+fd)))
+			}
+		}
 		isTends := s.In == readLink("/proc/self/fd/0")
 		s.Piped = !isTends && (strings.HasPrefix(s.In, "pipe:") || s.In != os.DevNull && isFIFO(procPath(pid, "fd/0")))
 		isReadOnly := strings.HasSuffix(string(raw.Field(info, "flags:")), "0") // The flags are octal, and O_RDONLY ends in 0.
