@@ -315,18 +315,6 @@ func (r *run) wasCutShort() bool { return r.stageAtExit >= signalled || r.interr
 
 func (r *run) wasStable() bool { return !r.upAt.IsZero() && r.exitedAt.Sub(r.startedAt) >= stableRun }
 
-// releaseHold lets a daemon start from the present contents of its files again, once it has failed on the
-// old contents that an undo held it to. A run that was killed from outside says nothing about the files,
-// and does not count.
-func (r *run) releaseHold(s *supervisor, end *outcome) {
-	isFromOutside := r.failure == "" && (r.interrupted || end.status == exit.Killed)
-	in := r.instance
-	if r.isHeld && in.held != nil && end.failed && !r.wasStable() && !isFromOutside {
-		s.warn("%s has failed on the old contents of its files too, and is held no longer", in.tag)
-		in.held, in.lastGood = nil, nil
-	}
-}
-
 // openProbes readies a run's probes before its spawn, and may add to its
 // environment. It may block.
 func (r *run) openProbes(s *supervisor, def *definition, l *prepare.Launch) (err error) {
