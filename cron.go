@@ -55,7 +55,7 @@ const correction = 3 * time.Hour
 // correction, every schedule goes by the new time. A schedule with a wildcard minute or hour does so
 // after a step of a minute or more. Otherwise no tick is repeated.
 func (t *ticker) WentBack(now time.Time, by time.Duration) {
-	if by > correction || t.Schedule.RealTime && by >= time.Minute {
+	if by > correction || t.Schedule.Wildcard && by >= time.Minute {
 		t.firedAt = time.Time{}
 	}
 	if t.Schedule.Every > 0 {

@@ -18,7 +18,7 @@ func changes() {
 	for _, c := range []struct{ name, procfile, before, added, command string }{
 		{name: "restart of 100 running instances with a probe", procfile: probed, before: "health", command: "restart d"},
 		{name: "restart of 100 stopped instances", procfile: probed, before: "stop d", command: "restart d"},
-		{name: "A reload that adds 10 entries", procfile: "d: sleep 1000\n", before: "health", added: added, command: "reload"},
+		{name: "reload that adds 10 entries", procfile: "d: sleep 1000\n", before: "health", added: added, command: "reload"},
 	} {
 		fmt.Println(c.name)
 		compare("s", 1, eachBuild(func(b build) float64 {

@@ -25,7 +25,7 @@ func chown() {
 	for _, shape := range []struct {
 		name string
 		step int
-	}{{"every owner is wrong", 1}, {"none is", 0}} {
+	}{{"every owner is wrong", 1}, {"every owner is right", 0}} {
 		fmt.Printf("A volume of 100,000 files, where %s: CPU\n", shape.name)
 		contenders := eachBuild(func(b build) float64 {
 			uid += shape.step

@@ -4,7 +4,8 @@
 //	go run ./bench [-tend BINARY] [-against BINARY] [MEASURE…]
 //
 // The measures are lines, rates, json, wrap, restart, memory, idle, probes,
-// ready, scale, crash, changes, tubes, template, chown and size. Every init runs as PID 1 of a namespace of its own.
+// ready, scale, crash, changes, tubes, template, chown and size. Every init
+// runs as PID 1 of a namespace of its own.
 package main
 
 import (
@@ -61,7 +62,8 @@ func main() {
 		measure func()
 	}{
 		{"lines", lines}, {"rates", rates}, {"json", jsonLines}, {"wrap", wrap}, {"restart", restart}, {"memory", memory},
-		{"idle", idle}, {"probes", probes}, {"ready", ready}, {"scale", scale}, {"crash", crash}, {"changes", changes}, {"tubes", tubes}, {"template", template}, {"chown", chown}, {"size", size},
+		{"idle", idle}, {"probes", probes}, {"ready", ready}, {"scale", scale}, {"crash", crash},
+		{"changes", changes}, {"tubes", tubes}, {"template", template}, {"chown", chown}, {"size", size},
 	} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), m.name) {
 			m.measure()

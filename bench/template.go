@@ -13,7 +13,7 @@ func template() {
 	for _, shape := range []struct{ name, dest, piece, setting string }{
 		{name: "one on each line", dest: "out.conf", piece: "%s = ${NAME%d};\n"},
 		{name: "in YAML's quotes", dest: "out.yaml", piece: "%s: \"${NAME%d}\"\n"},
-		{name: "there, and one in ten a secret", dest: "out.yaml", piece: "%s: \"${NAME%d}\"\n", setting: "secret = NAME7"},
+		{name: "in YAML's quotes, one in ten a secret", dest: "out.yaml", piece: "%s: \"${NAME%d}\"\n", setting: "secret = NAME7"},
 		{name: "all in one word", dest: "out.conf", piece: "%s/${NAME%d}"},
 	} {
 		fmt.Printf("A template of 4 MB with 100,000 variables, %s: CPU\n", shape.name)

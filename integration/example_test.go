@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -46,7 +47,7 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 	var rows []string
 	addRow := func(b *box, text string) {
 		t.Helper()
-		b.eventually("it is healthy", func() bool { return inside(b, "/tend", "health").Run() == nil })
+		b.awaitHealthyContainer()
 		expectRun(t, inside(b, "curl", "-fsS", "-d", text, "localhost:8000"), 0, `^\d+$`)
 		rows = append(rows, text)
 	}
@@ -119,7 +120,8 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 // notesOn returns a box of the all-in-one image on a volume.
 func notesOn(t *testing.T, notes, volume, flags string, args ...string) *box {
 	b := newFolder(t, "").inImage(notes, strings.Fields(flags), args)
-	b.cmd.Args[5] = volume + ":/data" // This takes the place of the box's folder.
+	folderMount := slices.Index(b.cmd.Args, b.dir+":/data")
+	b.cmd.Args[folderMount] = volume + ":/data"
 	return b
 }
 
@@ -129,10 +131,15 @@ func newVolume(t *testing.T) string {
 	return volume
 }
 
+func (b *box) awaitHealthyContainer() {
+	b.Helper()
+	b.eventually("it is healthy", func() bool { return exec.Command("docker", "exec", b.container, "/tend", "health").Run() == nil })
+}
+
 // query waits until the box is healthy, and runs SQL in it.
 func (b *box) query(sql, want string) {
 	b.Helper()
-	b.eventually("it is healthy", func() bool { return exec.Command("docker", "exec", b.container, "/tend", "health").Run() == nil })
+	b.awaitHealthyContainer()
 	expectRun(b.T, exec.Command("docker", "exec", b.container, "/tend", "run", "psql", "-Atc", sql), 0, want)
 }
 
@@ -193,7 +200,7 @@ func TestDockerBaseImageAndOneThatExtendsIt(t *testing.T) {
 	shop := buildExample(t, "base-image/shop", "FROM php-base", "FROM "+base)
 	boot := func(name, flags, page string) *box {
 		b := newFolder(t, "").inImage(name, strings.Fields(flags), nil).start()
-		b.eventually("it is healthy", func() bool { return exec.Command("docker", "exec", b.container, "/tend", "health").Run() == nil })
+		b.awaitHealthyContainer()
 		expectRun(t, exec.Command("docker", "exec", b.container, "curl", "-fsS", "localhost:8080"), 0, page)
 		expectRun(t, exec.Command("docker", "exec", b.container, "pgrep", "-u", "root", "-P", "1"), 1, "")
 		return b

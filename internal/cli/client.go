@@ -21,9 +21,9 @@ func defineRemote(f *Flags) func() (*control.Remote, error) {
 			return &control.Remote{Address: socket}, nil
 		}
 		t, err := control.Choose(name)
-		socket := os.Getenv("TEND_SOCKET")
-		if err == control.ErrNotRunning && name == "" && socket != "" && !shellwords.IsNone(socket) {
-			return &control.Remote{Address: socket}, nil
+		fallback := os.Getenv("TEND_SOCKET")
+		if err == control.ErrNotRunning && name == "" && fallback != "" && !shellwords.IsNone(fallback) {
+			return &control.Remote{Address: fallback}, nil
 		}
 		return t, err
 	}

@@ -22,7 +22,7 @@ const (
 	maxSamples     = 120
 	narrowTerminal = 72 // With fewer columns, top leaves out PID, UPTIME and RESTARTS.
 
-	enterScreen = "\x1b[?1049h\x1b[?25l" // This switches to the alternate screen, and hides the cursor.
+	enterScreen = "\x1b[?1049h\x1b[?25l" // enterScreen switches to the alternate screen, and hides the cursor.
 	leaveScreen = "\x1b[?25h\x1b[?1049l"
 )
 

@@ -15,7 +15,7 @@ const (
 // Next returns the first time later than after at which s fires, in after's
 // zone. ok is false if there is none.
 //
-// A schedule with RealTime set fires whenever the clock shows a match.
+// A schedule with Wildcard set fires whenever the clock shows a match.
 // Any other fires when the clock first reaches or passes a match. So a match in a
 // skipped hour fires right after that hour, and one in a repeated hour fires once.
 func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
@@ -31,7 +31,7 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 	offset := z.offset(now)
 	// passed is the latest wall time that is over. After the clock is set back, it is ahead of the clock.
 	passed := now + offset
-	if change, ok := z.change(now-oneDay, now); ok && !s.RealTime {
+	if change, ok := z.change(now-oneDay, now); ok && !s.Wildcard {
 		passed = max(passed, change-1+z.offset(change-1))
 	}
 	wall, ok := s.nextWallTime(passed, end)
@@ -52,7 +52,7 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 		}
 		now = change
 		offset = z.offset(change)
-		if s.RealTime {
+		if s.Wildcard {
 			wall, ok = s.nextWallTime(now+offset-1, end)
 		} else {
 			wall = max(wall, now+offset)

@@ -20,9 +20,9 @@ const minInterval = 100 * time.Millisecond
 type Schedule struct {
 	Reboot bool          // @reboot fires once, when tend starts.
 	Every  time.Duration // @every fires at this interval, whatever the calendar says.
-	// RealTime is set if the minute or hour starts with *. Such a schedule follows
+	// Wildcard is set if the minute or hour starts with *. Such a schedule follows
 	// whatever the clock shows, and does not make up for times that the clock skips.
-	RealTime bool
+	Wildcard bool
 
 	minutes, hours, days, months, weekdays set
 
@@ -101,7 +101,7 @@ func Parse(expr string) (Schedule, error) {
 		weekdays = "*"
 	}
 	s := Schedule{
-		RealTime: minutes[0] == '*' || hours[0] == '*',
+		Wildcard: minutes[0] == '*' || hours[0] == '*',
 		bothDays: days[0] == '*' || weekdays[0] == '*',
 	}
 	lists := []struct {

@@ -39,7 +39,9 @@ func (b *batch) addJSON(line []byte) {
 // proc. If there is such a key, child_proc and the like are listed too, so that no renamed key
 // collides with another. members is a valid object without its first brace.
 func keysToRename(members []byte, offsets []int) []int {
-	hasProc, atKey, depth := false, true, 0
+	hasProc := false
+	atKey := true
+	depth := 0
 	for i := 0; i < len(members); i++ {
 		switch members[i] {
 		case '{', '[':

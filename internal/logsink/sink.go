@@ -60,7 +60,8 @@ func New(fd int, name string, report func(broken bool, text string)) (*Sink, err
 	if err := s.openEpolls(); err != nil {
 		return nil, fmt.Errorf("cannot relay %s: %w", name, err)
 	}
-	s.Syslog.sink, s.Syslog.runs = s, map[int]*SyslogRun{}
+	s.Syslog.sink = s
+	s.Syslog.runs = map[int]*SyslogRun{}
 	s.file.chooseWrite()
 	go s.readable.Until(func() bool {
 		s.round()

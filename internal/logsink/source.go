@@ -47,12 +47,15 @@ type Source struct {
 func (s *Sink) Open(l Label, isTerminal bool) (src *Source, err error) {
 	src = &Source{sink: s, label: l, lines: lineBuffer{trimCR: isTerminal}}
 	if isTerminal {
-		if src.terminal, err = linux.OpenPTY(); err != nil {
-			return nil, err
-		}
-		src.r, src.w = src.terminal.Master, src.terminal.Slave
-	} else if src.r, src.w, src.public, err = raw.OutputPipe(); err != nil {
+		src.terminal, err = linux.OpenPTY()
+	} else {
+		src.r, src.w, src.public, err = raw.OutputPipe()
+	}
+	if err != nil {
 		return nil, err
+	}
+	if isTerminal {
+		src.r, src.w = src.terminal.Master, src.terminal.Slave
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,13 +177,14 @@ func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		src.terminal.Continue() // Continue fails only where Suspend failed too.
-		src.suspended, src.finishAt = false, src.bytesRead
+		src.suspended = false
+		src.finishAt = src.bytesRead
 	}
 }
 
 // release closes a source.
 func (s *Sink) release(src *Source) {
-	s.finish(src, nil, 0, false) // This ends any line that a leftover process has begun since Close.
+	s.finish(src, nil, 0, false) // A leftover process may have begun a line since Close.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if src.enlarged {

@@ -66,9 +66,12 @@ func TestALaterFileAmendsAnEntry(t *testing.T) {
 
 func TestAnAmendmentAddsToLists(t *testing.T) {
 	const base = "env = A=1\na: one\n env = B=${A}2\n mkdir = /one"
-	for amendment, want := range map[string]string{
-		"env = C=${B}3\na:\n env = D=${C}4\n mkdir = /two": "1 1234 2",
-		"a:\n env = none\n env = D=4\n mkdir = none":       " 4 0",
+	for amendment, want := range map[string]struct {
+		a, d    string
+		folders int
+	}{
+		"env = C=${B}3\na:\n env = D=${C}4\n mkdir = /two": {a: "1", d: "1234", folders: 2},
+		"a:\n env = none\n env = D=4\n mkdir = none":       {a: "", d: "4", folders: 0},
 	} {
 		plan, err := loadFiles(t, Loader{}, base, amendment)
 		if err != nil {
@@ -76,7 +79,9 @@ func TestAnAmendmentAddsToLists(t *testing.T) {
 		}
 		e := plan.Entries[0]
 		env := evaluate(plan, e, 1)
-		expect(t, fmt.Sprint(env.Get("A"), " ", env.Get("D"), " ", len(e.Folders)), want)
+		expect(t, env.Get("A"), want.a)
+		expect(t, env.Get("D"), want.d)
+		expect(t, len(e.Folders), want.folders)
 		expectList(t, e.Files, "d/1", "d/2")
 	}
 }

@@ -77,7 +77,8 @@ func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
 		}
 	}
 	plan := *p
-	plan.MadeFrom, plan.Logger = p, nil
+	plan.MadeFrom = p
+	plan.Logger = nil
 	plan.Override(run.Changes)
 	leftOut = plan.startOnly(run.After, e)
 	return &plan, leftOut, nil

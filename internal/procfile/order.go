@@ -135,15 +135,16 @@ func (b *builder) putReleaseFirst() {
 	if !earlier["release"] || b.byName["release"].Kind != Once {
 		return
 	}
-	var was, now []string // Neighbours with the same After share the extended list too, which saves memory.
+	var original, extended []string // Neighbours with the same After share the extended list too, which saves memory.
 	for _, e := range b.plan.Entries {
 		if earlier[e.Name] || slices.Contains(e.After, "release") {
 			continue
 		}
-		if now == nil || !slices.Equal(e.After, was) {
-			was, now = e.After, append(slices.Clip(e.After), "release")
+		if extended == nil || !slices.Equal(e.After, original) {
+			original = e.After
+			extended = append(slices.Clip(original), "release")
 		}
-		e.After = now
+		e.After = extended
 		e.afterRelease = true
 	}
 }

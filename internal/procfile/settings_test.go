@@ -189,16 +189,36 @@ func TestFoldersThatMayNotClashAreAccepted(t *testing.T) {
 func TestNoneClearsWhatAnEntryInherits(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const defaults = "env = A=1\nenv-file = e\nsecret = S\nmkdir = /m\nchown = /c\ntemplate = in out\nafter = db file:/f\non-exit = 1:delete\ndb: d\njob: j\n tube = t\n"
-	describe := func(settings string) string {
-		e := mustLoad(t, defaults+settings, Loader{}).Entries[1]
-		lines := slices.DeleteFunc([]string{"A", "B"}, func(name string) bool { return !e.EnvLines.Has(name) })
-		return fmt.Sprint(len(lines), len(e.EnvFiles), len(e.Secrets), len(e.Folders), len(e.Templates), len(e.After)+len(e.AfterProbes), len(e.OnExit))
-	}
-	for settings, want := range map[string]string{
-		"": "1 1 1 2 1 2 1", " env = none": "0 1 1 2 1 2 1", " env-file = None # why": "1 0 1 2 1 2 1", " secret = none": "1 1 0 2 1 2 1",
-		" mkdir = none": "1 1 1 1 1 2 1", " chown = none": "1 1 1 1 1 2 1", " template = none": "1 1 1 2 0 2 1", " after = none": "1 1 1 2 1 0 1",
-		" on-exit = none": "1 1 1 2 1 2 0", " env = none\n env = B=2\n secret = none\n secret = A B": "1 1 2 2 1 2 1", " mkdir = ./none": "1 1 1 3 1 2 1",
+	type lengths struct{ lines, envFiles, secrets, folders, templates, after, onExit int }
+	inherited := lengths{lines: 1, envFiles: 1, secrets: 1, folders: 2, templates: 1, after: 2, onExit: 1}
+	for settings, change := range map[string]func(*lengths){
+		"":                       func(*lengths) {},
+		" env = none":            func(l *lengths) { l.lines = 0 },
+		" env-file = None # why": func(l *lengths) { l.envFiles = 0 },
+		" secret = none":         func(l *lengths) { l.secrets = 0 },
+		" mkdir = none":          func(l *lengths) { l.folders = 1 },
+		" chown = none":          func(l *lengths) { l.folders = 1 },
+		" mkdir = ./none":        func(l *lengths) { l.folders = 3 },
+		" template = none":       func(l *lengths) { l.templates = 0 },
+		" after = none":          func(l *lengths) { l.after = 0 },
+		" on-exit = none":        func(l *lengths) { l.onExit = 0 },
+		" env = none\n env = B=2\n secret = none\n secret = A B": func(l *lengths) { l.secrets = 2 },
 	} {
-		t.Run(settings, func(t *testing.T) { expect(t, describe(settings), want) })
+		t.Run(settings, func(t *testing.T) {
+			want := inherited
+			change(&want)
+			e := mustLoad(t, defaults+settings, Loader{}).Entries[1]
+			lines := slices.DeleteFunc([]string{"A", "B"}, func(name string) bool { return !e.EnvLines.Has(name) })
+			got := lengths{
+				lines:     len(lines),
+				envFiles:  len(e.EnvFiles),
+				secrets:   len(e.Secrets),
+				folders:   len(e.Folders),
+				templates: len(e.Templates),
+				after:     len(e.After) + len(e.AfterProbes),
+				onExit:    len(e.OnExit),
+			}
+			expect(t, got, want)
+		})
 	}
 }

@@ -69,15 +69,15 @@ func (b *builder) shareFolders() {
 	for _, d := range roots {
 		d.Folders = slices.Clone(d.Folders) // Other entries may share the slice.
 		for i, f := range d.Folders {
-			_, d.Folders[i].KeepsOwner = owners[b.pathOf(d, f.Path)]
+			_, hasOwner := owners[b.pathOf(d, f.Path)]
+			d.Folders[i].KeepsOwner = hasOwner
 		}
 	}
 }
 
 // usersDiffer reports whether two users certainly differ. A name and a number may be the same user.
 func usersDiffer(a, b string) bool {
-	const digits = "0123456789"
-	return a != b && (strings.Trim(a, digits) == "") == (strings.Trim(b, digits) == "")
+	return a != b && isNumber(a) == isNumber(b)
 }
 
 // ErrSharedMarker is the error of a creates whose path is the same for several instances.

@@ -178,6 +178,8 @@ func (v *value) boolean() bool {
 	return on
 }
 
+func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
 func (v *value) number(least, most int) int {
 	n, err := strconv.Atoi(v.text())
 	if err == nil && least <= n && n <= most {

@@ -81,7 +81,7 @@ func TestASilentNameServerHoldsNoThread(t *testing.T) {
 	l.release()
 }
 
-func TestACallBehindOtherOwnersIsNotTried(t *testing.T) {
+func TestConnectGivesUpWhileOtherOwnersHoldEveryThread(t *testing.T) {
 	for _, owner := range []string{"a", "b", "c"} {
 		defer must(threads.Acquire(t.Context(), owner)).Release()
 	}
