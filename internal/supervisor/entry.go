@@ -327,10 +327,10 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 		s.fitTags()
 	}
 	byNumber := map[int]*instance{}
-	// The extra instances of a cron job share its number, and follow it. Going backwards leaves the job itself
-	// in the map.
-	for _, in := range slices.Backward(e.instances) {
-		byNumber[in.number] = in
+	for _, in := range e.instances {
+		if in.original == nil { // A cron job's extra instance has the job's number, and may outlast it.
+			byNumber[in.number] = in
+		}
 	}
 	for n := 1; n <= count; n++ {
 		switch in := byNumber[n]; {
@@ -343,6 +343,8 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 			added = append(added, in)
 		}
 	}
+	// An instance that was left to finish may be ahead of new ones with lower numbers.
+	slices.SortStableFunc(e.instances, func(a, b *instance) int { return a.number - b.number })
 	return added
 }
 

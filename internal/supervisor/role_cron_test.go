@@ -34,6 +34,15 @@ func TestCronOverlapIsBounded(t *testing.T) {
 	}
 }
 
+func TestCronThatIsScaledBackBesideAnOverlappingRunFiresAgain(t *testing.T) {
+	w := newWorld(t, "j[@* * * * *]: x life=90s\n overlap = allow")
+	w.run(125 * sec) // The first run has ended, and the second goes on.
+	w.ask("scale j=0")
+	w.ask("scale j=1")
+	w.run(100 * sec)
+	w.expect("start|TERM", "30s start j.1, 1m30s start j.1, 2m30s start j.1, 3m30s start j.1")
+}
+
 func TestCronCopiesTimeoutAndFailure(t *testing.T) {
 	w := newWorld(t, "j[x2][@* * * * *]: x drain=1h\n timeout = 10\n stop-timeout = 5\ntypo[@reboot]: missing")
 	w.run(95 * sec)

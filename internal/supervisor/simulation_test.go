@@ -261,10 +261,20 @@ func (sim *simulation) checkDefinitions() {
 		if !e.scaled && e.count() != e.Count {
 			sim.Fatalf("%s has %d instances, want %d", e.Name, e.count(), e.Count)
 		}
+		wanted := 0
 		for _, in := range e.instances {
 			if in.inChange != nil || in.want != gone && in.next != e.definition {
 				sim.Fatalf("%s is still part of a change, or would start from another definition", in.tag)
 			}
+			if in.want != gone && in.original == nil {
+				wanted++
+				if in.number != wanted {
+					sim.Fatalf("%s is in place %d", in.tag, wanted)
+				}
+			}
+		}
+		if wanted != e.count() {
+			sim.Fatalf("%s has %d instances of its own, want %d", e.Name, wanted, e.count())
 		}
 	}
 	if !slices.Equal(specs, sim.s.Plan.Entries) {
