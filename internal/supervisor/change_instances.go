@@ -165,8 +165,7 @@ func (op *pauseWorkers) advance(c *change) stepResult {
 			}
 		}
 		op.giveUpAt = c.after(limit)
-		op.setPaused(c, true)
-		c.log = append(c.log, op)
+		c.setPaused(op.workers, true)
 	}
 	for _, e := range op.workers {
 		isConnected := slices.ContainsFunc(e.instances, func(in *instance) bool { return in.roleState != "" })
@@ -177,10 +176,12 @@ func (op *pauseWorkers) advance(c *change) stepResult {
 	return finished()
 }
 
-func (op *pauseWorkers) undo(c *change) { op.setPaused(c, false) }
-
-func (op *pauseWorkers) setPaused(c *change, isPaused bool) {
-	for _, e := range op.workers {
+// setPaused sets whether the workers of some entries refrain from taking jobs. A halt ends every pause.
+func (c *change) setPaused(entries []*entry, isPaused bool) {
+	for _, e := range entries {
+		if e.isPaused == isPaused {
+			continue
+		}
 		e.isPaused = isPaused
 		for _, in := range e.instances {
 			c.wake(in)
@@ -192,7 +193,7 @@ func (op *pauseWorkers) setPaused(c *change, isPaused bool) {
 type resumeWorkers struct{ *pauseWorkers }
 
 func (op resumeWorkers) advance(c *change) stepResult {
-	op.setPaused(c, false)
+	c.setPaused(op.workers, false)
 	return finished()
 }
 
@@ -288,6 +289,7 @@ func (c *change) leave(in *instance, next want) {
 }
 
 // awaitFinish waits until some entries have no job or once under way, because another run must not begin beside it.
+// It pauses their workers meanwhile, as those of a busy tube might never be idle together.
 type awaitFinish struct {
 	entries  []*entry
 	limit    time.Duration
@@ -312,7 +314,9 @@ func (op *awaitFinish) String() string {
 
 func (op *awaitFinish) advance(c *change) stepResult {
 	op.giveUpAt = earliest(op.giveUpAt, c.after(op.limit))
-	switch e := op.unfinished(); {
+	e := op.unfinished()
+	c.setPaused(op.entries, e != nil)
+	switch {
 	case e == nil:
 		return finished()
 	case c.reached(op.giveUpAt):

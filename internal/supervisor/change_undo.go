@@ -18,6 +18,7 @@ func (c *change) halt(cause error) {
 	c.fail("%s: %v", c.task.name, cause)
 	c.failure = cause
 	c.todo, c.awaited, c.leaving = nil, nil, nil
+	c.setPaused(c.entries, false)
 	restores := c.planRestores()
 	for _, r := range slices.Backward(c.log) {
 		r.undo(c)

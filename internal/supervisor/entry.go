@@ -128,7 +128,7 @@ type entry struct {
 	schedule   *schedule
 
 	warnings   []string // The entry's last start gave these warnings.
-	isPaused   bool     // A tube entry takes no job, as a change is stopping a daemon that it is after.
+	isPaused   bool     // A tube entry takes no job, as a change needs its workers idle.
 	serverLost bool     // A tube entry has logged the loss of its server.
 
 	checkErr        error         // The last check found that this error would keep the entry's jobs from starting.

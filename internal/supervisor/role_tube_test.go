@@ -222,6 +222,24 @@ func TestAJobThatIsLeftToFinishKeepsItsNameAndCanBeStopped(t *testing.T) {
 	w.expectStates("web.1 running, j.1 idle")
 }
 
+func TestWorkersTakeNoJobWhileAReloadWaitsForTheirName(t *testing.T) {
+	for life, want := range map[string]string{"8s": "j.1 running", "5m": "j.1 idle, j.2 idle"} {
+		t.Run(life, func(t *testing.T) {
+			w := newWorld(t, "j[x2]: x life="+life+"\n tube = t")
+			w.run(0)
+			worker := w.give("j.1")
+			w.write("j: x")
+			w.ask("reload")
+			w.connectWorkers()
+			w.expectStates("j.1 running, j.2 waiting")
+			w.expectAction(w.verdict(worker), beanstalk.Delete)
+			w.connectWorkers()
+			w.run(5 * sec)
+			w.expectStates(want)
+		})
+	}
+}
+
 func TestADaemonIsNotRestartedUnderTheJobsThatAreAfterIt(t *testing.T) {
 	for name, c := range map[string]struct {
 		life, queue string
