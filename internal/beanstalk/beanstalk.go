@@ -110,7 +110,7 @@ func (c *Conn) Watch(tubes []string) error {
 	if slices.Contains(tubes, "default") {
 		return nil
 	}
-	_, err := c.ask("ignore default", "WATCHING") // This comes last, as the only watched tube cannot be ignored.
+	_, err := c.ask("ignore default", "WATCHING") // The ignore comes last, as the only watched tube cannot be ignored.
 	return err
 }
 

@@ -147,7 +147,7 @@ func (r restRecord) undo(c *change) {
 func (ic *instanceChange) undo(c *change) {
 	in := ic.instance
 	in.lastGood = ic.was.accepted
-	in.held = ic.was.accepted // The hold operation clears this if the files have not changed.
+	in.held = ic.was.accepted // The hold operation clears held if the files have not changed.
 	switch {
 	case ic.was.want == gone:
 		for _, other := range in.entry.instances {
