@@ -49,7 +49,7 @@ func isFIFO(link string) bool {
 }
 
 // openInput opens the pipe that is a process's stdin. It takes two steps, as only the
-// process's user may follow the link, and the pipe may be root's.
+// process's user may follow the link, and the pipe may be either root's or that user's.
 func openInput(pid, mode int) (fd int, err error) {
 	var link int
 	err = asOwner(pid, func() (err error) {
@@ -64,7 +64,11 @@ func openInput(pid, mode int) (fd int, err error) {
 	if !strings.HasPrefix(readLink(own), "pipe:") && !isFIFO(own) { // The process has redirected its stdin meanwhile.
 		return 0, unix.ESPIPE
 	}
-	return raw.Open(own, mode|unix.O_NONBLOCK)
+	err = asOwner(pid, func() (err error) {
+		fd, err = raw.Open(own, mode|unix.O_NONBLOCK)
+		return err
+	})
+	return fd, err
 }
 
 // Unread implements System.
