@@ -26,6 +26,10 @@ type pipe struct {
 	writers   []*watch // writers has the watch of each writer that has had the signal.
 	cut       bool     // The data is incomplete, or tend could not hold the pipe.
 	parent    *member  // parent is the writer that started the reader, or nil.
+
+	// isLeftToScript says that parent is a script with a trap, which may want to close the pipe, as
+	// to its logger. tend holds such a pipe only once it signals another writer that does work.
+	isLeftToScript bool
 }
 
 // A readerState tracks how a member that reads a pipe gets on with its input.
@@ -99,6 +103,9 @@ func (f *family) holdOutput(writer *member) {
 			continue
 		}
 		p := f.pipeBetween(writer, reader)
+		if p.isLeftToScript && writer != p.parent && writer.watch != nil {
+			f.hold(p, reader)
+		}
 		mayBeNoWriter := writer.Hidden && f.any(func(m *member) bool { return !m.Hidden && m.feeds(reader) && !m.within(writer) })
 		if writer.watch != nil && !f.isReader(writer) && !mayBeNoWriter {
 			p.writers = append(p.writers, writer.watch)
@@ -109,9 +116,7 @@ func (f *family) holdOutput(writer *member) {
 	}
 }
 
-// pipeBetween returns the pipe that reader reads, and holds it open if it is new. A pipe that
-// cannot be held counts as cut. A pipe from a script with a trap to its own child, such as its
-// logger, is left to the script.
+// pipeBetween returns the pipe that reader reads, and notes it if it is new.
 func (f *family) pipeBetween(writer, reader *member) *pipe {
 	if p := f.pipes[reader.In]; p != nil {
 		return p
@@ -119,17 +124,24 @@ func (f *family) pipeBetween(writer, reader *member) *pipe {
 	p := new(pipe)
 	if reader.within(writer) {
 		p.parent = writer
+		p.isLeftToScript = f.traps(writer, writer.signal)
 	}
-	if p.parent == nil || !f.traps(writer, writer.signal) {
-		var err error
-		p.closeHold, err = f.sys.HoldInput(reader.PID)
-		p.cut = err != nil
+	if !p.isLeftToScript {
+		f.hold(p, reader)
 	}
 	if f.pipes == nil {
 		f.pipes = map[string]*pipe{}
 	}
 	f.pipes[reader.In] = p
 	return p
+}
+
+// hold keeps a pipe open. A pipe that cannot be held counts as cut.
+func (f *family) hold(p *pipe, reader *member) {
+	var err error
+	p.closeHold, err = f.sys.HoldInput(reader.PID)
+	p.cut = err != nil
+	p.isLeftToScript = false
 }
 
 // settlePipes releases each held pipe, or marks it as cut, once it is known how its writers

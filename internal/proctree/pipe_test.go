@@ -546,6 +546,27 @@ func TestHowLongAPipeIsHeldOpen(t *testing.T) {
 			wait 3s
 			exit tee 0
 			expect-gone`,
+	}, {
+		name: "the pipe from a script with a trap is held once tend signals a command that writes to it",
+		tree: `
+			sh [stdout=pipe1 catches=TERM]
+				upload [stdin=pipe1]
+				dump [& stdout=pipe1]`,
+		steps: `
+			stop TERM  -> TERM sh
+			exit sh 0  -> TERM dump
+			exit dump 1
+			wait 100ms -> TERM upload`,
+	}, {
+		name: "the logger of a script that exits 0 sees the end, though a helper dies of the signal",
+		tree: `
+			sh [stdout=pipe1 catches=TERM]
+				gzip [stdin=pipe1]
+				helper [& stdout=pipe1]`,
+		steps: `
+			stop TERM       -> TERM sh
+			exit sh 0       -> TERM helper
+			exit helper 143 -> EOF gzip`,
 	}})
 }
 
