@@ -78,7 +78,7 @@ func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 	if e.ReadyIsShared(s.Env) {
 		s.Warn("ready: any instance may answer on the port that they share, so this proves nothing about a new one; use notify, or an exec or file probe of its own")
 	}
-	for _, probe := range e.AfterProbes { // These are checked here, as a load skips a probe that may depend on an env file or a secret.
+	for _, probe := range e.AfterProbes { // The after probes are checked here, as a load skips one that may depend on an env file or a secret.
 		if probe.Exec != nil {
 			continue
 		}

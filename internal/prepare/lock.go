@@ -21,11 +21,11 @@ import (
 // until it exits. It is an open file description lock, which works on a folder and does not collide with flock.
 //
 // A container that mounts only a subfolder cannot open the locked folder above it. But /proc/locks lists such locks in
-// every container, each with its range of bytes. So the range says which folder is locked, and for whom.
+// every container, each with its range of bytes, except on Linux 4.9 to 4.13. So the range says which folder is locked, and for whom.
 
 // A lockRange is the bytes that a lock covers. It has uid+1 of them.
 type lockRange struct {
-	start int64 // This is what lockStart returns for the folder.
+	start int64 // start is what lockStart returns for the folder.
 	uid   uint32
 }
 
@@ -124,15 +124,41 @@ func holderOf(dir int, id guard.FileID) (uid uint32, isLocked bool) {
 	return uint32(lock.Len - 1), err == nil && lock.Type != unix.F_UNLCK && lock.Start >= leastLockStart
 }
 
+// holderAt is like holderOf, but opens the folder. It fails only if descriptors have run out.
+func holderAt(dir int, name string) (uid uint32, isLocked bool, err error) {
+	fd, stat, err := guard.OpenAt(dir, name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if guard.LacksDescriptor(err) {
+		return 0, false, err
+	}
+	defer unix.Close(fd)
+	uid, isLocked = holderOf(fd, guard.IDOf(&stat))
+	return uid, isLocked, nil
+}
+
 // holderAbove returns the user for whom another tend has locked the nearest locked folder above a path.
-// To read /proc/locks takes milliseconds, and holds up the host's other locks meanwhile.
+// It opens the folders up to the mount point, because a HostPath is less sure: a folder
+// can be renamed, and NFS gives the top of every mount of one export the same HostPath.
 func holderAbove(path string) (uid uint32, isLocked bool, err error) {
+	mounts := linux.MountPoints()
+	for path != "/" && !slices.Contains(mounts, path) {
+		path = filepath.Dir(path)
+		uid, isLocked, err = holderAt(unix.AT_FDCWD, path)
+		if isLocked || err != nil {
+			return uid, isLocked, err
+		}
+	}
+	return holderAboveMount(path)
+}
+
+// holderAboveMount is holderAbove for a mount point, whose file system's further folders cannot be opened.
+// To read /proc/locks takes milliseconds, and holds up the host's other locks meanwhile.
+func holderAboveMount(point string) (uid uint32, isLocked bool, err error) {
 	data, err := os.ReadFile("/proc/locks")
 	if guard.LacksDescriptor(err) {
 		return 0, false, err
 	}
 	procLocks := string(data)
-	for above := filepath.Dir(linux.HostPath(path)); above != "."; above = filepath.Dir(above) {
+	for above := filepath.Dir(linux.HostPath(point)); above != "."; above = filepath.Dir(above) {
 		if holders := holdersIn(procLocks, lockStart(above)); len(holders) > 0 {
 			return holders[0], true, nil
 		}
@@ -151,7 +177,7 @@ func holdersIn(procLocks string, start int64) (uids []uint32) {
 	locks.Lock()
 	defer locks.Unlock()
 	for _, own := range locks.byID {
-		if i := slices.Index(uids, own.uid); i >= 0 && own.start == start { // Only one is removed, as another tend may hold the same range.
+		if i := slices.Index(uids, own.uid); i >= 0 && own.start == start { // Each own lock removes one match, as another tend may hold the same range.
 			uids = slices.Delete(uids, i, i+1)
 		}
 	}
@@ -161,15 +187,13 @@ func holdersIn(procLocks string, start int64) (uids []uint32) {
 // checkLocks returns errTaken if another tend has locked the folder that a walk has reached for a user other than uid.
 // If the folder has no lock, the nearest locked folder above it decides, unless it is uid's already, or is new: root's and empty.
 func checkLocks(w *guard.Walk, uid uint32) error {
-	if guard.IsReadOnly(w.Dir) { // tend can change no owner there.
+	if guard.IsReadOnly(w.Dir) { // tend can change no owner on a read-only mount.
 		return nil
 	}
-	fd, _, err := guard.OpenAt(w.Dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
-	if guard.LacksDescriptor(err) {
+	holder, isLocked, err := holderAt(w.Dir, ".")
+	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	holder, isLocked := holderOf(fd, guard.IDOf(&w.Stat))
 	isNew := w.Stat.Uid == 0 && !guard.HasFiles(w.Dir)
 	if !isLocked && !isNew && w.Stat.Uid != uid {
 		holder, isLocked, err = holderAbove(w.Path)

@@ -67,7 +67,7 @@ func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error 
 	// Two entries of one plan may chown a path to one user but different groups. That is no conflict unless the setting is new.
 	conflicts := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
 	switch {
-	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, hasSameOwner): // There is nothing to take.
+	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, hasSameOwner): // A start would take no file from anyone.
 	case isGivenToOther(w, f.to.UID):
 		return secondOwnerError(f.to.UID)
 	case slices.ContainsFunc(turns, conflicts), isNew && f.overlapsLocks(plan, w.Stat.Uid):

@@ -80,6 +80,6 @@ func Rewind(fd int) { unix.RawSyscall(unix.SYS_LSEEK, uintptr(fd), 0, io.SeekSta
 // EmptyIfRead frees the content of a file in memory, if its offset is at its end.
 func EmptyIfRead(fd int) {
 	if unread, err := Unread(fd); err == nil && unread <= 0 {
-		unix.RawSyscall(unix.SYS_FTRUNCATE, uintptr(fd), 0, 0) // If this fails, the last close frees the content.
+		unix.RawSyscall(unix.SYS_FTRUNCATE, uintptr(fd), 0, 0) // If ftruncate fails, the last close frees the content.
 	}
 }
