@@ -146,8 +146,10 @@ func (b *box) query(sql, want string) {
 func TestDockerAllInOneKeepsItsFilesFromASecondContainer(t *testing.T) {
 	t.Parallel()
 	notes, volume := buildAllInOne(t), newVolume(t)
-	first := notesOn(t, notes, volume, "-e PUID=4321").start()
+	backups := "-v " + newVolume(t) + ":/data/backups"
+	first := notesOn(t, notes, volume, backups+" -e PUID=4321").start()
 	first.query("insert into notes (body) values ('kept')", "INSERT")
+	expectRun(t, exec.Command("docker", "exec", first.container, "/tend", "trigger", "backup"), 0, "")
 
 	second := notesOn(t, notes, volume, "").start()
 	second.expectExit(126)
@@ -162,8 +164,9 @@ func TestDockerAllInOneKeepsItsFilesFromASecondContainer(t *testing.T) {
 	first.query("checkpoint; select body from notes", "kept")
 	first.dockerStop()
 
-	second = notesOn(t, notes, volume, "").start()
+	second = notesOn(t, notes, volume, backups).start()
 	second.query("select body from notes", "kept")
+	expectRun(t, exec.Command("docker", "exec", second.container, "/tend", "run", "sh", "-c", "pg_restore -f - /data/backups/*.dump"), 0, "kept")
 	second.dockerStop()
 }
 
