@@ -39,8 +39,10 @@ type reference struct {
 // Evaluate builds the environment. It reads the env files and secrets through reader, so it may block.
 func (s Spec) Evaluate(reader *guard.Reader) Environment { return s.evaluate(reader, ParseFile) }
 
-// A parser is ParseFile, or one that gives only some of a file's lines.
+// A parser is ParseFile, or one that gives only some of a file's lines. It returns nil to stop the evaluation.
 type parser func(name, text string) *File
+
+var errStopped = errors.New("the parser has stopped the evaluation")
 
 func (s Spec) evaluate(reader *guard.Reader, parse parser) Environment {
 	env := Environment{base: s.Base, fixed: s.Base.overrides, secrets: s.Secrets, references: slices.Clip(s.Base.references), trust: s.Base.trust.clone()}
@@ -55,6 +57,9 @@ func (s Spec) evaluate(reader *guard.Reader, parse parser) Environment {
 		}
 		if err == nil {
 			err = env.addFile(*written, path, reader, parse)
+		}
+		if err == errStopped {
+			return env
 		}
 		isExcused := errors.Is(err, fs.ErrNotExist) && slices.Contains(s.OptionalEnvFiles, written)
 		if err != nil && !isExcused {
@@ -181,6 +186,9 @@ func (env *Environment) addFile(written shellwords.Value, path string, reader *g
 	source := reader.ReadSource(path, written.String(), guard.MaxTextSize)
 	text, err := guard.AsText(source.Text(), source.Err)
 	file := parse(written.String(), text)
+	if file == nil {
+		return errStopped
+	}
 	if len(file.Errors) > 0 {
 		env.Errors = append(env.Errors, file.Errors[0])
 	}

@@ -1,7 +1,6 @@
 package environ
 
 import (
-	"maps"
 	"slices"
 
 	"tend/internal/account"
@@ -27,26 +26,35 @@ type Spec struct {
 
 // Lookup returns one variable as Evaluate would set it, but evaluates only what can affect that variable. A load then
 // reads no other secret, which might be on a dead mount, and its cost does not grow with the number of other lines.
+// The NAME_FILE of a secret stays set, as it does for the env lines.
 func (s Spec) Lookup(name string, reader *guard.Reader, cache *FileCache) (string, bool) {
-	needed, names := s.narrowedTo(name)
 	for {
+		needed, names := s.narrowedTo(name, cache)
 		known := len(cache.lines)
 		env := needed.evaluate(reader, cache.parserFor(names))
-		if len(cache.lines) == known { // A file that was new to the cache may use lines that were left out of an earlier file.
+		if len(cache.lines) == known {
 			return env.Lookup(name)
 		}
+		// A file that is new to the cache may use lines that were left out, so start again. No file is read twice, as it could differ each time.
+		reader.From = slices.Concat(reader.From, reader.Read)
+		reader.Read = nil
 	}
 }
 
 // narrowedTo returns the spec with only the settings that can affect one variable, counting every env
-// file. It also returns the names of that variable and of all that those settings use.
-func (s Spec) narrowedTo(name string) (Spec, []string) {
+// file. It also returns the names of that variable and of all that those settings and the cached files use.
+func (s Spec) narrowedTo(name string, cache *FileCache) (Spec, map[string]bool) {
 	if line, isSet := s.EnvLines.last(name); isSet && !line.value.HasVariables() {
 		s.Settings = Settings{EnvLines: &Lines{lines: []variable{line}}}
 		return s, nil
 	}
 	needed := Settings{EnvFiles: s.EnvFiles, OptionalEnvFiles: s.OptionalEnvFiles}
-	names := withAllUsed([]string{name}, func(name string) (used []string) {
+	roots := []string{name}
+	for _, path := range s.EnvFiles {
+		roots = append(roots, path.Mentioned()...)
+	}
+	names := withAllUsed(roots, func(name string) []string {
+		used := slices.Clone(cache.uses[name])
 		for _, line := range s.EnvLines.thatSet(name) {
 			used = append(used, line.value.Mentioned()...)
 		}
@@ -59,14 +67,15 @@ func (s Spec) narrowedTo(name string) (Spec, []string) {
 		}
 		return used
 	})
-	needed.Secrets = slices.DeleteFunc(slices.Clone(s.Secrets), func(secret Secret) bool { return !names[secret.Name] })
+	for _, secret := range s.Secrets {
+		if !names[secret.Name] { // Its file is not read, but a copy of its value is still encoded as a secret.
+			secret = Secret{Name: secret.Name, byVariable: true}
+		}
+		needed.Secrets = append(needed.Secrets, secret)
+	}
 	needed.EnvLines = s.EnvLines.only(names)
 	s.Settings = needed
-	ofFiles := slices.Collect(maps.Keys(names))
-	for _, path := range s.EnvFiles {
-		ofFiles = append(ofFiles, path.Mentioned()...)
-	}
-	return s, ofFiles
+	return s, names
 }
 
 // withAllUsed returns the set of the names, and of all that they use, directly or through others.
@@ -87,14 +96,14 @@ type FileCache struct {
 	uses  map[string][]string // uses maps a variable to those that its lines mention, in any of the files.
 }
 
-// parserFor returns a parser that leaves out the lines that cannot affect the names.
-func (c *FileCache) parserFor(names []string) parser {
+// parserFor returns a parser that gives only the lines that set the names. It stops at a file that is new to the cache.
+func (c *FileCache) parserFor(names map[string]bool) parser {
 	return func(name, text string) *File {
 		if c.lines[text] == nil {
 			c.add(text, ParseFile(name, text))
+			return nil
 		}
-		needed := withAllUsed(names, func(name string) []string { return c.uses[name] })
-		return &File{Name: name, lines: c.lines[text].only(needed).lines}
+		return &File{Name: name, lines: c.lines[text].only(names).lines}
 	}
 }
 
