@@ -153,7 +153,7 @@ func (env *Environment) apply(lines []variable, untrusted string) {
 }
 
 // checkVariablesOf fails if an env line uses a secret that has no value, and warns of any other unset variable.
-// A line of an env file only gets the warning, as it is read before any secret.
+// A line of an env file only gets the warning here, as it is read before any secret. refuseEarlyUse checks it later.
 func (env *Environment) checkVariablesOf(v variable) {
 	if !v.isInFile() {
 		env.RequireSecretsIn("env "+v.name, v.value)

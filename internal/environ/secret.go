@@ -123,8 +123,8 @@ func (s Secret) setTwice() error {
 	return fmt.Errorf("both $%s and $%[1]s_FILE are set; keep one", s.Name)
 }
 
-// refuseEarlyUse returns an error if a line of an env file has got a wrong value from the secret. Either its file had not been
-// read by then, or a .env took it for a plain variable. That is no error if an env line sets the same variable again.
+// refuseEarlyUse returns an error if a line of an env file has got a wrong value from the secret. Its file had not been
+// read by then, or a .env took it for a plain variable, or it has no value. That is no error if an env line sets the same variable again.
 func (env *Environment) refuseEarlyUse(s Secret, hasFile bool, lines *Lines) error {
 	for i, ref := range env.references {
 		if ref.to != s.Name || lines.Has(ref.line.name) {
@@ -133,6 +133,9 @@ func (env *Environment) refuseEarlyUse(s Secret, hasFile bool, lines *Lines) err
 		isOfDotenv := i < len(env.base.references)
 		if hasFile || isOfDotenv && env.secretsChange(ref.line.value) {
 			return fmt.Errorf("%s uses it, and is read before any secret; move that line to the Procfile, as env = %s=…", ref.line.where, ref.line.name)
+		}
+		if value, isSet := env.Lookup(s.Name); value == "" && ref.line.value.Needs(s.Name, isSet) {
+			return fmt.Errorf("%s: %w", ref.line.where, env.Missing(s.Name))
 		}
 	}
 	return nil

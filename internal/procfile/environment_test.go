@@ -291,6 +291,26 @@ func TestAnEnvFileGivesASecretWholeOrIsRefused(t *testing.T) {
 	}
 }
 
+func TestASecretThatAnEnvFileUsesHasAValue(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, file := range []string{".env", "own.env"} {
+		for _, variables := range [][]string{nil, {"PW="}} {
+			for value, isRefused := range map[string]bool{"${PW}": true, "$PW": true, "${PW:-}": false, "${PW:+:$PW@}": false} {
+				write(t, ".env", "")
+				write(t, "own.env", "")
+				write(t, file, "URL=redis://"+value)
+				plan := mustLoad(t, "web: w\n secret = PW\n env-file = own.env", Loader{Environ: variables})
+				_, _, err := environmentOf(plan, plan.Entries[0], 1)
+				if isRefused {
+					expectError(t, err, file+":1: $PW is")
+				} else if err != nil {
+					t.Errorf("%s in %s: %v", value, file, err)
+				}
+			}
+		}
+	}
+}
+
 func TestAnEmptyFileIsUnsetAndLogged(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, "empty", "")
