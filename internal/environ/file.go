@@ -85,12 +85,13 @@ func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bo
 
 // readVariable parses the assignment at the start of text. line is the first line of text.
 func readVariable(text, line string) (v variable, rest string, err error) {
-	left, _, ok := strings.Cut(line, "=")
+	left, right, ok := strings.Cut(line, "=")
 	words := strings.Fields(left)
 	if len(words) == 2 && words[0] == "export" {
 		words = words[1:]
 	}
-	if !ok || len(words) != 1 || !IsName(words[0]) {
+	endsBase64 := strings.TrimSpace(right) == "=" // The last line of wrapped base64 would pass for NAME==, and leave the value above it cut short.
+	if !ok || endsBase64 || len(words) != 1 || !IsName(words[0]) {
 		_, rest, _ = strings.Cut(text, "\n")
 		return v, rest, errors.New("not NAME=value; quote a value of several lines, and start a comment with #")
 	}

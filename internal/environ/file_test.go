@@ -25,7 +25,7 @@ func TestDotenv(t *testing.T) {
 		"V=${SET}-${NONE:-${SET}}": "yes-yes", "V=$2y$10$abc$SETx$UNSET": "$2y$10$abc$SETx$UNSET", `V=C:\new\$SET`: `C:\new$SET`,
 		`V=pg://$SET/x`: "pg://yes/x", `V="$SET"`: "yes", `V='$SET'`: "$SET", "V=pa$$SET": "pa$$SET", "low=1\n_=2\nV=$low$_": "$low$_",
 		"V=a`b$(c": "a`b$(c", "V=\"see `a`\"": "see `a`", "V='$(a) `b`'": "$(a) `b`", `V="\$(a)"`: "$(a)", `V="a $(b)"`: "a $(b)",
-		"W='${SET}'\nV=${W}": "${SET}", "V=1\nV=2": "2",
+		"W='${SET}'\nV=${W}": "${SET}", "V=1\nV=2": "2", "V='='": "=", "V=Zg==": "Zg==", "V=a\u00a0b": "a\u00a0b", "V='a\u00a0'": "a\u00a0",
 	} {
 		t.Run(text, func(t *testing.T) {
 			env, problems := dotenv(text)
@@ -40,6 +40,8 @@ func TestDotenvRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		"A='x\ny'\nSECRET": ".env:3: not NAME=value", `A="SECRET`: "never closed", `A="x"SECRET`: "closing quote", "A=${!SECRET}": "single quotes",
 		"A=`SECRET #y`": "backticks", "A=x`SECRET`": "secret = NAME=PATH", `A="$(cat SECRET)"`: "secret = NAME=PATH",
+		"A=Zm9v\nSECRET==": "quote a value of several lines",
+		"A=SECRET\u00a0":   "no-break", "A=\u00a0'SECRET'": "no-break", "A=SECRET\u00a0# why": "no-break",
 		`A="pg://app:$(cat SECRET)@db"`:               "runs no $(…)",
 		"A=xx\n" + strings.Repeat("A=${A}${A}\n", 99): "128 KiB",
 	} {

@@ -47,6 +47,9 @@ func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 		if s.at("`") {
 			s.fail("backticks are quotes to Node and a command to a shell; put text in single quotes, or read a file with secret = NAME=PATH")
 		}
+		if dollars == EnvFile {
+			s.refuseOddBlanks()
+		}
 		v.w = s.text("", false)
 		return v, rest, s.err
 	}
@@ -56,6 +59,14 @@ func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 		s.fail("text follows the closing quote; put the whole value in one pair of quotes")
 	}
 	return v, rest, s.err
+}
+
+// refuseOddBlanks fails if an unquoted value has a blank such as U+00A0 at an end or before a #. Some readers of env files drop it, and some keep it.
+func (s *scanner) refuseOddBlanks() {
+	beforeHash, _, _ := strings.Cut(s.rest, "#")
+	if strings.TrimSpace(s.rest) != s.rest || strings.TrimSpace(beforeHash) != beforeHash {
+		s.fail("the value starts or ends with a no-break space or its like; remove that, or put the value in quotes")
+	}
 }
 
 // quotedText reads text in single or double quotes, if that comes next.
