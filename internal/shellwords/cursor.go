@@ -9,6 +9,7 @@ type cursor struct {
 	at   int // This is the index in line of the current value's placeholder.
 
 	inURL, inQuery bool
+	inPath         bool // Only the characters of a plain path have come since a / of a URL.
 	inQueryValue   bool // A = has come since the last ? or & of a query.
 	userinfoEnd    int  // This is the index of the @ that ends the last URL's user and password, or 0.
 	hasPassword    bool // A colon stands before that @.
@@ -45,6 +46,7 @@ func (cur *cursor) before() string { return cur.line[:cur.at] }
 func (cur *cursor) after() string  { return cur.line[cur.at+1:] }
 
 func (cur *cursor) followURL(c byte) {
+	cur.inPath = c == '/' && cur.inURL && !cur.inQuery || cur.inPath && strings.IndexByte("._-~:", c) >= 0
 	switch {
 	case strings.IndexByte(urlEnds, c) >= 0:
 		cur.inURL, cur.inQuery, cur.inQueryValue = false, false, false
@@ -53,7 +55,7 @@ func (cur *cursor) followURL(c byte) {
 	case c == '=', c == '&':
 		cur.inQueryValue = cur.inQuery && c == '='
 	case c == '/' && strings.HasSuffix(cur.before(), ":/"):
-		cur.inURL = true
+		cur.inURL, cur.inPath = true, false
 		authority := cur.after()
 		if end := strings.IndexAny(authority, urlEnds+"/?#;"); end >= 0 {
 			authority = authority[:end]

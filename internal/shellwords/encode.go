@@ -73,10 +73,12 @@ func (e *encoder) encode(cur *cursor, v insertion) (string, error) {
 	cur.advance(v.at)
 	switch {
 	case cur.isUserinfo() && cur.hasPassword:
-		return e.encodeOnce(v, percentEncode, isPercentEncoded), nil
+		return e.inUserinfo(v)
 	case cur.isQueryPassword() && percentEncode(v.text) != v.text:
 		return "", refusal(v, "follows password= in a URL, which only some drivers decode", "write ${%[1]s|url} if yours does")
-	case cur.isUserinfo() && e.holdsUnsafeSecret(v.text, userinfoSafe), cur.inQueryValue && e.holdsUnsafeSecret(v.text, querySafe):
+	case cur.isUserinfo() && e.holdsUnsafeSecret(v.text, userinfoSafe),
+		cur.inPath && e.holdsUnsafeSecret(v.text, pathSafe),
+		cur.inQueryValue && e.holdsUnsafeSecret(v.text, querySafe):
 		return "", refusal(v, "has characters that are syntax at its place in a URL", "write ${%[1]s|url}")
 	case !e.inFile:
 		return v.text, nil
@@ -85,7 +87,7 @@ func (e *encoder) encode(cur *cursor, v insertion) (string, error) {
 		return "", refusal(v, reason, "close that quote on its own line")
 	}
 	isYAML := e.format.yaml && !e.block.open
-	hasJSONQuotes := cur.quotes != "" && e.format.jsonEscapes && (!e.format.yaml || isYAML && cur.quotesStartScalar)
+	hasJSONQuotes := cur.quotes != "" && e.format.jsonEscapes && (!e.format.yaml || isYAML && cur.quotesStartScalar && !e.block.continuesText)
 	if hasJSONQuotes {
 		return e.inJSONQuotes(cur, v)
 	}
@@ -129,6 +131,15 @@ func (e *encoder) encodeOnce(v insertion, encode func(string) string, isEncoded 
 	return encoded
 }
 
+// inUserinfo encodes the user or the password of a URL. It refuses a secret if the file's reader may take its %XX for syntax.
+func (e *encoder) inUserinfo(v insertion) (string, error) {
+	text := e.encodeOnce(v, percentEncode, isPercentEncoded)
+	if holdsAny(v.text, e.secrets) && holdsAny(text, e.format.syntax) {
+		return "", refusal(v, "needs a % in a URL, which may be syntax in this file", "write ${%[1]s|url} unless Python's configparser reads it, or "+plainAdvice)
+	}
+	return text, nil
+}
+
 // inJSONQuotes encodes a value for the quotes of JSON, YAML or TOML.
 func (e *encoder) inJSONQuotes(cur *cursor, v insertion) (string, error) {
 	if !utf8.ValidString(v.text) {
@@ -166,9 +177,10 @@ func (e *encoder) breaksQuotes(quotes, text string) bool {
 
 // Beside letters and digits, a secret may hold these bytes and need no encoding.
 const (
-	bareSafe     = "+/=._-:@" // These are safe outside quotes.
-	userinfoSafe = "+=._-~:"  // These are safe before a URL's @, where one secret may be user:password.
-	querySafe    = "/=._-~:@" // These are safe in a value of a URL's query.
+	bareSafe     = "+/=._-:@"  // These are safe outside quotes.
+	userinfoSafe = "+=._-~:"   // These are safe before a URL's @, where one secret may be user:password.
+	pathSafe     = "+/=._-~:@" // These are safe in a URL's path.
+	querySafe    = "/=._-~:@"  // These are safe in a value of a URL's query.
 )
 
 // holdsUnsafeSecret reports whether text holds a secret with a byte that is not a letter, a digit

@@ -32,8 +32,8 @@ var (
 	yamlFormat = format{advice: jsonAdvice, jsonEscapes: true, yaml: true, printableOnly: true}
 	shFormat   = format{advice: shAdvice, isShell: true, hasVariables: true, expands: []string{"$", "`"}}
 
-	// Python's configparser expands %% and %(, and PHP expands ${.
-	iniFormat = format{syntax: []string{"\r", "\n", "%%", "%(", "${"}}
+	// Python's configparser expands %% and %(, and prints the rest of the value in its error for any other %. PHP expands ${.
+	iniFormat = format{syntax: []string{"\r", "\n", "%", "${"}}
 
 	// A file that tend does not know may be an INI file, a shell's, or nginx's, which expands $name even in single quotes.
 	unknownFormat = format{
@@ -55,6 +55,7 @@ var (
 		".rb":     {expands: []string{"#"}},
 		".sql":    {},
 		".ini":    iniFormat,
+		".cfg":    {syntax: []string{"$", "`", "\r", "\n", "%"}}, // The file may be for configparser, HAProxy or a shell.
 		".pgpass": {advice: plainAdvice, syntax: []string{":"}},
 	}
 )

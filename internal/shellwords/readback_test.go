@@ -22,12 +22,12 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 	toml := python("import tomllib", "tomllib.loads(text)['pw']")
 	ini := python("import configparser, io\n"+
 		"def read(text):\n"+
-		"  c = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=';#')\n"+
+		"  c = configparser.ConfigParser(inline_comment_prefixes=';#')\n"+
 		"  c.read_file(io.StringIO('[s]\\n' + text, newline=None))\n"+
 		"  return c['s']['pw']", "read(text)")
 	quotedINI := python("import configparser, io\n"+
 		"def read(text):\n"+
-		"  c = configparser.ConfigParser(interpolation=None)\n"+
+		"  c = configparser.ConfigParser()\n"+
 		"  c.read_file(io.StringIO('[s]\\n' + text, newline=None))\n"+
 		"  return c['s']['pw'][1:-1]", "read(text)")
 	for _, c := range []struct {
@@ -46,6 +46,10 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 		{format: ".yaml", text: "pw: |-\n  \"${V}\"\n", parse: python("import yaml", "yaml.safe_load(text)['pw'][1:-1]")},
 		{format: ".yaml", text: `pw: a "${V}"`, parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
 		{format: ".yaml", text: "pw: a\n  b \"${V}\"", parse: python("import yaml", "yaml.safe_load(text)['pw'][5:-1]")},
+		{format: ".yaml", text: "pw: a\n  \"${V}\"", parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
+		{format: ".yaml", text: "pw: # why\n  # not\n  \"${V}\"", parse: yaml, takesAll: true},
+		{format: ".yaml", text: "a: b\n\"pw\": \"${V}\"", parse: yaml, takesAll: true},
+		{format: ".yaml", text: "pw: [\"a #b\",\n  \"${V}\"]", parse: python("import yaml", "yaml.safe_load(text)['pw'][1]"), takesAll: true},
 		{format: ".yaml", text: "pw: \"a\n  '${V}'\"", parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
 		{format: ".yaml", text: "pw: 'a\n  \"${V}\"'", parse: python("import yaml", "yaml.safe_load(text)['pw'][3:-1]")},
 		{format: ".toml", text: "pw = '''\n${V}'''", parse: toml},
@@ -77,6 +81,7 @@ func TestASecretIsRefusedOrReadBackWhole(t *testing.T) {
 		{text: "pg://${V}:@db/app", parse: each(parseURL), takesAll: true},
 		{text: "pg://u:${V|url}@db/app", parse: each(parseURL), takesAll: true},
 		{text: "'pg://db/app?token=${V}'", parse: each(parseQuotedURL)},
+		{text: "'pg://db/${V}'", parse: each(parseQuotedPath)},
 		{text: "pg://db/app?password=${V}", parse: each(parseURL)},
 		{text: "pg://db/app?password=${V|url}", parse: each(parseURL), takesAll: true},
 	} {
@@ -163,6 +168,14 @@ func parseURL(document string) string {
 }
 
 func parseQuotedURL(document string) string { return parseURL(document[1 : len(document)-1]) }
+
+func parseQuotedPath(document string) string {
+	u, err := url.Parse(document[1 : len(document)-1])
+	if err != nil {
+		return ""
+	}
+	return strings.TrimPrefix(u.Path, "/")
+}
 
 func parseSh(t *testing.T, documents []string) []string {
 	const print = "\nprintf '%s\\0' \"$pw\"\n"

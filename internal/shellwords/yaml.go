@@ -13,6 +13,9 @@ type yamlBlock struct {
 	afterHeader bool // The last line that was not blank is a block's header.
 	indent      int  // This is the header's indent, and then that of the block's lines.
 	open        bool
+
+	afterValue    bool // The last line that was not blank or a comment ended in a value.
+	continuesText bool // The line starts with a quote that is only text, as it continues a plain value.
 }
 
 // enter updates b for the file's next line.
@@ -20,6 +23,12 @@ func (b *yamlBlock) enter(line string) {
 	text := strings.TrimSpace(line)
 	if text == "" {
 		return
+	}
+	if text[0] != '#' {
+		isKey := strings.Contains(text, `":`) || strings.Contains(text, "':")
+		b.continuesText = b.afterValue && startsWithAny(text, `"'`) && !isKey
+		code, _, _ := strings.Cut(text, " #")
+		b.afterValue = !startsScalar(text+" ") && !startsScalar(code+" ")
 	}
 	indent := len(line) - len(strings.TrimLeft(line, " "))
 	if b.afterHeader && indent > b.indent {
