@@ -131,7 +131,7 @@ func (e *encoder) encodeOnce(v insertion, encode func(string) string, isEncoded 
 	return encoded
 }
 
-// inUserinfo encodes the user or the password of a URL. It refuses a secret if the file's reader may take its %XX for syntax.
+// inUserinfo encodes the user or the password of a URL. It refuses a secret if the file's parser may take its %XX for syntax.
 func (e *encoder) inUserinfo(v insertion) (string, error) {
 	text := e.encodeOnce(v, percentEncode, isPercentEncoded)
 	if holdsAny(v.text, e.secrets) && holdsAny(text, e.format.syntax) {

@@ -61,7 +61,7 @@ func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 	return v, rest, s.err
 }
 
-// refuseOddBlanks fails if an unquoted value has a blank such as U+00A0 at an end or before a #. Some readers of env files drop it, and some keep it.
+// refuseOddBlanks fails if an unquoted value has a blank such as U+00A0 at an end or before a #. Some parsers of env files drop it, and some keep it.
 func (s *scanner) refuseOddBlanks() {
 	beforeHash, _, _ := strings.Cut(s.rest, "#")
 	if strings.TrimSpace(s.rest) != s.rest || strings.TrimSpace(beforeHash) != beforeHash {
@@ -145,7 +145,7 @@ func (s *scanner) text(end string, escapes bool) (w word) {
 			}
 		case s.at("$(") && !(quotedInEnvFile && len(w) > 0 && isOneWord(s.rest)):
 			p.text = s.refuseCommand("$(", ")")
-		case s.at("`") && !quotedInEnvFile: // Every reader of env files takes a quoted backtick as text.
+		case s.at("`") && !quotedInEnvFile: // Every parser of env files takes a quoted backtick as text.
 			p.text = s.refuseCommand("`", "`")
 		default:
 			p.text = s.takeUntil(end + "$\\`")
