@@ -6,7 +6,7 @@ import "testing"
 
 func TestAProcessIsSignalledWhenItsParentHasExited(t *testing.T) {
 	play(t, []scenario{{
-		name: "a pool is signalled when its master has exited, and a job when the pool has",
+		name: "a pool is signalled when its master has exited, and its child when the pool has",
 		tree: `
 			celery
 				pool

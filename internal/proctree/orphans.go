@@ -113,7 +113,7 @@ func (t *Tree) hasMarked(l Lineage) bool { return l.Mark != 0 && l.Mark == t.bir
 // prefers one that the run's command names. With presume, it also accepts a new orphan that
 // has neither tag nor mark, as happens behind su or under gVisor.
 func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
-	tend, _ := t.sys.Process(t.sys.Self()) // This fails only with no /proc, and then no orphans are listed.
+	tend, _ := t.sys.Process(t.sys.Self()) // Process fails only with no /proc, and then no orphans are listed.
 	for _, orphan := range t.sys.Orphans(true) {
 		l := t.sys.Lineage(orphan.PID)
 		certain := orphan.Group == t.leader || t.hasMarked(l)

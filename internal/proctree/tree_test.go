@@ -288,7 +288,7 @@ func TestHint(t *testing.T) {
 				pool`,
 		want: "waiting for pid 2 (app), whose children have had no signal; if it does not pass that on, use -g",
 	}, {
-		name: "a script is named with its foreground command, and not its & job",
+		name: "a script is named with its foreground command, and not its background command",
 		tree: `
 			sh [catches=TERM]
 				db [&]

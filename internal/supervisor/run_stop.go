@@ -17,8 +17,8 @@ const (
 	active     stopStage = iota
 	pending              // The run is to stop, and waits for its signal.
 	signalled            // The run has had its stop signal.
-	overdue              // Three quarters of the grace in its stop-timeout have passed.
-	killed               // The run's stop-timeout has passed, and it has had KILL.
+	overdue              // The Late step has come.
+	killed               // The Kill step has come, and the run has had KILL.
 	unkillable           // tend may not signal the run, or it has survived KILL.
 	abandoned            // The run is unkillable, and tend exits without it.
 )
