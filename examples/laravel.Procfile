@@ -42,7 +42,7 @@ beanstalkd: beanstalkd -l 127.0.0.1 -b /var/lib/beanstalkd
 queue[x${QUEUE_WORKERS:-2}]: php artisan queue:work beanstalkd --max-time=3600
     after = beanstalkd
 
-# A plain script can be a worker too: it reads one job from stdin.
+# A plain script can be a worker too: it reads the body of one beanstalkd job from stdin.
 thumbnails[x2]: php scripts/thumbnail.php
     after = beanstalkd
     tube = thumbnails

@@ -3,7 +3,7 @@
 #   FROM scratch
 #   COPY --from=tend /tend /tend
 #   COPY server server.conf.in Procfile /
-#   HEALTHCHECK CMD ["/tend", "health"]
+#   HEALTHCHECK --start-period=5m CMD ["/tend", "health"]
 #   ENTRYPOINT ["/tend"]
 #
 # /server stands for your own program. In server.conf.in, write the password with a filter

@@ -6,5 +6,5 @@ COPY --from=tend /tend /tend
 WORKDIR /app
 COPY Procfile visits.py ./
 RUN ["/tend", "check", "--strict"]
-HEALTHCHECK --interval=10s CMD ["/tend", "health"]
+HEALTHCHECK --interval=10s --start-period=5m CMD ["/tend", "health"]
 ENTRYPOINT ["/tend"]
