@@ -14,5 +14,5 @@ COPY index.php task.php /app/
 # A value that others may change belongs here, where a later ENV and docker run -e both win.
 ENV GREETING=Hello
 RUN ["/tend", "check", "--strict"]
-HEALTHCHECK --interval=10s CMD ["/tend", "health"]
+HEALTHCHECK --interval=10s --start-period=5m CMD ["/tend", "health"]
 ENTRYPOINT ["/tend"]
