@@ -106,6 +106,7 @@ func (env *Environment) secretValues() (values []string) {
 func (s Secret) read(path string, reader *guard.Reader) (content string, writers guard.Writers, err error) {
 	const limit = maxValueSize + len("\ufeff\r\n")
 	source := reader.ReadSource(path, s.file.String(), limit)
+	source.IsSecret = true
 	content = strings.TrimRight(strings.TrimPrefix(source.Text(), "\ufeff"), "\r\n")
 	switch {
 	case len(content) > maxValueSize, len(source.Text()) > limit:

@@ -15,6 +15,7 @@ type Source struct {
 	Absolute string // Absolute is the cleaned, absolute form of Path.
 	Writers  Writers
 	Err      error
+	IsSecret bool
 
 	Result string  // Result is the absolute path of a template's result.
 	Mode   *uint32 // Mode is nil unless the file is a template.
