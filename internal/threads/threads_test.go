@@ -58,7 +58,7 @@ func TestAnOwnerHasOneLease(t *testing.T) {
 }
 
 func TestFilesLeaveAThreadForOtherCalls(t *testing.T) {
-	for i := range fileLeases {
+	for i := range leases {
 		acquire(t, fmt.Sprint(i))
 	}
 	expectNoLease(t, "late")
@@ -73,7 +73,7 @@ func TestFilesLeaveAThreadForOtherCalls(t *testing.T) {
 
 func TestWaitsLeaveNothingBehind(t *testing.T) {
 	t.Run("wait", func(t *testing.T) {
-		for i := range fileLeases {
+		for i := range leases {
 			acquire(t, fmt.Sprint(i))
 		}
 		expectNoLease(t, "0")
@@ -104,8 +104,8 @@ func TestBlockingCallsAreBounded(t *testing.T) {
 		callers.Go(func() { onLease(t.Context(), fmt.Sprint(i), call) })
 	}
 	callers.Wait()
-	if most > leases {
-		t.Errorf("got %d calls at once, want at most %d", most, leases)
+	if most > blockingThreads {
+		t.Errorf("got %d calls at once, want at most %d", most, blockingThreads)
 	}
 }
 
