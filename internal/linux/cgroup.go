@@ -38,7 +38,7 @@ func OpenFiles() int {
 // A rootFS is the root file system, or a test's stand-in for it.
 type rootFS struct {
 	fs.FS
-	mounts []string // mounts holds the lines of mountinfo that are about cgroups.
+	mounts []mount // mounts holds only those of cgroups.
 }
 
 var realRoot = sync.OnceValue(func() rootFS { return newRootFS(os.DirFS("/")) })
@@ -46,8 +46,11 @@ var realRoot = sync.OnceValue(func() rootFS { return newRootFS(os.DirFS("/")) })
 func newRootFS(root fs.FS) rootFS {
 	r := rootFS{FS: root}
 	for line := range strings.Lines(r.read("/proc/self", "mountinfo")) {
-		if strings.Contains(line, " - cgroup") {
-			r.mounts = append(r.mounts, strings.Clone(line)) // Without the clone, megabytes of text could stay alive.
+		if !strings.Contains(line, " - cgroup") {
+			continue
+		}
+		if m, ok := parseMount(strings.Clone(line)); ok { // Without the clone, megabytes of text could stay alive.
+			r.mounts = append(r.mounts, m)
 		}
 	}
 	return r
@@ -111,26 +114,20 @@ func (r rootFS) oomKillsFile() string {
 // those of its ancestors as far as they are mounted.
 func (r rootFS) ancestry(controller string) (dirs []string) {
 	own, v1 := r.membership(controller)
-	for _, line := range r.mounts {
-		left, right, _ := strings.Cut(line, " - ")
-		mount, super := strings.Fields(left), strings.Fields(right)
-		if len(mount) < 5 || len(super) < 3 {
-			continue
-		}
-		serves := super[0] == "cgroup2"
+	for _, m := range r.mounts {
+		serves := m.kind == "cgroup2"
 		if v1 {
-			serves = super[0] == "cgroup" && inCommaList(super[2], controller)
+			serves = m.kind == "cgroup" && inCommaList(m.options, controller)
 		}
-		root, point := unescape(mount[3]), unescape(mount[4])
-		below, within := strings.CutPrefix(own+"/", strings.TrimSuffix(root, "/")+"/")
-		if !serves || !within || strings.HasPrefix(below, "../") {
+		below, isWithin := cutFolder(own, m.root)
+		if !serves || !isWithin || strings.HasPrefix(below, "../") {
 			continue
 		}
 		dirs = nil // A later mount may cover an earlier one.
-		for dir := path.Join(point, below); dir != point; dir = path.Dir(dir) {
+		for dir := path.Join(m.point, below); dir != m.point; dir = path.Dir(dir) {
 			dirs = append(dirs, dir)
 		}
-		dirs = append(dirs, point)
+		dirs = append(dirs, m.point)
 	}
 	return dirs
 }

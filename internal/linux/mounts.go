@@ -7,17 +7,36 @@ import (
 )
 
 // A mount shows the folder root of a file system at point.
-type mount struct{ device, root, point string }
+type mount struct {
+	device, root, point string
+	kind                string // kind is the type of the file system, such as cgroup2.
+	options             string // options are those of the file system, with commas between them.
+}
 
 // mounts returns this process's mounts. With no /proc it returns none.
 func mounts() (all []mount) {
 	text, _ := os.ReadFile("/proc/self/mountinfo")
 	for line := range strings.Lines(string(text)) {
-		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 {
-			all = append(all, mount{device: fields[2], root: unescape(fields[3]), point: unescape(fields[4])})
+		if m, ok := parseMount(line); ok {
+			all = append(all, m)
 		}
 	}
 	return all
+}
+
+// parseMount reads a line of mountinfo. It splits at single spaces, as a mount's source may be empty.
+func parseMount(line string) (m mount, ok bool) {
+	left, right, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " - ")
+	own, super := strings.Split(left, " "), strings.Split(right, " ")
+	if len(own) < 5 || len(super) < 3 {
+		return m, false
+	}
+	return mount{device: own[2], root: unescape(own[3]), point: unescape(own[4]), kind: super[0], options: super[2]}, true
+}
+
+// cutFolder returns the part of path that is below folder, and whether path is folder or within it.
+func cutFolder(path, folder string) (below string, isWithin bool) {
+	return strings.CutPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/")
 }
 
 // MountPoints returns where file systems are mounted.
@@ -34,7 +53,7 @@ func MountPoints() (points []string) {
 func HostPath(path string) (name string) {
 	longest := 0
 	for _, m := range mounts() {
-		below, isWithin := strings.CutPrefix(path+"/", strings.TrimSuffix(m.point, "/")+"/")
+		below, isWithin := cutFolder(path, m.point)
 		if isWithin && len(m.point) >= longest { // Of two mounts at one point, the later covers the earlier.
 			longest = len(m.point)
 			name = filepath.Join(m.device, m.root, below)

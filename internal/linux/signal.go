@@ -1,5 +1,5 @@
 // Package linux reads and sets what the kernel keeps for tend's own process: its signals, its
-// terminals and its cgroup. It does not know what tend does with any of them.
+// terminals, its mounts and its cgroup. It does not know what tend does with any of them.
 package linux
 
 import (
