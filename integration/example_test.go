@@ -41,20 +41,17 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 	t.Parallel()
 	notes, volume := buildAllInOne(t), newVolume(t)
 	container := func(flags string, args ...string) *box { return notesOn(t, notes, volume, flags, args...) }
-	inside := func(b *box, argv ...string) *exec.Cmd {
-		return exec.Command("docker", append([]string{"exec", b.container}, argv...)...)
-	}
 	var rows []string
 	addRow := func(b *box, text string) {
 		t.Helper()
 		b.awaitHealthyContainer()
-		expectRun(t, inside(b, "curl", "-fsS", "-d", text, "localhost:8000"), 0, `^\d+$`)
+		expectRun(t, b.inside("curl", "-fsS", "-d", text, "localhost:8000"), 0, `^\d+$`)
 		rows = append(rows, text)
 	}
 
 	b := container("").start()
 	addRow(b, "first boot")
-	if plan := expectRun(t, inside(b, "/tend", "check", "--json"), 0, `"shell":false`); strings.Contains(plan, `"shell":true`) {
+	if plan := expectRun(t, b.inside("/tend", "check", "--json"), 0, `"shell":false`); strings.Contains(plan, `"shell":true`) {
 		t.Errorf("a command needs a shell: %s", plan)
 	}
 	b.dockerStop()
@@ -68,7 +65,7 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 	const newUser = "-e PUID=4321 -e PGID=8765"
 	b = container(newUser).start()
 	addRow(b, "it's a new PUID")
-	expectRun(t, inside(b, "sh", "-c", "find /data ! -user 4321 -o ! -group 8765 | wc -l"), 0, `^0$`)
+	expectRun(t, b.inside("sh", "-c", "find /data ! -user 4321 -o ! -group 8765 | wc -l"), 0, `^0$`)
 
 	b.docker("kill")
 	b.expectExit(137)
@@ -81,7 +78,7 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 
 	// Run one-off commands, in the container and in another. Neither they nor a whole second
 	// container may start a second server.
-	expectRun(t, inside(b, "/tend", "run", "psql", "-c", "insert into notes (body) values ('docker exec')"), 0, "INSERT 0 1")
+	expectRun(t, b.inside("/tend", "run", "psql", "-c", "insert into notes (body) values ('docker exec')"), 0, "INSERT 0 1")
 	oneOff := container(newUser, "run", "--as", "web", "psql", "-c", "insert into notes (body) values ('docker run')").start()
 	oneOff.expectExit(0)
 	oneOff.expectCount(0, "db.1 started")
@@ -89,8 +86,8 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 	second := container(newUser).start()
 	second.await("failed to get lock")
 	second.docker("kill")
-	expectRun(t, inside(b, "/tend", "trigger", "backup"), 0, "")
-	expectRun(t, inside(b, "sh", "-c", "pg_restore -f - /data/backups/*.dump"), 0, "docker run")
+	expectRun(t, b.inside("/tend", "trigger", "backup"), 0, "")
+	expectRun(t, b.inside("sh", "-c", "pg_restore -f - /data/backups/*.dump"), 0, "docker run")
 
 	// This request sends its body only once the stop has reached the web server.
 	request := exec.Command("docker", "exec", "-i", b.container, "curl", "-sSv", "-X", "POST", "-T", "-", "localhost:8000")
@@ -110,7 +107,7 @@ func TestDockerAllInOneKeepsEveryRow(t *testing.T) {
 
 	b = container(newUser).start()
 	addRow(b, "last boot")
-	if got, want := expectRun(t, inside(b, "curl", "-fsS", "localhost:8000"), 0, ""), strings.Join(rows, "\n")+"\n"; got != want {
+	if got, want := expectRun(t, b.inside("curl", "-fsS", "localhost:8000"), 0, ""), strings.Join(rows, "\n")+"\n"; got != want {
 		t.Errorf("got the rows\n%swant\n%s", got, want)
 	}
 	b.dockerStop()
@@ -133,14 +130,14 @@ func newVolume(t *testing.T) string {
 
 func (b *box) awaitHealthyContainer() {
 	b.Helper()
-	b.eventually("it is healthy", func() bool { return exec.Command("docker", "exec", b.container, "/tend", "health").Run() == nil })
+	b.eventually("it is healthy", func() bool { return b.inside("/tend", "health").Run() == nil })
 }
 
 // query waits until the box is healthy, and runs SQL in it.
 func (b *box) query(sql, want string) {
 	b.Helper()
 	b.awaitHealthyContainer()
-	expectRun(b.T, exec.Command("docker", "exec", b.container, "/tend", "run", "psql", "-Atc", sql), 0, want)
+	expectRun(b.T, b.inside("/tend", "run", "psql", "-Atc", sql), 0, want)
 }
 
 func TestDockerAllInOneKeepsItsFilesFromASecondContainer(t *testing.T) {
@@ -149,7 +146,7 @@ func TestDockerAllInOneKeepsItsFilesFromASecondContainer(t *testing.T) {
 	backups := "-v " + newVolume(t) + ":/data/backups"
 	first := notesOn(t, notes, volume, backups+" -e PUID=4321").start()
 	first.query("insert into notes (body) values ('kept')", "INSERT")
-	expectRun(t, exec.Command("docker", "exec", first.container, "/tend", "trigger", "backup"), 0, "")
+	expectRun(t, first.inside("/tend", "trigger", "backup"), 0, "")
 
 	second := notesOn(t, notes, volume, "").start()
 	second.expectExit(126)
@@ -160,13 +157,13 @@ func TestDockerAllInOneKeepsItsFilesFromASecondContainer(t *testing.T) {
 	second = notesOn(t, notes, source+"/db/base", "").start()
 	second.expectExit(126)
 	second.expectCount(1, "chown /data: another running tend .* stop that container first")
-	expectRun(t, exec.Command("docker", "exec", first.container, "sh", "-c", "find /data ! -user 4321 | wc -l"), 0, `^0$`)
+	expectRun(t, first.inside("sh", "-c", "find /data ! -user 4321 | wc -l"), 0, `^0$`)
 	first.query("checkpoint; select body from notes", "kept")
 	first.dockerStop()
 
 	second = notesOn(t, notes, volume, backups).start()
 	second.query("select body from notes", "kept")
-	expectRun(t, exec.Command("docker", "exec", second.container, "/tend", "run", "sh", "-c", "pg_restore -f - /data/backups/*.dump"), 0, "kept")
+	expectRun(t, second.inside("/tend", "run", "sh", "-c", "pg_restore -f - /data/backups/*.dump"), 0, "kept")
 	second.dockerStop()
 }
 
@@ -204,8 +201,8 @@ func TestDockerBaseImageAndOneThatExtendsIt(t *testing.T) {
 	boot := func(name, flags, page string) *box {
 		b := newFolder(t, "").inImage(name, strings.Fields(flags), nil).start()
 		b.awaitHealthyContainer()
-		expectRun(t, exec.Command("docker", "exec", b.container, "curl", "-fsS", "localhost:8080"), 0, page)
-		expectRun(t, exec.Command("docker", "exec", b.container, "pgrep", "-u", "root", "-P", "1"), 1, "")
+		expectRun(t, b.inside("curl", "-fsS", "localhost:8080"), 0, page)
+		expectRun(t, b.inside("pgrep", "-u", "root", "-P", "1"), 1, "")
 		return b
 	}
 

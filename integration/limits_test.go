@@ -33,7 +33,11 @@ func (s *script) atMost(args []string) {
 
 // putMany takes TUBE COUNT BYTES [TTR], and puts jobs whose bodies have that size.
 func (s *script) putMany(args []string) {
-	size, ttr := s.number(args[2]), append(args, "60")[3]
+	size := s.number(args[2])
+	ttr := "60"
+	if len(args) > 3 {
+		ttr = args[3]
+	}
 	put := fmt.Sprintf("use %s\r\nput 1024 0 %s %d\r\n%s", args[0], ttr, size, strings.Repeat("x", size))
 	for range s.number(args[1]) {
 		if reply := s.server.ask(put); !strings.Contains(reply, "INSERTED") {

@@ -121,7 +121,8 @@ func TestNoJobIsLost(t *testing.T) {
 		for i := put; i < total; i++ {
 			fmt.Fprintf(&puts, "\r\nput 0 0 60 %d\r\n%d", len(strconv.Itoa(i)), i)
 		}
-		if put += strings.Count(s.ask("use t"+puts.String()), "INSERTED"); put != total {
+		put += strings.Count(s.ask("use t"+puts.String()), "INSERTED")
+		if put != total {
 			t.Fatalf("got %d jobs put, want %d", put, total)
 		}
 	}
