@@ -33,7 +33,7 @@ db[x2]: /bin/true
  mkdir = alias data/$TEND_INSTANCE
 tool: /bin/true
  mkdir = data/cache`)
-	if _, err := OneOff(plan, procfile.Run{Argv: []string{"web"}}, WasWritten); err != nil {
+	if _, err := OneOff(plan, procfile.OneOffRequest{Argv: []string{"web"}}, WasWritten); err != nil {
 		t.Fatal(err)
 	}
 	expectFile(t, "data/a/b/x", "-rw-r--r-- 0:0")

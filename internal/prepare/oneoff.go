@@ -12,9 +12,9 @@ import (
 // OneOff prepares the command of tend run while another tend runs plan, and finds its
 // program. inUse reports whether a running entry uses the file at a template's destination.
 // An error carries the status that tend run exits with.
-func OneOff(plan *procfile.Plan, run procfile.Run, inUse func(path string) bool) (*Launch, error) {
+func OneOff(plan *procfile.Plan, run procfile.OneOffRequest, inUse func(path string) bool) (*Launch, error) {
 	if caller := run.Changes.Get("TEND_ENTRY"); caller != "" { // When an entry calls tend run, the variables that it inherited are not overrides.
-		if own, _, err := plan.OneOff(procfile.Run{Argv: []string{caller}}); err == nil {
+		if own, _, err := plan.OneOff(procfile.OneOffRequest{Argv: []string{caller}}); err == nil {
 			n, _ := strconv.Atoi(run.Changes.Get("TEND_INSTANCE"))
 			run.Changes = run.Changes.Without(newSetup(own, own.Entries[0], n).Env)
 		}

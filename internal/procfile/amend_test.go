@@ -122,7 +122,7 @@ func TestTheDefaultsOfAOneOffCommandBesideAnAmendment(t *testing.T) {
 	} {
 		plan, err := loadFiles(t, Loader{}, "user = app\nweb: a", later)
 		if err == nil {
-			plan, _, err = plan.OneOff(Run{Argv: []string{"id"}})
+			plan, _, err = plan.OneOff(OneOffRequest{Argv: []string{"id"}})
 		}
 		if err != nil {
 			expectError(t, err, want)

@@ -11,8 +11,8 @@ import (
 	"tend/internal/shellwords"
 )
 
-// A Run is what tend run asks for.
-type Run struct {
+// A OneOffRequest is what tend run asks for.
+type OneOffRequest struct {
 	As      string      // The command gets this entry's settings, or the file's defaults if As is empty.
 	Argv    []string    // A single word that names an entry stands for that entry's command.
 	After   []string    // These entries are started before the command. "none" means to wait for nothing at all.
@@ -20,12 +20,14 @@ type Run struct {
 }
 
 // WaitsForNothing reports whether After is the word none.
-func (r Run) WaitsForNothing() bool { return len(r.After) == 1 && shellwords.IsNone(r.After[0]) }
+func (r OneOffRequest) WaitsForNothing() bool {
+	return len(r.After) == 1 && shellwords.IsNone(r.After[0])
+}
 
 // OneOff returns the plan of tend run. Its last entry is the command, and the
 // others are those of run.After. leftOut names the entries that one of them
 // would wait for, but that will not be started.
-func (p *Plan) OneOff(run Run) (_ *Plan, leftOut []string, err error) {
+func (p *Plan) OneOff(run OneOffRequest) (_ *Plan, leftOut []string, err error) {
 	if len(run.Argv) == 0 || run.Argv[0] == "" {
 		return nil, nil, errors.New("the command is missing")
 	}

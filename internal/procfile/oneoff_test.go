@@ -39,7 +39,7 @@ run: x
 		"a name and more":     {argv: "web -v", after: "db", entries: "db[]; run_[db] less []", command: "web -v as app with file , limited false"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			oneOff, leftOut, err := plan.OneOff(Run{As: c.as, Argv: strings.Fields(c.argv), After: strings.Fields(c.after)})
+			oneOff, leftOut, err := plan.OneOff(OneOffRequest{As: c.as, Argv: strings.Fields(c.argv), After: strings.Fields(c.after)})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -53,7 +53,7 @@ run: x
 		})
 	}
 	expect(t, each(plan, func(e *Entry) any { return *e }), before)
-	for want, run := range map[string]Run{
+	for want, run := range map[string]OneOffRequest{
 		`did you mean "web"?`: {As: "wbe"}, `did you mean "db"?`: {After: []string{"bd"}}, "cannot be after it": {As: "web", After: []string{"web"}},
 	} {
 		run.Argv = []string{"sh"}
@@ -67,12 +67,12 @@ func TestOneOffAmongSeveralFiles(t *testing.T) {
 	write(t, "d/0", "user = all")
 	write(t, "d/1", "restart = never\na: a")
 	write(t, "d/2", "b: b")
-	oneOff, _, err := mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff(Run{Argv: []string{"sh"}})
+	oneOff, _, err := mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff(OneOffRequest{Argv: []string{"sh"}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	expect(t, oneOff.Entries[0].User.String(), "all")
 	write(t, "d/2", "user = other\nb: b")
-	_, _, err = mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff(Run{Argv: []string{"sh"}})
+	_, _, err = mustLoad(t, "", Loader{Procfiles: []string{"d"}}).OneOff(OneOffRequest{Argv: []string{"sh"}})
 	expectError(t, err, "--as ENTRY")
 }

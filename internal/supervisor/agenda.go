@@ -6,7 +6,7 @@ import (
 )
 
 // An actor is something that acts when it is woken, or at a deadline: an
-// instance, an entry, a schedule, a prober, a file queue, the tasks, the boot or the shutdown.
+// instance, an entry, a scheduler, a prober, a file queue, the tasks, the boot or the shutdown.
 type actor interface {
 	// advance does all that is due. It may be called at any time.
 	advance(*supervisor)

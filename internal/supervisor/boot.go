@@ -31,7 +31,7 @@ func (s *supervisor) adoptFirstPlan() {
 		s.entries = append(s.entries, e)
 		byName[e.Name] = e
 		for _, in := range s.grow(e, e.Count) {
-			if e.schedule == nil {
+			if e.scheduler == nil {
 				in.boot = queued
 			}
 			if e.Foreground {

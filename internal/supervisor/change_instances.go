@@ -98,7 +98,7 @@ func (op *replace) advance(c *change) stepResult {
 	if c.isAwaiting(e.After...) {
 		return stepResult{}
 	}
-	if op.hasBegun() || e.schedule == nil && slices.ContainsFunc(op.instances, (*instance).busy) {
+	if op.hasBegun() || e.scheduler == nil && slices.ContainsFunc(op.instances, (*instance).busy) {
 		def := e.definition
 		if p := op.await(c.supervisor, e.files, func() { op.refusal = checkEach(c.Kernel, def, op.instances) }); !p.done {
 			return p

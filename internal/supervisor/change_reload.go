@@ -158,7 +158,7 @@ func (op *remove) advance(c *change) stepResult {
 			continue
 		}
 		c.hasRemovedDaemon = c.hasRemovedDaemon || e.Kind == procfile.Daemon && e.tally.up > 0
-		if e.schedule != nil {
+		if e.scheduler != nil {
 			op.cronRemovedAt = c.wall
 		}
 		c.remember(e)

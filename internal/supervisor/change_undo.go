@@ -63,8 +63,8 @@ func (c *change) remember(e *entry) *entryRecord {
 		scaled:            e.scaled,
 		removed:           e.removed,
 	}
-	if e.schedule != nil {
-		was.ticker = e.schedule.Ticker
+	if e.scheduler != nil {
+		was.ticker = e.scheduler.Ticker
 	}
 	if e.journal == nil {
 		e.journal = new(prepare.Journal)
@@ -76,8 +76,8 @@ func (c *change) remember(e *entry) *entryRecord {
 func (was *entryRecord) undo(c *change) {
 	e := was.entry
 	e.definition, e.scaled = was.definition, was.scaled
-	if e.schedule != nil {
-		e.schedule.Ticker = was.ticker
+	if e.scheduler != nil {
+		e.scheduler.Ticker = was.ticker
 	}
 	if !was.dependenciesReady && !slices.Equal(e.after, was.after) {
 		// The entry waits again for its old dependencies.

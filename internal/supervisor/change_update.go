@@ -96,7 +96,7 @@ func (op *alter) advance(c *change) stepResult {
 			}
 		}
 	}
-	hasRunToCompare := e.schedule == nil && slices.ContainsFunc(e.instances, func(in *instance) bool { return in.want == up && in.live != nil })
+	hasRunToCompare := e.scheduler == nil && slices.ContainsFunc(e.instances, func(in *instance) bool { return in.want == up && in.live != nil })
 	if op.hasBegun() || staying > 0 && (!e.files.stalled() || e.tally.up > 0) {
 		if p := op.await(c.supervisor, e.files, func() { op.read(old, staying, hasRunToCompare) }); !p.done {
 			return p
@@ -115,13 +115,13 @@ func (op *alter) advance(c *change) stepResult {
 	c.setAfter(e, lookUp(op.byName, def.After))
 	for _, in := range e.instances {
 		switch {
-		case in.want != up, in.live == nil, e.schedule != nil, op.fingerprints == nil: // A job in flight is left to finish.
+		case in.want != up, in.live == nil, e.scheduler != nil, op.fingerprints == nil: // A job in flight is left to finish.
 			c.setNext(in, def)
 		case in.number <= staying && !slices.Contains(stale, in):
 			c.keep(in, def)
 		}
 	}
-	if e.schedule != nil && !def.hasScheduleOf(old) {
+	if e.scheduler != nil && !def.hasScheduleOf(old) {
 		c.changeSchedule(e, staying)
 	}
 	op.sayWhy(c, stale, reasons)
@@ -161,7 +161,7 @@ func (op *alter) read(old *definition, staying int, hasRunToCompare bool) {
 // entry has none, as each of its runs is a new start.
 func (op *alter) findStale() (stale []*instance, reasons []string) {
 	e, def := op.entry, op.def
-	if e.schedule != nil && op.fingerprints != nil {
+	if e.scheduler != nil && op.fingerprints != nil {
 		reasons = op.before.differences(op.fingerprints[0])
 		if !def.hasScheduleOf(e.definition) {
 			reasons = append(reasons, "schedule")

@@ -125,7 +125,7 @@ type entry struct {
 	tally      tally
 	alive      bool // The entry is counted in totals.alive.
 	inShortage int  // This counts the instances that are waiting for a shortage to end.
-	schedule   *schedule
+	scheduler  *scheduler
 
 	warnings   []string // The entry's last start gave these warnings.
 	isPaused   bool     // A tube entry takes no job, as a change needs its workers idle.

@@ -160,7 +160,7 @@ func (s *supervisor) trigger(t *task, names []string) error {
 	if err != nil {
 		return err
 	}
-	if e := instances[0].entry; e.schedule != nil && !e.dependenciesReady {
+	if e := instances[0].entry; e.scheduler != nil && !e.dependenciesReady {
 		return fmt.Errorf("%s is still waiting for %s", e.Name, e.awaited())
 	}
 	unfinished := 0
@@ -203,7 +203,7 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 		return exit.Usagef("name a command")
 	}
 	plan := cmp.Or(s.Plan.MadeFrom, s.Plan)
-	run := procfile.Run{As: args[0], Argv: control.Unpack(args[1])}
+	run := procfile.OneOffRequest{As: args[0], Argv: control.Unpack(args[1])}
 	run.Changes.Set(control.Unpack(args[2])...)
 	run.Changes = run.Changes.Without(os.Environ())
 	files := s.filesOf(runOwner)

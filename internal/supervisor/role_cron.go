@@ -163,7 +163,7 @@ func (c *cronJob) unhealthy(*supervisor) string {
 func (c *cronJob) describe(r *control.InstanceReport) {
 	r.LastRun = c.history.last
 	if c.in.want == up {
-		r.NextRun = c.in.entry.schedule.deadline().Truncate(time.Second)
+		r.NextRun = c.in.entry.scheduler.deadline().Truncate(time.Second)
 	}
 }
 
@@ -190,8 +190,8 @@ type Ticker interface {
 	WentBack(now time.Time, by time.Duration)
 }
 
-// A schedule fires the instances of a cron entry. It is on the agenda of ticks.
-type schedule struct {
+// A scheduler fires the instances of a cron entry. It is on the agenda of ticks.
+type scheduler struct {
 	slot
 	Ticker
 	entry *entry
@@ -199,25 +199,25 @@ type schedule struct {
 
 // reschedule gives an entry the ticks of its schedule that come after a time.
 func (s *supervisor) reschedule(e *entry, since time.Time) {
-	if e.schedule == nil {
-		e.schedule = &schedule{slot: s.newSlot(), entry: e}
+	if e.scheduler == nil {
+		e.scheduler = &scheduler{slot: s.newSlot(), entry: e}
 	}
-	e.schedule.Ticker = s.Calendar.NewTicker(e.Entry, since)
+	e.scheduler.Ticker = s.Calendar.NewTicker(e.Entry, since)
 	if e.Count == 0 && !e.scaled {
 		s.notice("%s is off: its count is 0", e.Name)
 	} else {
-		s.notice("%s %s", e.Name, e.schedule.describe())
+		s.notice("%s %s", e.Name, e.scheduler.describe())
 	}
 	s.wakeSchedule(e)
 }
 
 func (s *supervisor) wakeSchedule(e *entry) {
-	if e.schedule != nil {
-		s.ticks.add(e.schedule, s.wall)
+	if e.scheduler != nil {
+		s.ticks.add(e.scheduler, s.wall)
 	}
 }
 
-func (sc *schedule) describe() string {
+func (sc *scheduler) describe() string {
 	switch next := sc.Next(); {
 	case sc.entry.Schedule.Reboot:
 		return "runs once, at the start"
@@ -228,7 +228,7 @@ func (sc *schedule) describe() string {
 	}
 }
 
-func (sc *schedule) deadline() time.Time {
+func (sc *scheduler) deadline() time.Time {
 	if !sc.entry.dependenciesReady || sc.entry.removed {
 		return never
 	}
@@ -237,7 +237,7 @@ func (sc *schedule) deadline() time.Time {
 
 // advance fires the tick if it has come. However many have come, as after a
 // pause or a step of the clock, it fires once.
-func (sc *schedule) advance(s *supervisor) {
+func (sc *scheduler) advance(s *supervisor) {
 	e, tick := sc.entry, sc.deadline()
 	if tick.IsZero() || tick.After(s.wall) {
 		return
@@ -255,7 +255,7 @@ func (sc *schedule) advance(s *supervisor) {
 
 func (s *supervisor) clockWentBack(by time.Duration) {
 	for _, e := range s.entries {
-		if sc := e.schedule; sc != nil && !sc.Next().IsZero() {
+		if sc := e.scheduler; sc != nil && !sc.Next().IsZero() {
 			sc.WentBack(s.wall, by)
 			s.warn("the clock went back by %s; %s %s", phrase.Duration(by), e.Name, sc.describe())
 			s.wakeSchedule(e)

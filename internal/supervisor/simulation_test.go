@@ -484,7 +484,7 @@ func (sim *simulation) expectRecovery(states string) {
 	sim.expectAnswer(sim.ask("health"), 0, "")
 	// A @reboot job shows how its last run ended, and that run may have had the new definition.
 	for in := range sim.s.instances {
-		if in.entry.schedule != nil && in.entry.Schedule.Reboot && in.live != in.next && in.state() == failed {
+		if in.entry.scheduler != nil && in.entry.Schedule.Reboot && in.live != in.next && in.state() == failed {
 			states = strings.Replace(states, in.tag+" done", in.tag+" failed", 1)
 		}
 	}
