@@ -103,7 +103,7 @@ func (f *family) holdOutput(writer *member) {
 			continue
 		}
 		p := f.pipeBetween(writer, reader)
-		if p.isLeftToScript && writer != p.parent && writer.watch != nil {
+		if p.isLeftToScript && writer != p.parent && !f.idlesBeyond(writer, 0) {
 			f.hold(p, reader)
 		}
 		mayBeNoWriter := writer.Hidden && f.any(func(m *member) bool { return !m.Hidden && m.feeds(reader) && !m.within(writer) })

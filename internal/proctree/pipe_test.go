@@ -558,6 +558,20 @@ func TestHowLongAPipeIsHeldOpen(t *testing.T) {
 			exit dump 1
 			wait 100ms -> TERM upload`,
 	}, {
+		name: "the pipe from a script with a trap is held too if that command is the end of a pipeline",
+		tree: `
+			sh [stdout=pipe1 catches=TERM]
+				upload [stdin=pipe1]
+				dump [& stdout=pipe2]
+				gzip [stdin=pipe2 stdout=pipe1]`,
+		steps: `
+			stop TERM     -> TERM sh
+			exit sh 1     -> TERM dump
+			exit dump 1
+			wait 100ms    -> TERM gzip
+			exit gzip 143
+			wait 100ms    -> TERM upload`,
+	}, {
 		name: "the logger of a script that exits 0 sees the end, though a helper dies of the signal",
 		tree: `
 			sh [stdout=pipe1 catches=TERM]
