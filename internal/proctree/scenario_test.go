@@ -51,6 +51,7 @@ import (
 //	stop SIG, repeat SIG, finish SIG, forward SIG, kill, abandon
 //	                   Each calls the method of that name.
 //	graceful SIG       Finish is called with TERM and byName, and must report that it chose SIG.
+//	group-got SIG      NoteGroupSignal is called.
 //	adopt              AdoptOrphans is called.
 //	late               The Late step comes, and Escalate is called.
 //	poll               Some of the run must be left.
@@ -105,6 +106,8 @@ func (f *fake) act(tree *Tree, action string) (err error) {
 		err = tree.Repeat(f.parseSignal(arg))
 	case "finish":
 		tree.Finish(f.parseSignal(arg), false)
+	case "group-got":
+		tree.NoteGroupSignal(f.parseSignal(arg))
 	case "forward":
 		return tree.Forward(f.parseSignal(arg))
 	case "kill":

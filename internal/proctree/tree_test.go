@@ -195,6 +195,45 @@ func TestForward(t *testing.T) {
 	}})
 }
 
+func TestFinishAfterACtrlC(t *testing.T) {
+	const serverAndHelper = `
+		sh
+			server [catches=INT catches=TERM]
+			helper [& ignores=INT]`
+	play(t, []scenario{{
+		name: "a server keeps its logger for as long as it drains",
+		tree: `
+			sh
+				server [& stdout=pipe1 catches=INT]
+				tee [stdin=pipe1 ignores=INT]`,
+		steps: `
+			exit sh 130
+			group-got INT
+			finish TERM
+			wait 3s
+			exit server 0
+			exit tee 0
+			expect-gone`,
+	}, {
+		name:   "group spares a server that has had the terminal's INT",
+		target: procfile.Group,
+		tree:   serverAndHelper,
+		steps: `
+			exit sh 130
+			group-got INT
+			finish TERM
+			exit server 0 -> TERM helper`,
+	}, {
+		name:   "group spares a server that has had tend's INT",
+		target: procfile.Group,
+		tree:   serverAndHelper,
+		steps: `
+			stop INT    -> INT sh, INT server, INT helper
+			exit sh 130
+			finish TERM -> TERM helper`,
+	}})
+}
+
 func TestSignalTargets(t *testing.T) {
 	play(t, []scenario{{
 		name:   "group signals the whole group at once, with no graceful signal",
