@@ -123,8 +123,8 @@ func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
 		}
 		p, err := t.sys.Process(orphan.PID)
 		hasDetached := p.Group != t.leader && p.Session != tend.Session
-		// A process that reads the run's log through a pipe does not count, as it ends by
-		// itself.
+		// A process that reads the run's log through a pipe does not count, as it ends by itself.
+		// One that has yet to redirect its stdin does count, as it looks like a command started with &.
 		if err != nil || p.Zombie || !hasDetached && t.sys.Streams(p.PID).Piped {
 			continue
 		}
