@@ -214,7 +214,9 @@ func (f *family) isDoneReading(m *member) bool {
 		return false
 	}
 	idle := f.idleTime(m)
-	hasReadAll := m.input.unread == 0 && m.Asleep && idle >= lastLineTime
+	// A shell's loop sleeps while its command handles the last line, so that command counts too.
+	isBusy := f.any(func(other *member) bool { return other.within(m) && !other.Asleep })
+	hasReadAll := m.input.unread == 0 && !isBusy && idle >= lastLineTime
 	return mustEnd && hasReadAll || idle >= stallTime
 }
 

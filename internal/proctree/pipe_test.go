@@ -572,6 +572,19 @@ func TestHowLongAPipeIsHeldOpen(t *testing.T) {
 			exit gzip 143
 			wait 100ms    -> TERM upload`,
 	}, {
+		name: "the reader of a cut pipe is not signalled while its command handles the last line",
+		tree: `
+			sh
+				app [stdout=pipe1]
+				loop [script stdin=pipe1]`,
+		steps: `
+			stop TERM    -> TERM sh
+			exit sh 143  -> TERM app
+			exit app 143
+			fork loop date [just-forked]
+			wait 500ms
+			exit date 0  -> TERM loop`,
+	}, {
 		name: "the logger of a script that exits 0 sees the end, though a helper dies of the signal",
 		tree: `
 			sh [stdout=pipe1 catches=TERM]
