@@ -9,6 +9,7 @@ import (
 	"tend/internal/environ"
 	"tend/internal/guard"
 	"tend/internal/procfile"
+	"tend/internal/shellwords"
 )
 
 // A Marker is the path of a creates setting. While it exists, its entry counts as done.
@@ -40,11 +41,14 @@ func (s *setup) findMarker() *Marker {
 	return m
 }
 
-// lookForMarker sets s.marker. If the entry is skipped, it removes the errors of unreadable secrets from s.Errors and
+// lookForMarker sets s.marker, unless creates is unset or none. If the entry is skipped, it removes the errors of unreadable secrets from s.Errors and
 // returns them, as only the first boot may have needed those secrets. For tend run, whose command runs in any case,
 // a marker that cannot be checked counts as found.
 func (s *setup) lookForMarker() (secretErrors []error) {
 	if s.entry.Creates == nil {
+		return nil
+	}
+	if path, err := s.expandPath(*s.entry.Creates); err == nil && shellwords.IsNone(path) {
 		return nil
 	}
 	isMissing := func(name string) bool { return s.Missing(name) != nil }

@@ -48,6 +48,14 @@ func (v *value) pathAndMode(word shellwords.Value) (shellwords.Value, Mode) {
 	return path, Mode{uint32(bits), written}
 }
 
+// marker reads the path of creates.
+func (v *value) marker() *shellwords.Value {
+	if v.isWrittenAsNone() {
+		return nil
+	}
+	return v.deferred()
+}
+
 func (v *value) umask() *int {
 	if v.isNone() {
 		return nil

@@ -160,7 +160,7 @@ var Settings = []Setting{
 		Help:     "skip it while PATH exists, which it does after a success",
 		kinds:    []Kind{Once},
 		onReload: live,
-		set:      func(v *value) { v.entry.Creates = v.deferred() },
+		set:      func(v *value) { v.entry.Creates = v.marker() },
 	},
 	{
 		Key:      "after",
