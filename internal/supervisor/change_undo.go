@@ -258,6 +258,9 @@ func (conclude) advance(c *change) stepResult {
 		}
 	}
 	notes := slices.Compact(slices.Clone(c.undoProblems))
+	if c.undoProblems == nil && isUndone {
+		notes = []string{"undone"}
+	}
 	if ran != nil {
 		notes = append(notes, "what has run cannot be taken back: "+tagsOf(ran))
 	}
@@ -269,9 +272,6 @@ func (conclude) advance(c *change) stepResult {
 	}
 	if held := c.heldEntries(); held != "" {
 		notes = append(notes, "held on the old contents of its files, until a reload succeeds or it is restarted: "+held)
-	}
-	if c.undoProblems == nil && isUndone {
-		c.warn("%s: undone", c.task.name)
 	}
 	for _, note := range notes {
 		c.warn("%s: %s", c.task.name, note)

@@ -107,7 +107,7 @@ func TestUndoLeavesTheOverlappingRunsOfAnAddedJobToFinish(t *testing.T) {
 	w := newWorld(t, "web: x")
 	w.run(0)
 	w.write("web: x\njob[@every 2s]: x life=20s\n overlap = allow\nbad: x life=5s exit=1\n once = true")
-	if note := w.halting("reload"); note != "what has begun is left to finish: job.1" {
+	if note := w.halting("reload"); note != "undone\nwhat has begun is left to finish: job.1" {
 		t.Errorf("got the note %q", note)
 	}
 	w.run(time.Minute)
@@ -363,8 +363,8 @@ func TestAnEditThatChangesNothingIsNotRejected(t *testing.T) {
 	w := newWorldWithFiles(t, "env-file = vars\nweb: x\njob[@daily]: x")
 	os.WriteFile("vars", []byte("# a comment\nV=good"), 0o644)
 	w.write("env-file = vars\nweb: x life=0s exit=1\njob[@daily]: x")
-	if note := w.halting("reload"); note != "" {
-		t.Errorf("got the note %q, want none", note)
+	if note := w.halting("reload"); note != "undone" {
+		t.Errorf("got the note %q, want only undone", note)
 	}
 }
 
@@ -452,8 +452,8 @@ func TestAFileThatOnlyJobsReadIsNamedOnceUnderAnySpelling(t *testing.T) {
 	w.ask("reload")
 	w.run(10 * sec)
 	w.write(jobs + "web: x life=0s exit=1")
-	if note := w.halting("reload"); note != "" {
-		t.Errorf("got the note %q, want none for a file that a reload has accepted", note)
+	if note := w.halting("reload"); note != "undone" {
+		t.Errorf("got the note %q, want only undone for a file that a reload has accepted", note)
 	}
 }
 
@@ -582,8 +582,8 @@ func TestAFileThatASecondReloadHasAcceptedIsNotRejectedLater(t *testing.T) {
 	w.ask("reload")
 	w.run(10 * sec)
 	w.write(text + " life=0s exit=1")
-	if note := w.halting("reload"); note != "" {
-		t.Errorf("got the note %q, want none", note)
+	if note := w.halting("reload"); note != "undone" {
+		t.Errorf("got the note %q, want only undone", note)
 	}
 }
 
