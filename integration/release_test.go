@@ -97,6 +97,7 @@ func TestDockerStageInTheManualBuildsForARMv6(t *testing.T) {
 	b.cmd.Args[1] = "create"
 	expectRun(t, b.cmd, 0, "")
 	expectRun(t, exec.Command("docker", "cp", b.container+":/tend", b.dir), 0, "")
+	// The version is "unknown" if the stage cannot ask git.
 	expectRun(t, exec.Command("qemu-arm-static", "-cpu", "arm1176", b.dir+"/tend", "version"), 0, "^tend [^u]")
 }
 

@@ -74,7 +74,7 @@ func (s stopScript) stop(t *testing.T, interpreter string, init []string) {
 	}
 	steps := "TEND_STOP_TIMEOUT=1000"
 	if s.comments["steps"] == "short" {
-		steps = "FLY_MACHINE_ID=1"
+		steps = shortSteps
 	}
 	b.cmd.Env = append(b.cmd.Env, steps, "PATH="+b.dir+"/bin:"+os.Getenv("PATH"))
 	b.start()

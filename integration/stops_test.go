@@ -18,6 +18,9 @@ setInterval(() => {}, 1000)
 setTimeout(() => { say('up'); fs.writeFileSync('up.' + process.argv[2], '') }, 200)
 `
 
+// shortSteps has tend assume Fly.io's grace of 5 s, so the Jobs step comes at 2.5 s and Late at 3.75 s.
+const shortSteps = "FLY_MACHINE_ID=1"
+
 // forwardingTrap pauses, so that a signal from tend would come first.
 const forwardingTrap = `trap 'sleep 0.3; echo trap began; kill $pid; wait $pid; exit 0' TERM; `
 
@@ -143,7 +146,7 @@ func (e entrypoint) stop(t *testing.T, procfile, flag string, args ...string) in
 	b.write("entrypoint", "#!/usr/bin/"+e.shell+"\n"+e.script+"\n")
 	timeline := "TEND_STOP_TIMEOUT=1000"
 	if e.needsJobsStep {
-		timeline = "FLY_MACHINE_ID=1"
+		timeline = shortSteps
 	}
 	b.inDebian([]string{"-e", timeline, flag}, args).start()
 	b.eventually("the application is up", func() bool {
