@@ -1,6 +1,7 @@
 package proctree
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -20,15 +21,16 @@ const (
 	stallTime = 2 * time.Second
 )
 
-// A pipe is the state of a pipe between members. It is made when tend first signals a writer.
+// A pipe is the state of a pipe between members. It is made when tend first signals a writer, or its script.
 type pipe struct {
 	closeHold func()   // closeHold closes the write end that tend holds open. It is nil if tend holds none.
-	writers   []*watch // writers has the watch of each writer that has had the signal.
+	writers   []*watch // writers has the watch of each writer that has had the signal, or that a trap may signal.
 	cut       bool     // The data is incomplete, or tend could not hold the pipe.
 	parent    *member  // parent is the writer that started the reader, or nil.
 
-	// isLeftToScript says that parent is a script with a trap, which may want to close the pipe, as
-	// to its logger. tend holds such a pipe only once it signals another writer that does work.
+	// isLeftToScript says that the pipe belongs to a script with a trap, and that tend has cut no writer's
+	// work short. A pipe in one of the script's pipelines is then held only in case the script exits: see
+	// holdPipelines. One that the script itself writes to, as to its logger, is not held, as it may want to close it.
 	isLeftToScript bool
 }
 
@@ -56,7 +58,10 @@ func (f *family) isFed(reader *member) bool {
 }
 
 // isReader reports whether m is left to end with its input, or reads a pipe whose writer has had the signal.
-func (f *family) isReader(m *member) bool { return m.state == reading || f.pipes[m.In] != nil }
+func (f *family) isReader(m *member) bool {
+	p := f.pipes[m.In]
+	return m.state == reading || p != nil && (p.cut || !p.isLeftToScript)
+}
 
 // classifyByInput leaves m to end with its input if another member writes to it, and otherwise
 // has it wait for its turn. A pipe's reader is also left to end when the run has ended by
@@ -103,7 +108,8 @@ func (f *family) holdOutput(writer *member) {
 			continue
 		}
 		p := f.pipeBetween(writer, reader)
-		if p.isLeftToScript && writer != p.parent && !f.idlesBeyond(writer, 0) {
+		if p.isLeftToScript && (p.parent == nil || writer != p.parent && !f.idlesBeyond(writer, 0)) {
+			p.writers = slices.DeleteFunc(p.writers, func(w *watch) bool { return !w.isSignalled })
 			f.hold(p, reader)
 		}
 		mayBeNoWriter := writer.Hidden && f.any(func(m *member) bool { return !m.Hidden && m.feeds(reader) && !m.within(writer) })
@@ -113,6 +119,32 @@ func (f *family) holdOutput(writer *member) {
 		if p.cut {
 			f.deliver(reader)
 		}
+	}
+}
+
+// holdPipelines is called before script gets a signal that it traps. The trap may kill the writer
+// of a pipeline and exit, and the reader must not then go on to commit what it has.
+//
+// A shell waits for a pipeline as a whole, so one that exits before the reader has not waited for the
+// writer. That does not follow for a FIFO, or for a reader that was started first, so those are left out.
+func (f *family) holdPipelines(script *member) {
+	for i, writer := range f.members {
+		name := writer.Out[0]
+		reader := slices.IndexFunc(f.members, func(m *member) bool { return m.above == script && m.Piped && m.In == name })
+		isPipeline := writer.above == script && reader > i && !path.IsAbs(name)
+		if !isPipeline || writer.watch != nil || f.pipes[name] != nil {
+			continue
+		}
+		// The script may reap the writer, and tend then never learns its status. A writer with no
+		// handler is taken to have died of the signal, unless it is a filter, which ends with its input.
+		w := &watch{member: writer}
+		if !f.handles(writer, script.signal) && !f.isReader(writer) {
+			w.status = unix.WaitStatus(f.signal)
+		}
+		f.sys.Watch(writer.PID, &w.status)
+		p := &pipe{writers: []*watch{w}, isLeftToScript: true}
+		p.closeHold, _ = f.sys.HoldInput(f.members[reader].PID) // A pipe that cannot be held stays the script's affair.
+		f.pipes[name] = p
 	}
 }
 
@@ -129,9 +161,6 @@ func (f *family) pipeBetween(writer, reader *member) *pipe {
 	if !p.isLeftToScript {
 		f.hold(p, reader)
 	}
-	if f.pipes == nil {
-		f.pipes = map[string]*pipe{}
-	}
 	f.pipes[reader.In] = p
 	return p
 }
@@ -139,7 +168,9 @@ func (f *family) pipeBetween(writer, reader *member) *pipe {
 // hold keeps a pipe open. A pipe that cannot be held counts as cut.
 func (f *family) hold(p *pipe, reader *member) {
 	var err error
-	p.closeHold, err = f.sys.HoldInput(reader.PID)
+	if p.closeHold == nil {
+		p.closeHold, err = f.sys.HoldInput(reader.PID)
+	}
 	p.cut = err != nil
 	p.isLeftToScript = false
 }
@@ -160,6 +191,11 @@ func (f *family) settlePipes() {
 		undecided := slices.ContainsFunc(p.writers, func(w *watch) bool { return f.sys.Kill(w.member.PID, 0) != unix.ESRCH })
 		isClosed := f.hasClosed(p.parent, reader)
 		switch {
+		case p.isLeftToScript && p.writers[0].member.hasParent():
+			// A script that waits after the writer's end may be waiting for the reader. One that runs may be about to exit.
+			if writer := p.writers[0].member; writer.state == ended && (writer.above.Asleep || writer.above.Stopped) {
+				p.release()
+			}
 		case !f.IsFinite && (isClosed || !undecided && f.haveSucceeded(p.writers)):
 			p.release()
 		case isClosed, !undecided && !f.isFed(reader):

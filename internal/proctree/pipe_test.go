@@ -597,6 +597,154 @@ func TestHowLongAPipeIsHeldOpen(t *testing.T) {
 	}})
 }
 
+func TestATrapThatKillsTheWriterOfAPipeline(t *testing.T) {
+	play(t, []scenario{{
+		name: "the readers are signalled if the script reaps a writer with no handler, and exits",
+		tree: `
+			sh [catches=TERM in-wait]
+				dump [& stdout=pipe1]
+				gzip [stdin=pipe1 stdout=pipe2]
+				upload [stdin=pipe2]`,
+		steps: `
+			stop TERM  -> TERM sh
+			run sh
+			exit dump 143
+			exit sh 0
+			wait 100ms -> TERM gzip
+			exit gzip 0
+			wait 100ms -> TERM upload
+			exit upload 143
+			expect-gone`,
+	}, {
+		name: "the reader is signalled if the script exits first, and the writer then fails",
+		tree: `
+			sh [catches=TERM in-wait]
+				dump [& stdout=pipe1 catches=TERM]
+				upload [stdin=pipe1]`,
+		steps: `
+			stop TERM  -> TERM sh
+			exit sh 0  -> TERM dump
+			exit dump 143
+			wait 100ms -> TERM upload`,
+	}, {
+		name: "a writer that was taken for a sleep cuts the pipeline too",
+		tree: `
+			sh [catches=TERM in-wait]
+				sleep 99 [& stdout=pipe1]
+				gzip [stdin=pipe1 stdout=pipe2]
+				upload [stdin=pipe2]`,
+		steps: `
+			stop TERM   -> TERM sh
+			run sh
+			exit sleep 143
+			exit sh 143 -> TERM gzip
+			exit gzip 0
+			wait 100ms  -> TERM upload`,
+	}, {
+		name: "the readers see the end if the script reaps a writer with a handler, and exits",
+		tree: `
+			sh [catches=TERM in-wait]
+				app [& stdout=pipe1 catches=TERM]
+				sed [stdin=pipe1 stdout=pipe2]
+				gzip [stdin=pipe2]`,
+		steps: `
+			stop TERM   -> TERM sh
+			run sh
+			exit app 0
+			exit sh 143 -> EOF sed
+			exit sed 0  -> EOF gzip`,
+	}, {
+		name: "a filter that fails by itself after the script has exited cuts the next pipe",
+		tree: `
+			sh [catches=TERM in-wait]
+				app [& stdout=pipe1 catches=TERM]
+				sed [stdin=pipe1 stdout=pipe2]
+				gzip [stdin=pipe2]`,
+		steps: `
+			stop TERM  -> TERM sh
+			exit app 0 -> EOF sed
+			exit sh 0
+			exit sed 1
+			wait 100ms -> TERM gzip`,
+	}, {
+		name: "a script that waits for its pipeline is left to itself, even in a job",
+		job:  true,
+		tree: `
+			sh [catches=TERM in-wait]
+				dump [& stdout=pipe1]
+				gzip [stdin=pipe1 stdout=pipe2]
+				upload [stdin=pipe2]`,
+		steps: `
+			stop TERM   -> TERM sh
+			run sh
+			exit dump 143
+			block sh    -> EOF gzip
+			exit gzip 0 -> EOF upload
+			exit upload 0
+			exit sh 0
+			expect-gone`,
+	}, {
+		name: "a script that is suspended does not keep its reader waiting",
+		tree: `
+			sh [catches=TERM in-wait]
+				app [& stdout=pipe1 catches=TERM]
+				gzip [stdin=pipe1]`,
+		steps: `
+			stop TERM  -> TERM sh
+			suspend sh -> CONT sh
+			run sh
+			exit app 0
+			suspend sh -> EOF gzip, CONT sh`,
+	}, {
+		name: "a released pipe is held again when tend signals a writer that is left",
+		tree: `
+			sh [catches=TERM in-wait]
+				launcher [& stdout=pipe1]
+					dump [stdout=pipe1]
+				upload [stdin=pipe1]`,
+		steps: `
+			stop TERM         -> TERM sh
+			exit launcher 143 -> EOF upload
+			exit sh 0         -> TERM dump
+			exit dump 1
+			wait 100ms        -> TERM upload`,
+	}, {
+		name: "a FIFO is left to the script",
+		tree: `
+			sh [catches=TERM in-wait]
+				app [& stdout=/run/fifo]
+				gzip [stdin=/run/fifo]`,
+		steps: `
+			stop TERM -> TERM sh
+			run sh
+			exit app 143
+			exit sh 143
+			wait 3s`,
+	}, {
+		name: "the pipe to a reader that was started before its writer is left to the script",
+		tree: `
+			sh [catches=TERM in-wait]
+				gzip [stdin=pipe1]
+				app [& stdout=pipe1]`,
+		steps: `
+			stop TERM -> TERM sh
+			run sh
+			exit app 143
+			exit sh 143
+			wait 3s`,
+	}, {
+		name: "a pipe that cannot be held is left to the script",
+		tree: `
+			sh [catches=TERM in-wait]
+				dump [& stdout=pipe1]
+				upload [stdin=pipe1 unholdable]`,
+		steps: `
+			stop TERM -> TERM sh
+			exit dump 143
+			wait 3s`,
+	}})
+}
+
 func TestTheLoggerOfARunThatEndsByItself(t *testing.T) {
 	play(t, []scenario{{
 		name: "the logger is signalled only when it has read nothing for 2 s",

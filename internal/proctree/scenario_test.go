@@ -64,6 +64,8 @@ import (
 //	fork PARENT LINE   PARENT starts a child, which is written as in the tree.
 //	exec NAME          The process calls exec, and all its signals get their default action.
 //	enter-trap NAME    The shell has begun its trap, and waits inside it.
+//	run NAME           The process wakes up, and runs.
+//	block NAME         The process waits for something.
 //	suspend NAME       Something other than tend suspends the process.
 //	resume NAME        Something other than tend continues the process.
 //	read-all NAME      The process empties its stdin.
@@ -148,6 +150,8 @@ func (f *fake) act(tree *Tree, action string) (err error) {
 		clear(f.named(arg).handling)
 	case "enter-trap":
 		f.named(arg).call.Stack = "in the trap"
+	case "run", "block":
+		f.named(arg).Asleep = verb == "block"
 	case "suspend", "resume":
 		f.named(arg).Stopped = verb == "suspend"
 	case "read-all":

@@ -22,7 +22,7 @@ type Sweeper struct {
 
 // NewSweeper returns a Sweeper that has signalled nothing yet.
 func NewSweeper(sys System, killAt time.Time, rules Rules) *Sweeper {
-	return &Sweeper{KillAt: killAt, family: family{sys: sys, Rules: rules, familyStop: familyStop{signal: unix.SIGTERM, leftovers: true}}}
+	return &Sweeper{KillAt: killAt, family: family{sys: sys, pipes: map[string]*pipe{}, Rules: rules, familyStop: familyStop{signal: unix.SIGTERM, leftovers: true}}}
 }
 
 // IsKilling reports whether KillAt has come.
