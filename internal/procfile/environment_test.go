@@ -231,7 +231,7 @@ func TestAFileThatOverridesDotenv(t *testing.T) {
 func TestUnsetVariableInAnEnvFileIsNoted(t *testing.T) {
 	t.Chdir(t.TempDir())
 	write(t, ".env", "A=${X:-}$X\nB=pg://${X}/")
-	expectList(t, mustLoad(t, "web: w", Loader{}).Notes, ".env:2: $X is not set, so B has nothing in its place; set it, or write ${X:-}")
+	expectList(t, mustLoad(t, "web: w", Loader{}).Notes, ".env:2: $X is not set, so B has nothing in its place; set it, write ${X:-}, or use single quotes to keep the $ as text")
 }
 
 func TestLinkVariablesAreNoSettings(t *testing.T) {

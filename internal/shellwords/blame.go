@@ -53,5 +53,5 @@ func (v Value) Blame(err error, lookup Lookup) error {
 
 // UnsetWarning says that an unset variable expanded to nothing. The parameter in names where it was used.
 func UnsetWarning(variable, in string) string {
-	return fmt.Sprintf("$%s is not set, so %s has nothing in its place; set it, or write ${%[1]s:-}", variable, in)
+	return fmt.Sprintf("$%s is not set, so %s has nothing in its place; set it, write ${%[1]s:-}, or use single quotes to keep the $ as text", variable, in)
 }

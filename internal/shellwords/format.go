@@ -32,7 +32,8 @@ var (
 	yamlFormat = format{advice: jsonAdvice, jsonEscapes: true, yaml: true, printableOnly: true}
 	shFormat   = format{advice: shAdvice, isShell: true, hasVariables: true, expands: []string{"$", "`"}}
 
-	// Python's configparser expands %% and %(, and prints the rest of the value in its error for any other %. PHP expands ${.
+	// An INI file may be for Python or for PHP, so a secret must suit both. Python's configparser expands %% and %(,
+	// and fails on any other % with an error that prints the rest of the value. PHP expands ${.
 	iniFormat = format{syntax: []string{"\r", "\n", "%", "${"}}
 
 	// A file that tend does not know may be an INI file, a shell's, or nginx's, which expands $name even in single quotes.

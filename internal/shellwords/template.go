@@ -24,10 +24,10 @@ type Template struct {
 
 	scanner
 	encoder
-	source          string
-	inComment       bool            // The current line starts with # or ;.
-	braced, escaped map[string]bool // braced has the names that follow a ${ in the source, and escaped those that follow a $${.
-	missingUses     []use           // Fill checks these mentions of missing secrets at its end.
+	source      string
+	inComment   bool            // The current line starts with # or ;.
+	braced      map[string]bool // braced has the names that follow a ${ in the source.
+	missingUses []use           // Fill checks these mentions of missing secrets at its end.
 
 	// Notice reports the variables that were filled in without braces, and what looked
 	// like a variable but was left as text.
@@ -104,6 +104,9 @@ func (t *Template) fillLine(out *strings.Builder, line string, x *expansion) err
 		return fmt.Errorf("$%s is %w; set it, or write ${%[1]s:-default}, or $${%[1]s} to keep it as text", x.unset, ErrUnset)
 	}
 	if err := t.writeLine(out, x.field, x.insertions); err != nil {
+		if t.inComment {
+			return fmt.Errorf("%w; if the line is a comment, write $${ to keep the variable as text", err)
+		}
 		return err
 	}
 	if out.Len() > MaxFilled {
@@ -162,8 +165,8 @@ func (t *Template) noteEnvsubstEscape() {
 
 // unbracedPart reads $NAME, which is filled in only if the name is upper-case and set, so
 // nginx's $host stays text. If the file also writes ${NAME}, then a $NAME outside any ${…} is
-// taken for the file's own variable, as in PHP. For a secret that is an error, unless the format is
-// known to have variables or the file writes $${NAME}, as the text "$NAME" would become the password.
+// taken for the file's own variable, as in PHP. For a secret that is an error, as the text "$NAME"
+// would become the password, unless the format is known to have variables.
 func (t *Template) unbracedPart() part {
 	text := t.take(1 + nameLength(t.rest[1:]))
 	name := text[1:]
@@ -175,23 +178,20 @@ func (t *Template) unbracedPart() part {
 		return part{name: name}
 	}
 	value, _ := t.Lookup(name)
-	mayBeOwnVariable := t.format.hasVariables || t.escaped[name]
-	if !mayBeOwnVariable && (t.Missing(name) != nil || slices.Contains(t.Secrets, value)) {
+	isSecret := t.Missing(name) != nil || slices.Contains(t.Secrets, value)
+	if isSecret && !t.format.hasVariables {
 		t.fail("$%s is a secret, and has braces elsewhere in the file; write ${%[1]s} for its value, or ${$}%[1]s to keep it as text", name)
 	}
 	note(&t.leftAsText, text)
 	return part{text: text}
 }
 
+// isBraced reports whether the source has name after a ${ anywhere, as in ${NAME} or $${NAME}.
 func (t *Template) isBraced(name string) bool {
 	if t.braced == nil {
-		t.braced, t.escaped = map[string]bool{}, map[string]bool{}
-		for before, rest, ok := strings.Cut(t.source, "${"); ok; before, rest, ok = strings.Cut(rest, "${") {
-			name := rest[:nameLength(rest)]
-			t.braced[name] = true
-			if strings.HasSuffix(before, "$") {
-				t.escaped[name] = true
-			}
+		t.braced = map[string]bool{}
+		for _, rest, ok := strings.Cut(t.source, "${"); ok; _, rest, ok = strings.Cut(rest, "${") {
+			t.braced[rest[:nameLength(rest)]] = true
 		}
 	}
 	return t.braced[name]

@@ -316,12 +316,25 @@ func TestTheNameOfASecretDoesNotBecomeThePassword(t *testing.T) {
 	if got, err := fill(".conf", "masterauth ${V} g$lshz\nrequirepass $V", "abc", true); !strings.HasPrefix(fmt.Sprint(err), want) {
 		t.Errorf("got %q (%v), want %q", got, err, want)
 	}
+	if got, err := fill(".conf", "# The password comes from $${V}.\nrequirepass $V", "abc", true); !strings.HasPrefix(fmt.Sprint(err), want) {
+		t.Errorf("with the braces in a comment: got %q (%v), want %q", got, err, want)
+	}
 	missing := func(name string) error { return map[string]error{"V": errors.New("missing")}[name] }
 	if got, err := (&Template{Lookup: lookup, Missing: missing}).Fill("${V:+# closed}\nrequirepass $V"); !strings.HasPrefix(fmt.Sprint(err), want) {
 		t.Errorf("with no value: got %q (%v), want %q", got, err, want)
 	}
 	if got, err := fill(".php", "$V = '${V}';", "abc", true); got != "$V = 'abc';" {
 		t.Errorf("got %q (%v), want PHP's own variable kept", got, err)
+	}
+}
+
+func TestARefusalInACommentSaysHowToKeepTheText(t *testing.T) {
+	const want = "if the line is a comment, write $${ to keep the variable as text"
+	if got, err := fill(".yaml", "  # from ${V}", "a b", true); !strings.HasSuffix(fmt.Sprint(err), want) {
+		t.Errorf("got %q (%v), want %q", got, err, want)
+	}
+	if got, err := fill(".yaml", "pw: ${V}", "a b", true); err == nil || strings.Contains(err.Error(), want) {
+		t.Errorf("outside a comment: got %q (%v), want a refusal without that advice", got, err)
 	}
 }
 
