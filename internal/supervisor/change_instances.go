@@ -80,12 +80,12 @@ func planReplacement(instances []*instance, inReload bool) (start, roll []operat
 	return start, roll
 }
 
-// replace gives several instances of one entry new runs at once. It first checks that they could
-// start, so that it stops no run in vain.
+// replace gives several instances of one entry new runs at once. If any of them is busy, it first checks that they
+// could start, so that it stops no run in vain. It makes no such check for a cron entry.
 type replace struct {
 	instances []*instance
 	minUptime time.Duration
-	inReload  bool // A worker's job is left to finish.
+	inReload  bool // In a reload a running job is left to finish, and the next job gets the new definition.
 
 	fileWait
 	refusal error
@@ -131,8 +131,9 @@ func (op *replace) advance(c *change) stepResult {
 	return finished()
 }
 
-// withWorkersPaused puts a pause around operations that stop the given entries. Nothing may be awaited when
-// the pause begins, because a paused worker cannot come up.
+// withWorkersPaused returns the operations, which stop the entries in toStop, between a pauseWorkers and its
+// resumeWorkers. The change must not be waiting for any instance to come up when the pause begins, because a
+// paused worker cannot come up.
 func withWorkersPaused(toStop []*entry, operations ...operation) []operation {
 	pause := &pauseWorkers{toStop: toStop}
 	return slices.Concat([]operation{pause}, operations, []operation{resumeWorkers{pause}})
@@ -141,8 +142,10 @@ func withWorkersPaused(toStop []*entry, operations ...operation) []operation {
 // pauseWorkers has the tube workers that are after a daemon finish their jobs, and take no more, before that daemon
 // is stopped. The daemon may be their beanstalkd, and a job that ends without its connection runs again.
 type pauseWorkers struct {
-	toStop   []*entry // A worker among these needs no pause, as the order of stops makes its daemon wait.
-	daemon   *entry   // tend status names this daemon.
+	// These entries are about to be stopped. A tube entry among them needs no pause, because the order of stops
+	// already makes its daemon wait for it.
+	toStop   []*entry
+	daemon   *entry // tend status names this daemon.
 	workers  []*entry
 	giveUpAt time.Time
 }
@@ -239,7 +242,9 @@ func (op scale) advance(c *change) stepResult {
 			c.remember(e)
 			e.scaled = true
 			if e.count() == 0 && count > 0 && e.dependenciesReady && e.runsJobs() {
-				// Nothing checked the entry's files while it had no instance.
+				// The entry's files were not checked while it had no instance, so e.accepted is missing or out of
+				// date. Clearing it makes checkJobs record the files as they are now, for a later undo to compare
+				// with.
 				e.accepted = nil
 				e.checkJobs(c.supervisor)
 			}
@@ -275,8 +280,9 @@ func (c *change) setCount(e *entry, count int) error {
 	return nil
 }
 
-// leave takes an instance out of service, and adds it to those that awaitLeft waits for. A run that ends by
-// itself is left to finish, and is not waited for, unless the undo of a change of kind needs its tag.
+// leave takes an instance out of service, and adds it to c.leaving for awaitLeft. A running job or once is left to
+// finish, and awaitLeft does not wait for it. But if an entry of another kind has the same name, as in the undo of
+// a change of kind, the run is stopped, because the two entries use the same tags.
 func (c *change) leave(in *instance, next want) {
 	in.beginSpawned()
 	isNamesake := func(e *entry) bool { return e.Name == in.entry.Name && e.Kind != in.entry.Kind }
@@ -288,8 +294,9 @@ func (c *change) leave(in *instance, next want) {
 	c.leaving = append(c.leaving, in)
 }
 
-// awaitFinish waits until some entries have no job or once under way, because another run must not begin beside it.
-// It pauses their workers meanwhile, as those of a busy tube might never be idle together.
+// awaitFinish waits until some entries have no job or once under way, so that a new run does not begin beside an
+// old one. It fails after limit. It pauses the entries' tube workers meanwhile, as the workers of a busy tube
+// might otherwise never be idle together.
 type awaitFinish struct {
 	entries  []*entry
 	limit    time.Duration

@@ -10,8 +10,9 @@ import (
 	"tend/internal/procfile"
 )
 
-// checkAhead checks that each entry could start. It defers the check of an entry that is after a once
-// which has yet to run, because that once may supply what the entry lacks.
+// checkAhead plans a precheck for each entry in reload.unchecked, and empties that list. A precheck puts its entry
+// back on the list if the entry is after a once that the reload has yet to run, or after another unchecked entry,
+// because the once may supply what the entry lacks. update runs checkAhead again when it comes to such an entry.
 type checkAhead struct{ *reload }
 
 func (checkAhead) String() string { return "planning" }
@@ -28,8 +29,10 @@ func (op checkAhead) advance(c *change) stepResult {
 // isUnchecked reports whether the check of an entry has been left for later.
 func (r *reload) isUnchecked(name string) bool { return slices.Contains(r.unchecked, r.defs[name]) }
 
-// precheck checks that one entry could start from its new definition. An entry that keeps its command, and
-// could not start from its old definition either, blocks no reload, unless a secret has lost its value.
+// precheck checks that one entry could start from its new definition, and fails the reload if not. It lets a
+// failure pass if the entry keeps its command and could not start from its old definition either, unless the
+// failure is a secret with no value. It skips an entry that is to run no instance, or whose file system is stuck
+// already.
 type precheck struct {
 	*reload
 	def *definition
@@ -71,7 +74,8 @@ func (op *precheck) advance(c *change) stepResult {
 	if p := op.await(c.supervisor, files, func() { op.read(c.Kernel, old, min(count, 2), lastRun) }); !p.done {
 		return p
 	}
-	// A once may lack an env file before its first run, but may not lose one.
+	// The reload is refused if a file that a once's last good run read, such as an optional env file, is missing
+	// now. A file that the once has never had may be missing.
 	lost := op.sources.LostSince(lastGood)
 	if lost != "" && op.err == nil && def.Kind == procfile.Once {
 		op.refusal = fmt.Errorf("%s is missing, and its last run had that", lost)
@@ -91,8 +95,8 @@ func (op *precheck) advance(c *change) stepResult {
 	return finished()
 }
 
-// read checks a start of instance n. The caller picks instance 2 if there is one, as it can clash with
-// instance 1. It may block.
+// read checks a start of instance n, and stores the results in op. The caller picks instance 2 if there is one, as
+// only a second instance can show a clash with the first. It may block.
 func (op *precheck) read(k Kernel, old *definition, n int, lastRun fingerprint) {
 	op.sources, op.err = op.def.check(k, n)
 	op.refusal = op.err

@@ -27,20 +27,24 @@ type reload struct {
 	willRun       map[string]bool      // The reload will run these once entries, and has not yet updated them.
 	checks        map[string]*precheck // These checks have passed.
 	hasRemovedAll bool                 // Every entry that the new plan lacks has been stopped.
-	cronRemovedAt time.Time            // An added cron entry may be a renamed one, so its ticks count from this time.
+	// cronRemovedAt is when the reload last removed a cron entry. An added cron entry may be the same one renamed,
+	// so its ticks count from this time, and none is lost in between.
+	cronRemovedAt time.Time
 }
 
-// reloadAndRestart is the reload action of a signal.
+// reloadAndRestart queues the reload that a signal asks for, which also restarts each running daemon.
 func (s *supervisor) reloadAndRestart(signalName string) {
 	name := "reload on " + signalName
 	if s.shutdown != nil || slices.ContainsFunc(s.tasks.tasks, func(t *task) bool { return t.name == name && !t.begun }) {
-		// A queued reload will see all that this one would.
+		// No reload is queued if tend is stopping, or if one for the same signal has yet to begin, as that one
+		// will read the same files.
 		return
 	}
 	s.addChange(s.newTask(name, func(control.Response) {}), &load{reload: reload{restartSignal: signalName}})
 }
 
-// load reads the files again, and plans the rest of a reload.
+// load is the first operation of a reload. It reads the Procfile again, opens its new sockets, and plans the other
+// operations.
 type load struct {
 	reload
 	fileWait
@@ -90,7 +94,8 @@ func (r *reload) begin(c *change) stepResult {
 	r.defs, r.unchecked = definitionsOf(plan)
 	// Sorting by depth keeps an entry that waits for another from delaying those that need not wait.
 	slices.SortStableFunc(r.unchecked, func(a, b *definition) int { return a.depth - b.depth })
-	// An entry whose count is unchanged in the file keeps the one that tend scale gave it.
+	// The limits are checked with the counts that the entries will have. An entry whose count is unchanged in the
+	// Procfile keeps its present count, which tend scale may have set.
 	counts := map[string]int{}
 	for _, e := range c.entries {
 		def := r.defs[e.Name]
@@ -176,8 +181,9 @@ func (op *remove) advance(c *change) stepResult {
 	return c.then(awaitLeft{})
 }
 
-// afterWaits returns op, behind the operations that must come before the removal of the given entries. An earlier
-// change may have removed some of them already, and left their jobs to finish.
+// afterWaits returns the operations that remove the given entries: first the waits that must come before the
+// removal, and then op itself, with the tube workers paused around it. An earlier change may have removed some of
+// the entries already, and left their jobs to finish.
 func (op *remove) afterWaits(c *change, lacking []*entry) (waits []operation) {
 	isDue, isBusy := false, false
 	finish := &awaitFinish{entries: lacking}
@@ -200,7 +206,8 @@ func (op *remove) afterWaits(c *change, lacking []*entry) (waits []operation) {
 	return append(waits, withWorkersPaused(lacking, op)...)
 }
 
-// jobsLeft returns the end of a line that says that instances of an entry have been stopped.
+// jobsLeft returns a clause to append to a line about stopped instances of e, if any of them has a run that is
+// left to finish. Otherwise it returns "".
 func jobsLeft(e *entry) string {
 	if slices.ContainsFunc(e.instances, (*instance).isLeftToFinish) {
 		return "; what it has begun is left to finish"
@@ -215,8 +222,10 @@ func (s *supervisor) setRemoved(e *entry, removed bool) {
 	s.wakeSchedule(e)
 }
 
-// outage returns why tend health fails during a reload, or "". It fails from the removal of a running
-// daemon until every added daemon is up, because one of those may be its successor, or until an undo has started it again.
+// outage returns why a reload makes tend health fail, or "". A reload that removes a daemon that was up, and adds
+// other daemons, may be renaming a service. So health fails from the removal until every added daemon is up. If
+// the reload halts, health fails until the undo has begun to start the stopped daemons again. A reload that adds
+// no daemon causes no outage.
 func (c *change) outage() string {
 	isYetToReturn := func(ic *instanceChange) bool {
 		return ic.instance.isService && ic.instance.want != up && ic.was.isWorking()
@@ -269,7 +278,8 @@ func (op adopt) advance(c *change) stepResult {
 			e.accepted = checked.sources
 			c.takeCheck(e, checked.err)
 		case e.Kind == procfile.Once && e.count() == 1 && e.tally.unready == 0 && checked.err == nil:
-			// The once may have run on these files in a reload that halted, and so not in this one.
+			// The once is done, and its files are now accepted, so they are recorded as its last good ones. Its
+			// run has not recorded them if it took place in an earlier reload that halted.
 			e.instances[0].lastGood = checked.sources
 		}
 	}

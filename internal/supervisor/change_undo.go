@@ -29,7 +29,9 @@ func (c *change) halt(cause error) {
 	for _, ic := range c.tracked {
 		switch e := ic.instance.entry; {
 		case !ic.isReturning:
-		case e.Kind == procfile.Once && ic.instance.isRunning(): // No daemon's return waits for a migration.
+		case e.Kind == procfile.Once && ic.instance.isRunning():
+			// A once that is still running is left to finish, and is restored last, so that no daemon's return has
+			// to wait for a migration.
 			last = append(last, &awaitFinish{entries: []*entry{e}, limit: procfile.Forever}, restore{[]*instanceChange{ic}})
 		default:
 			byDepth[e.depth] = append(byDepth[e.depth], ic)
@@ -159,7 +161,8 @@ func (ic *instanceChange) undo(c *change) {
 	default:
 		ic.isReturning, ic.result = true, notAwaited
 		c.leave(in, down)
-		// Even a removed instance is listed again, so that a command can find it.
+		// leave cannot lower a want of gone, so it is set to down here. A command can then find even an instance
+		// that the change had removed.
 		c.putBack(in, down, in.rest)
 	}
 }
@@ -186,7 +189,8 @@ func (op restore) advance(c *change) stepResult {
 			in.live, in.fingerprint = was.live, was.fingerprint
 		}
 		switch {
-		// An instance that was done is not marked as stopped, so that the next reload can run it.
+		// An instance stays stopped if it was stopped before the change, or if a later tend stop has named it. But
+		// one that was done before the change goes back to done, so that the next reload can run it.
 		case in.stoppedBy > c.task.number && was.state != done, was.want == down:
 			c.putBack(in, down, in.initial)
 		case !was.isWorking():
@@ -317,8 +321,9 @@ func (c *change) planHolds(restores []operation) []operation {
 			rewrites = append(rewrites, &restoreResults{entry: e})
 		}
 	}
-	// A job whose start began before the holds may still write a template's result. Each survey waits in the
-	// file queue behind such starts, so putting the restores after the surveys lets them write last.
+	// A job whose start began before the holds may still write a template's result. Each surveyJobs waits in its
+	// entry's file queue behind such starts, so the restores and rewrites come after the surveys in order to write
+	// last.
 	return slices.Concat(holds, others, surveys, restores, rewrites)
 }
 
@@ -499,14 +504,16 @@ func (op *restoreResults) advance(c *change) stepResult {
 	if p := op.await(c.supervisor, op.entry.files, func() { op.err = op.write(def, starts) }); !p.done {
 		return p
 	}
-	// A restored result may be an env file that the undo had rejected.
+	// A file that has been put back is no longer rejected. It may have been, if a template's result is also read
+	// as an env file.
 	for _, path := range op.restored {
 		delete(c.rejected, path)
 	}
 	for _, in := range op.entry.instances {
 		hasOldResults := op.restored != nil || op.journal == nil && in.held != nil
 		if hasOldResults && in.inChange != nil && !in.inChange.isReturning {
-			// This makes the next reload write the instance's results again.
+			// The instance runs on, but its templates' results on disk are the old ones again. Forgetting them
+			// makes the next reload see a difference, and so replace the instance and write them anew.
 			in.fingerprint.launch.ForgetResults()
 		}
 	}

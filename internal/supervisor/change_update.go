@@ -27,7 +27,9 @@ func (op update) advance(c *change) stepResult {
 	switch {
 	case e == nil:
 		return c.then(r.afterRemovals(def, add{r, def})...)
-	case !e.dependenciesReady: // The entry's new after may let it start.
+	case !e.dependenciesReady:
+		// The entry has not started yet, and its new after setting may let it start. So, as for a new entry, the
+		// removals come first.
 		return c.then(r.afterRemovals(def, &alter{reload: r, entry: e, def: def})...)
 	}
 	return c.then(&alter{reload: r, entry: e, def: def})
@@ -42,7 +44,7 @@ func (r *reload) afterRemovals(def *definition, operations ...operation) []opera
 	return append([]operation{&remove{reload: r}}, operations...)
 }
 
-// add starts a new entry, and does not wait for it.
+// add makes a new entry and its instances. It does not itself wait for them to come up: a later awaitUp does.
 type add struct {
 	*reload
 	def *definition
@@ -58,7 +60,8 @@ func (op add) advance(c *change) stepResult {
 	c.entries = append(c.entries, e)
 	op.byName[e.Name] = e
 	was := c.remember(e)
-	was.removed = true // An undo removes the entry.
+	// The entry is recorded as having been removed before the change, so that an undo removes it.
+	was.removed = true
 	c.setAfter(e, lookUp(op.byName, e.After))
 	if e.Count > 0 {
 		c.say("%s: started, as it is new", e.Name)
@@ -75,8 +78,8 @@ type alter struct {
 	def   *definition
 
 	fileWait
-	fingerprints []fingerprint // Each instance that stays would have its fingerprint here if it started from def.
-	before       fingerprint   // An entry with no run to compare would have this fingerprint under the old definition.
+	fingerprints []fingerprint // Element n-1 is the fingerprint that instance n would have if it started from def.
+	before       fingerprint   // This is instance 1's fingerprint under the old definition. It is set only if no run can be compared.
 	unsettled    []*comparison // These daemons are not steadily up, so their files are compared with those of their last good run.
 }
 
@@ -115,7 +118,9 @@ func (op *alter) advance(c *change) stepResult {
 	c.setAfter(e, lookUp(op.byName, def.After))
 	for _, in := range e.instances {
 		switch {
-		case in.want != up, in.live == nil, e.scheduler != nil, op.fingerprints == nil: // A job in flight is left to finish.
+		case in.want != up, in.live == nil, e.scheduler != nil, op.fingerprints == nil:
+			// An instance that is not wanted up, has never started, is a cron job or could not be compared gets
+			// def only for its next start. So a job that is running is left to finish.
 			c.setNext(in, def)
 		case in.number <= staying && !slices.Contains(stale, in):
 			c.keep(in, def)
@@ -143,7 +148,8 @@ func (op *alter) advance(c *change) stepResult {
 	return c.then(operations...)
 }
 
-// read works out the fingerprints. It may block.
+// read works out the fingerprints under the new definition, and under the old if no run can be compared. It also
+// compares the files of the unsettled daemons. It may block.
 func (op *alter) read(old *definition, staying int, hasRunToCompare bool) {
 	if !hasRunToCompare {
 		op.before = old.fingerprint(1)
@@ -194,8 +200,8 @@ func (op *alter) findStale() (stale []*instance, reasons []string) {
 			reasons = changed
 		}
 	}
-	// If any instance is stale, each suspect one is replaced too, so that it must come up before a serving one
-	// is stopped.
+	// If any instance is stale, those that an earlier change failed to bring up (the suspect ones) are replaced
+	// too. They must then come up before a serving instance is stopped.
 	stale = slices.DeleteFunc(started, func(in *instance) bool { return !isStale[in] && !(in.suspect && len(isStale) > 0) })
 	return stale, reasons
 }
@@ -229,7 +235,8 @@ func (c *change) setNext(in *instance, def *definition) {
 	c.wake(in)
 }
 
-// keep gives an instance a definition that needs no new start.
+// keep gives an instance a new definition without replacing it. The definition applies to the current run as well
+// as to the next start.
 func (c *change) keep(in *instance, def *definition) {
 	c.log = append(c.log, &redefinition{instance: in, was: c.snapshot(in), isLive: true})
 	in.next, in.held = def, nil
@@ -241,7 +248,7 @@ func (c *change) changeSchedule(e *entry, staying int) {
 	for _, in := range e.instances {
 		if in.want == up && in.number <= staying {
 			c.log = append(c.log, restRecord{in, in.rest})
-			// The job may have been a @reboot that is done, or may have become a @reboot.
+			// revive makes a @reboot job that is done idle again, and queues a run if the new schedule is @reboot.
 			c.revive(in)
 		}
 	}
