@@ -17,8 +17,9 @@ type role interface {
 	// advance starts what is due.
 	advance(*supervisor)
 	deadline() time.Time
-	// fire asks for one run. await gets its outcome, or nil if the run is stopped before
-	// it begins. If await is nil, as for a schedule's tick, fire also logs the error that it returns.
+	// fire asks a cron job for one run, and returns an error if the run is refused. Other roles always refuse.
+	// await gets the run's outcome, or nil if the run is stopped before it begins. If await is nil, as for a
+	// schedule's tick, fire also logs the refusal.
 	fire(s *supervisor, await func(*outcome)) error
 	// started, notStarted and ended tell the role of a run's start and end. After a failed start,
 	// ended gets a run that never had a process.

@@ -33,8 +33,9 @@ type cronHistory struct {
 	streak
 }
 
-// reset queues the run of a @reboot job. It keeps a run that is queued already, unless the entry still
-// waits for its dependencies: such a run is left from a @reboot schedule, which may have been replaced.
+// reset queues a run if the job's schedule is @reboot. It also keeps a run that is queued already, unless the
+// entry still waits for its dependencies. In that case only an earlier @reboot schedule can have queued the run,
+// and a reload may have replaced that schedule.
 func (c *cronJob) reset() {
 	keepsQueued := c.isQueued && c.in.entry.dependenciesReady
 	runsAtReboot := c.in.next.Schedule.Reboot && c.in.original == nil
@@ -133,7 +134,8 @@ func (c *cronJob) ended(s *supervisor, r *run, end *outcome) {
 	}
 }
 
-// dismiss drops the queued run, unless the job is restarted or may yet be brought back.
+// dismiss drops the queued run. It keeps the run if the job is only being restarted, or if a change has stopped
+// the job and may yet be undone, unless tend itself is stopping.
 func (c *cronJob) dismiss(s *supervisor) {
 	if s.shutdown == nil && (c.in.want == up || c.in.isStoppedByChange()) {
 		return
@@ -174,8 +176,8 @@ const lateTick = 5 * time.Second
 type Calendar interface {
 	// NewTicker returns the ticks of e's schedule that come after now.
 	NewTicker(e *procfile.Entry, now time.Time) Ticker
-	// SetAlarm sets the time at which Rang yields. The zero time turns the alarm off.
-	// Rang also yields whenever the clock is set.
+	// SetAlarm sets the time at which the channel from Rang receives a value. The zero time turns the alarm off.
+	// The channel also receives a value whenever the wall clock is set.
 	SetAlarm(at time.Time)
 	Rang() <-chan struct{}
 }

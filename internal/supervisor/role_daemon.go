@@ -37,8 +37,9 @@ type daemon struct {
 	quickExits int               // This counts the runs in a row that have exited at once with status 0.
 	leftBehind *proctree.Process // The last run left this process in the background.
 
-	// The daemon has failed on the old contents in lifted, and is trying the new. A reload that
-	// succeeds accepts those, so lifted counts only while the definition is still liftedFrom.
+	// When a held daemon fails on the old contents of its files, its hold is lifted. lifted keeps those contents,
+	// so that the hold can be put back if the new contents fail too. liftedFrom is the definition at that time. A
+	// successful reload accepts the new contents and replaces the definition, which makes lifted void.
 	lifted     guard.Sources
 	liftedFrom *definition
 }
@@ -59,7 +60,8 @@ func (d *daemon) started(s *supervisor, r *run) {
 
 func (d *daemon) deadline() time.Time { return d.surveyAt }
 
-// advance surveys a run that has had time to start, and starts a run that is due.
+// advance notes the processes behind a run's shell once they have had time to start, and starts a new run if one
+// is due.
 func (d *daemon) advance(s *supervisor) {
 	if s.reached(d.surveyAt) {
 		d.surveyAt = never
@@ -137,7 +139,8 @@ func (d *daemon) hintAtTerminal(s *supervisor, r *run, end *outcome) {
 // the sentence that logs its exit.
 func (d *daemon) planRestart(s *supervisor, r *run, end *outcome) (next string) {
 	in, e := d.in, d.in.next
-	// A daemon that puts itself in the background may fail on its second start, because the first copy has its port.
+	// A daemon that puts itself in the background may fail on its second start, because the first copy still has
+	// its port. So a failure while that copy lives counts as going into the background twice.
 	portTaken := d.leftBehind != nil && end.failed && s.Kernel.Kill(d.leftBehind.PID, 0) != unix.ESRCH
 	twice := portTaken || d.leftBehind != nil && r.leftBehind != nil
 	if r.leftBehind != nil || twice {
@@ -205,13 +208,16 @@ func (d *daemon) unhealthy(s *supervisor) string {
 func (d *daemon) detail(s *supervisor) string {
 	r := d.in.run
 	suspended := r.suspended
-	if r.isShell || d.in.live.Command.Shell != "" { // wait4 says nothing of the processes behind a shell.
+	// wait4 reports only the leader's suspension, so the tree is asked about the processes behind a shell.
+	if r.isShell || d.in.live.Command.Shell != "" {
 		suspended = r.tree.Suspended()
 	}
 	switch {
 	case d.in.healthError != "":
 		return "unhealthy (" + d.in.healthError + ")"
-	case suspended && r.pollAt.IsZero(): // While a signal is on its way, tend itself may have suspended a shell.
+	case suspended && r.pollAt.IsZero():
+		// A run that is being polled is not reported, because tend itself may have suspended its shell in order to
+		// deliver a signal.
 		return "suspended by job control; send it CONT"
 	case d.crashes >= crashLoop && s.now.Sub(r.startedAt) < stableRun:
 		return fmt.Sprintf("in a crash loop (%d times in a row; the last run %s)", d.crashes, d.in.last.text)

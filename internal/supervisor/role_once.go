@@ -159,8 +159,8 @@ func (f *foreground) ended(s *supervisor, r *run, end *outcome) {
 		r.logEnd(s, end, "")
 	}
 	if r.pid != 0 {
-		// tend takes the terminal back, which raises TTOU as tend is in the background. It is safe to ignore that
-		// signal, as tend will start nothing more that could inherit this.
+		// tend takes the terminal back, which raises TTOU as tend is in the background. A child would inherit an
+		// ignored TTOU, but ignoring it is safe here, as tend will start nothing more.
 		signal.Ignore(unix.SIGTTOU)
 		s.Terminal.PassForeground(r.pid, unix.Getpgrp())
 	}
@@ -185,7 +185,8 @@ func (f *foreground) unhealthy(s *supervisor) string {
 	return f.in.explain(s)
 }
 
-// dismiss makes tend exit as if by TERM when it is stopped before the command has begun.
+// dismiss sets tend's exit status to 143, as for TERM, if tend is stopped before the command has begun and no
+// failure has set a status.
 func (f *foreground) dismiss(s *supervisor) {
 	if d := s.shutdown; f.in.run == nil && f.in.last == nil && d.status == 0 {
 		d.status = exit.Terminated

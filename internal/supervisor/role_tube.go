@@ -49,7 +49,7 @@ type tubeWorker struct {
 type link struct {
 	beanstalk.Worker
 	cancel    context.CancelFunc // cancel makes the link reserve no more jobs.
-	isRetired bool               // The link was cancelled for a change, and has not failed.
+	isRetired bool               // A change has cancelled the link, so its end is not a failure.
 }
 
 func (w *tubeWorker) reset() {
@@ -135,7 +135,9 @@ func (w *tubeWorker) connected(s *supervisor, l *link) {
 	w.connectedAt, w.lostAt = s.now, never
 	in.lastError = ""
 	s.setRoleState(in, idle)
-	if w.failures == 0 { // After a job has failed to start, only another job's start shows that the shortage is over.
+	// A connection ends a shortage, unless a job has failed to start. Then only the start of another job shows
+	// that the shortage is over.
+	if w.failures == 0 {
 		in.endShortage(s)
 	}
 	if e.serverLost {
@@ -175,7 +177,8 @@ func (w *tubeWorker) backOff(s *supervisor, reason string) time.Duration {
 	return delay
 }
 
-// linkEnded plans the next connection. err is nil if the link was cancelled.
+// linkEnded records the end of a link. If tend did not mean the link to end, it logs the loss and sets a backoff
+// before the next connection. A link that was cancelled may end with or without an error.
 func (w *tubeWorker) linkEnded(s *supervisor, l *link, err error) {
 	in, e := w.in, w.in.entry
 	if w.link != l {
@@ -215,7 +218,8 @@ func (w *tubeWorker) dismiss(s *supervisor) {
 	}
 	w.link.cancel()
 	if w.in.roleState != stopping {
-		return // The worker is retired, so its job may take any time.
+		// A change has left the worker's job to finish, so no deadline is set for the link.
+		return
 	}
 	timeout := w.in.live.StopTimeout.Kill
 	if s.shutdown != nil && s.shutdown.hurried {
@@ -269,13 +273,14 @@ const (
 type job struct {
 	*beanstalk.Job
 	verdict beanstalk.Verdict
-	ending  string // This says how the job ended, for the log. It is empty if the job was not tried.
+	ending  string // This says how the job ended, for the log. It is empty for a job that was given back untried.
 	bad     bool
 }
 
 var giveBack = beanstalk.Verdict{Action: beanstalk.Release}
 
-// reserved starts a job.
+// reserved takes a job that the link has reserved, and starts the command for it. It gives the job back if the
+// worker is stopping or outdated, and buries the job if its body could never fit in memory.
 func (w *tubeWorker) reserved(s *supervisor, l *link, j *job) {
 	in := w.in
 	if w.link != l {
@@ -310,9 +315,9 @@ func (w *tubeWorker) started(s *supervisor, r *run) {
 	}
 }
 
-// cannotRun gives the job back and puts the worker in backoff, when the command could not be run. Burying
-// would soon empty the tube, as the fault is most likely not the job's. If suspect is set it may be, so
-// the job is delayed for longer than the backoff, and other jobs can pass it.
+// cannotRun gives the job back and puts the worker in backoff, when the command could not be run. The fault is
+// most likely not the job's, so burying would soon empty the tube. suspect says that the job may be at fault after
+// all. The job is then delayed for longer than the backoff, so that other jobs can pass it.
 func (w *tubeWorker) cannotRun(s *supervisor, suspect bool) {
 	v := giveBack
 	if w.in.roleState != stopping {
@@ -332,7 +337,8 @@ func (w *tubeWorker) ended(s *supervisor, r *run, end *outcome) {
 	key := exitKey(e.Entry, r, end.status)
 	action, mapped := e.OnExit[key]
 	if r.wasCutShort() && r.failure == "" && !(key == "0" && mapped) {
-		// A job that exits 0 on TERM may not have finished, so it is given back, unless on-exit lists 0.
+		// A job that was signalled to stop is given back whatever its status, since even one that exits 0 may not
+		// have finished. The exception is an exit 0 when on-exit lists 0.
 		w.decide(giveBack)
 		return
 	}
@@ -395,7 +401,8 @@ func exitKey(e *procfile.Entry, r *run, status int) string {
 	return code
 }
 
-// settled takes the server's answer to a verdict.
+// settled ends the worker's job, and logs and counts what became of it. err is the server's answer to the verdict,
+// or the error with which the link ended.
 func (w *tubeWorker) settled(s *supervisor, l *link, err error) {
 	j := w.job
 	if w.link != l || j == nil {

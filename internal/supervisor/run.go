@@ -45,7 +45,7 @@ type run struct {
 	interrupted  bool   // tend signal has sent a signal that asks the run to end.
 	suspended    bool   // Job control has suspended the leader.
 	isShell      bool   // The leader was a shell at the last survey.
-	mayDaemonize bool   // An orphan of unknown origin may be taken for this daemon, gone into the background.
+	mayDaemonize bool   // If the run exits 0 at once, a new orphan with no tag or mark may be blamed on it.
 	failure      string // failure, if set, says why tend ended the run as a failure.
 
 	// These are known once the leader has been reaped.
@@ -56,7 +56,8 @@ type run struct {
 	adopted     bool // adoptOrphans has been called.
 }
 
-// spawn gives a launch its descriptors, and makes it the instance's run.
+// spawn gives a launch its descriptors, and starts its process. r becomes the instance's run at once or, if the
+// exec helper is to report first, when that report comes.
 func (r *run) spawn(s *supervisor, l *prepare.Launch, stdin int) error {
 	in := r.instance
 	if err := in.openStdio(s); err != nil {
@@ -154,7 +155,8 @@ func (r *run) begin(s *supervisor) {
 
 func (r *run) exited() bool { return !r.exitedAt.IsZero() }
 
-// survey notes which processes are behind a leader that is a shell or a script.
+// survey records whether the leader is a shell. If it is, the tree remembers the shell's descendants, so that they
+// end with the run even if the shell is killed.
 func (r *run) survey() { r.isShell = r.tree.Survey() }
 
 // leaderChanged records a wait status of the run's leader, which is the process that tend spawned.
@@ -185,7 +187,8 @@ func (r *run) deadline() time.Time {
 func (r *run) advance(s *supervisor) {
 	in := r.instance
 	if r.exited() || s.reached(r.pollAt) {
-		// The leader's end is not enough: sh -c dies at once on a signal, while the real daemon still drains.
+		// A daemon's run, or any run that has been signalled to stop, ends only when all its processes have ended,
+		// because sh -c dies at once on a signal while the real program still finishes its work.
 		waitsForAll := in.isService || r.stage >= signalled || r.interrupted
 		if waitsForAll && r.exited() && !r.adopted {
 			r.adoptOrphans(s)
@@ -214,7 +217,8 @@ func (r *run) advance(s *supervisor) {
 	r.advanceStop(s)
 }
 
-// end forgets a run, and has its role decide what follows.
+// end records a run's outcome, takes the run off its instance, and has the role decide what follows. A run whose
+// leader has not exited, because tend has abandoned it, is recorded as killed.
 func (r *run) end(s *supervisor) {
 	in := r.instance
 	if !r.exited() {
@@ -243,8 +247,9 @@ func (r *run) hasWorked() bool {
 	return hadComeUp || !r.dismissed && !r.failed() && !isRestarted
 }
 
-// failed reports whether a run that has ended counts as a failure. A run that ends on tend's stop
-// signal does not, unless it is a job, which may then exit 0 with its work half done.
+// failed reports whether a run that has ended counts as a failure. It does if tend ended it for a timeout or a
+// probe, or dismissed it and had to kill it. Otherwise a run that ended on tend's stop signal has failed only if
+// it is a job, whose work may be half done even with status 0. Any other run goes by its status.
 func (r *run) failed() bool {
 	switch {
 	case r.failure != "", r.dismissed && r.stage >= killed:
@@ -267,7 +272,8 @@ func (r *run) describeEnd(s *supervisor) string {
 		text += " (out of memory)"
 	}
 	text += " after " + phrase.Duration(r.exitedAt.Sub(r.startedAt)).String()
-	if s.now.Sub(r.exitedAt) >= time.Second && r.stage < killed { // A wrapper shell ends long before its command.
+	// A wrapper shell may end long before its command, so the text then also says when the rest ended.
+	if s.now.Sub(r.exitedAt) >= time.Second && r.stage < killed {
 		text += fmt.Sprintf(", and the rest of its processes ended %s later", s.since(r.exitedAt))
 	}
 	if r.failure != "" {
@@ -432,7 +438,8 @@ func (r *run) checkHealth(s *supervisor) {
 			p.retrySoon(s.now, err)
 			p.nextAt = earliest(p.nextAt, r.checkDueAt)
 		}
-		// A shortage or blocked output is not the daemon's fault.
+		// A miss is ignored if it comes before checkDueAt. It is also ignored in a shortage, or while the daemon's
+		// output is blocked, as neither is the daemon's fault.
 		if !counts || isShortage(err) || in.stdio.HeldBack() {
 			return
 		}
@@ -489,8 +496,9 @@ func (r *run) hasMissedTooMany() bool {
 	return retries > 0 && r.misses >= retries
 }
 
-// sharingItsPort returns the other instances that may have answered the run's checks. One bad instance can fail the
-// checks of all, so they are restarted one at a time, and the rest count their misses afresh once that one is back.
+// sharingItsPort returns the entry's other wanted instances if they share a listen socket with the run, and so may
+// have answered its checks. One bad instance can then fail the checks of all. So they are restarted one at a time,
+// and the rest count their misses afresh when the restarted instance is back.
 func (r *run) sharingItsPort() []*instance {
 	if r.instance.live.Listen == nil {
 		return nil
@@ -500,8 +508,10 @@ func (r *run) sharingItsPort() []*instance {
 	})
 }
 
-// awaitsAnotherInstance reports whether an unhealthy instance on the run's port had not been back for a health-interval
-// when the run's last check began. An instance that is out of time to come back does not count.
+// awaitsAnotherInstance reports whether the run's last missed check may be the fault of another instance on its
+// listen socket. That is so if the other instance is unhealthy, and had not been ready for a health-interval when
+// the check began. The excuse ends when the instance last stopped for its health has had time to stop and to start
+// again.
 func (r *run) awaitsAnotherInstance(s *supervisor) bool {
 	e := r.instance.entry
 	mayYetComeBack := s.now.Sub(e.healthRestartAt) < e.StopTimeout.Grace+e.timeToStart()
@@ -521,7 +531,7 @@ func (r *run) isOldestToMiss() bool {
 // An outcome is how a run ended, or why it could not start.
 type outcome struct {
 	status int    // status is the exit code, or 128 plus the signal, as in a shell.
-	failed bool   // A run that tend had to end has failed even with status 0.
+	failed bool   // failed can be set with status 0, as after a timeout: see run.failed.
 	text   string // The text completes a sentence that begins with the instance's tag.
 	at     time.Time
 	tail   Tail // tail is nil if the run never started.

@@ -33,7 +33,7 @@ type runStop struct {
 
 	proctree.Timeline
 
-	signalAt       time.Time // The stop signal waits for dependents and running jobs, but not past this time.
+	signalAt       time.Time // A job, or a run whose dependents are stopping, gets its signal by this time at the latest.
 	signalledAt    time.Time
 	pollAt, hintAt time.Time
 	goneBy         time.Time // What has been killed has until this time to end.
@@ -114,14 +114,17 @@ func (r *run) sendStopSignal(s *supervisor) {
 	if needed && !r.exited() && r.failure == "" {
 		s.warn("%s has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout", in.tag)
 	}
-	// A run that has had to wait for its signal still gets some time to act on it.
+	// If the signal comes late, the Jobs and Late steps are put off until at least an eighth of Grace
+	// from now, so that the run can act on the signal first. The Kill step is not put off.
 	leastTime := s.after(spec.StopTimeout.Grace / 8)
 	r.JobsAt = latest(r.JobsAt, leastTime)
 	r.LateAt = latest(r.LateAt, leastTime)
 	r.signal = spec.StopSignal
 	r.tree.Finish(spec.StopSignal, !spec.StopSignalSet) // If the signal is refused, isOutOfReach or kill reports that.
 	r.logGraceful(s)
-	r.hintAt = earliest(s.after(spec.StopTimeout.Hint()), r.LateAt) // A job's hint must come before the platform's KILL.
+	// The hint about signal-target is logged by the Late step at the latest. A job is signalled late, and its hint
+	// could otherwise come after the platform's KILL.
+	r.hintAt = earliest(s.after(spec.StopTimeout.Hint()), r.LateAt)
 	r.signalledAt = s.now
 	r.expireAt = never
 	r.pollAt = r.nextPoll(s)
@@ -162,7 +165,8 @@ func (r *run) logGraceful(s *supervisor) {
 	}
 }
 
-// timing tells the run's tree how far the stop has come. It sets Late only once the run has escalated.
+// timing tells the run's tree how far the stop has come. It reports the Late step only once escalate has run, and
+// not as soon as LateAt has passed.
 func (r *run) timing(s *supervisor) proctree.Timing {
 	timing := r.At(s.now)
 	timing.Late = r.stage >= overdue && !r.LateAt.IsZero()
@@ -217,15 +221,16 @@ func (r *run) abandon(s *supervisor) {
 	r.end(s)
 }
 
-// nextPoll returns when to look again at a run that is ending: its processes can
-// end with no SIGCHLD to tend.
+// nextPoll returns when to look again at a run that is ending, since its processes can end with no SIGCHLD to
+// tend. Polling slows to once a second when the signal is a minute old.
 func (r *run) nextPoll(s *supervisor) time.Time {
 	if s.now.Sub(r.signalledAt) <= time.Minute || r.stage == killed {
 		return s.after(proctree.PollInterval)
 	}
 	isLongPastJobs := s.reached(r.JobsAt) && s.now.Sub(r.JobsAt) > time.Minute
 	if r.stage == active && !r.exited() && isLongPastJobs {
-		// A run may go on for ever after a tend signal, so the polling ends.
+		// The run has outlived a tend signal, which no KILL follows, and may go on for ever. So tend stops polling
+		// it.
 		r.tree.AbandonStop()
 		return never
 	}
