@@ -10,7 +10,8 @@ import (
 	"tend/internal/procfile"
 )
 
-// adoptFirstPlan makes the entries and instances of the boot.
+// adoptFirstPlan makes the entries and instances of the plan that tend boots with, and the logger if there is one.
+// The loop starts them later.
 func (s *supervisor) adoptFirstPlan() {
 	s.fitTags(s.Plan.Entries...)
 	if spec := s.Plan.Logger; spec != nil {

@@ -44,8 +44,8 @@ func (d *definition) hasScheduleOf(other *definition) bool {
 // runsJobs reports whether the runs are cron or tube jobs, which a stop leaves to finish.
 func (d *definition) runsJobs() bool { return d.Kind == procfile.Cron || d.Kind == procfile.Tube }
 
-// startupGrace is how long a daemon may take to come up, unless it has a ready-timeout.
-// With no limit, one bad version would block every later change.
+// startupGrace is how long an entry with no ready-timeout gets to come up in a change, or to pass its first health
+// check. With no limit, one bad version would block every later change.
 const startupGrace = time.Minute
 
 func (d *definition) timeToStart() time.Duration {
@@ -118,7 +118,7 @@ type entry struct {
 	instances []*instance
 	color     int
 	files     *fileQueue
-	scaled    bool // tend scale has set the count, and may raise it again.
+	scaled    bool // tend scale has set the count, so a count of 0 does not make tend exit.
 	removed   bool // A reload has removed the entry, which stays until its instances have ended.
 	order
 
@@ -132,10 +132,10 @@ type entry struct {
 	serverLost bool     // A tube entry has logged the loss of its server.
 
 	checkErr        error         // The last check found that this error would keep the entry's jobs from starting.
-	accepted        guard.Sources // These are the files that its jobs read, as they were at the boot or the last good reload.
+	accepted        guard.Sources // An undo compares the jobs' files with this copy, from the first check or the last good reload.
 	checkAt         time.Time
-	journal         *prepare.Journal // During a change, this keeps the files that the entry's templates overwrite.
-	healthRestartAt time.Time        // One of its instances was last stopped for its health checks at this time.
+	journal         *prepare.Journal // This saves the files that templates overwrite during a change, for an undo.
+	healthRestartAt time.Time        // An instance of the entry was last stopped for its health checks at this time.
 	misses          streak           // A tube entry counts its failed jobs here.
 }
 
@@ -144,7 +144,7 @@ type entry struct {
 type order struct {
 	after             []*entry
 	dependenciesReady bool   // Every entry in after has been ready. Restarts do not wait again.
-	chownsBefore      int    // This is passed to each start as prepare.Options.ChownsBefore.
+	chownsBefore      int    // This many chowns had begun when the entry became free to start: see prepare.Options.
 	afterProbesPassed bool   // Each probe in the entry's after setting has passed once.
 	blockedBy         *entry // This dependency will not become ready.
 
@@ -171,14 +171,14 @@ type tally struct {
 	up       int
 	busy     int
 	leaving  int // leaving counts the instances that are busy, and no longer wanted.
-	stopped  int // stopped counts the instances that the operator has stopped, and may start again.
-	upcoming int // upcoming counts the instances that may start without being asked.
+	stopped  int // stopped counts the instances whose want is down, by tend stop, tend's own stop or an undo.
+	upcoming int // upcoming counts the instances that are wanted up, running or not, and are neither done nor failed.
 }
 
 // totals count over all entries but the logger.
 type totals struct {
 	busy       int // This counts the instances that are busy.
-	alive      int // This counts the entries that could still run something.
+	alive      int // This counts the entries that could still run something. tend exits when none is left.
 	inShortage int // This counts the entries that are waiting for a shortage to end.
 }
 
@@ -229,7 +229,8 @@ func (e *entry) advance(s *supervisor) {
 	s.wake(&s.tasks)
 }
 
-// count returns the highest number among the instances that are wanted.
+// count returns the entry's present count, which is the highest number among its instances that have not been
+// removed. Stopped instances are included.
 func (e *entry) count() (highest int) {
 	for _, in := range e.instances {
 		if in.want != gone {
@@ -328,7 +329,9 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 	}
 	byNumber := map[int]*instance{}
 	for _, in := range e.instances {
-		if in.original == nil { // A cron job's extra instance has the job's number, and may outlast it.
+		// An extra instance of a cron job shares its original's number, so it is skipped. It may outlast the
+		// original, and must not be revived in its place.
+		if in.original == nil {
 			byNumber[in.number] = in
 		}
 	}
@@ -343,7 +346,8 @@ func (s *supervisor) grow(e *entry, count int) (added []*instance) {
 			added = append(added, in)
 		}
 	}
-	// An instance that was left to finish may be ahead of new ones with lower numbers.
+	// A removed instance that is still finishing its run may have a higher number than those just appended, so the
+	// order by number is restored.
 	slices.SortStableFunc(e.instances, func(a, b *instance) int { return a.number - b.number })
 	return added
 }
@@ -380,7 +384,8 @@ func (s *supervisor) setAfter(e *entry, after []*entry) {
 	s.wake(e)
 }
 
-// allowStarts lets an entry's instances start.
+// allowStarts is called when an entry's dependencies have become ready. It hands the first starts to the boot
+// queue, wakes the instances and the schedule, and checks that the entry's jobs could start.
 func (s *supervisor) allowStarts(e *entry) {
 	for _, in := range e.instances {
 		if in.boot == queued {
@@ -436,7 +441,8 @@ func (s *supervisor) setDelaysDependencies(e *entry, delays bool) {
 	}
 }
 
-// updateTally replaces what an instance adds to the tallies.
+// updateTally replaces an instance's share of its entry's tally and of the totals with now, and passes the change
+// on to the entry.
 func (s *supervisor) updateTally(in *instance, now tally) {
 	was, e := in.counted, in.entry
 	if now == was {
@@ -460,7 +466,7 @@ func (s *supervisor) updateTally(in *instance, now tally) {
 func (s *supervisor) entryChanged(e *entry) {
 	t := e.tally
 	willStart := t.upcoming > 0 && e.blockedBy == nil
-	// An entry that has been scaled to 0 may be scaled up again.
+	// An entry that tend scale has set to 0 counts as alive, so that tend stays to let it be scaled up again.
 	alive := t.busy+t.stopped > 0 || willStart || e.scaled && !e.removed && e.count() == 0
 	if alive && !e.alive {
 		s.totals.alive++

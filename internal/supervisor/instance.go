@@ -23,8 +23,8 @@ type instance struct {
 	role   role
 
 	initial state // The instance rests in this state before its first run.
-	// isService is set for a daemon, whose run lasts until all its processes have ended. Any other
-	// run ends with its leader, and what it put in the background may finish.
+	// isService is set for a daemon, whose run lasts until all its processes have ended. Any other run ends with
+	// its leader and may leave processes running, unless it has been signalled to stop.
 	isService bool
 	// original is nil except in an extra instance, which makes an overlapping run of the original's cron job.
 	original *instance
@@ -40,9 +40,9 @@ type instance struct {
 	roleState state
 
 	next        *definition   // The next start uses this definition.
-	live        *definition   // The last start used this definition. It is nil before the first start.
+	live        *definition   // The last start used this definition, or a reload has applied it since. It is nil before the first start.
 	fingerprint fingerprint   // fingerprint sums up the last start.
-	lastGood    guard.Sources // The last run that worked had read these files. A job keeps none.
+	lastGood    guard.Sources // These are the files as the last run that worked read them. It is nil for a job.
 	held        guard.Sources // If set, starts use these old contents of the files, because a change was undone.
 	counted     tally         // The instance has added this to its entry's tally.
 
@@ -50,16 +50,16 @@ type instance struct {
 	stdioFor *definition
 
 	boot       bootStage
-	inChange   *instanceChange // inChange is nil unless the change under way has altered the instance.
+	inChange   *instanceChange // inChange is set while a change that starts or stops the instance is under way.
 	suspect    bool            // A halted change failed to bring the instance up, and it has not stayed up since.
-	stoppedBy  int             // This is the number of the last task that stopped the instance.
+	stoppedBy  int             // This is the task number of the last tend stop that named the instance.
 	inShortage bool            // The last start failed for lack of a resource: see shortageOf.
 
 	starts      int
 	last        *outcome
 	lastFailure *outcome
 	healthError string // This describes the last failed health check, until one passes.
-	lastError   string // This says why the instance is not up. revive clears it.
+	lastError   string // This says why the instance last went down. revive clears it, but an automatic restart does not.
 }
 
 func (in *instance) advance(s *supervisor) {
@@ -79,7 +79,8 @@ func (in *instance) deadline() time.Time {
 	return earliest(in.run.deadline(), in.start.deadline(), in.startAt, in.role.deadline())
 }
 
-// setLive gives the instance and its current run a definition that needs no new start.
+// setLive applies a definition to the instance and its current run with no restart. The run takes on the new
+// signal-target and health-interval at once.
 func (in *instance) setLive(s *supervisor, def *definition) {
 	in.live = def
 	if r := in.run; r != nil {
@@ -90,7 +91,8 @@ func (in *instance) setLive(s *supervisor, def *definition) {
 
 func (in *instance) busy() bool { return in.run != nil || in.start != nil || in.roleState != "" }
 
-// awaitsStart reports whether the instance is wanted, and has not ended for good.
+// awaitsStart reports whether the instance is wanted up, and its state of rest is waiting or backoff, which both
+// lead to a start. It can be true while the instance is busy, so callers check mayStart too.
 func (in *instance) awaitsStart() bool {
 	return in.want == up && (in.rest == waiting || in.rest == backoff)
 }
@@ -129,14 +131,15 @@ func (in *instance) isBlocked() bool {
 	return isTrying && len(in.next.AfterProbes) > 0 && !in.entry.afterProbesPassed
 }
 
-// isHeld reports whether an instance keeps the old contents of its files. An instance that is no daemon
-// counts only if it has templates.
+// isHeld reports whether an instance is held, which means that it starts from the old contents of its files. A
+// once counts only if it has templates, whose results stay on disk after its run.
 func (in *instance) isHeld() bool {
 	return in.held != nil && in.want != gone && (in.isService || len(in.entry.Templates) > 0)
 }
 
 // runsOnRejectedFiles reports whether a held instance is still in a run that read the new contents of its files.
-// A change has replaced it before the halt, or it has crashed meanwhile.
+// That happens if the change replaced the instance before it halted, or if the instance crashed and restarted
+// during the change.
 func (in *instance) runsOnRejectedFiles() bool {
 	return in.isHeld() && in.run != nil && in.run.sources.ChangedSince(in.held) != nil
 }
@@ -197,8 +200,9 @@ func (in *instance) stuckRun() error {
 	return fmt.Errorf("%s %w", in.tag, in.run.whyUnkillable)
 }
 
-// signalDelay returns how long a dismissed run may go without its stop signal. A job gets time to
-// finish. Any other run waits only for its dependents to stop, and not at all in a restart.
+// signalDelay returns the longest time for which a dismissed run may go without its stop signal. A job has until
+// the Jobs step to finish. Any other run waits for its dependents to stop, until the Late step at most, and does
+// not wait at all if it is being restarted.
 func (in *instance) signalDelay() time.Duration {
 	timeout := in.live.StopTimeout
 	switch {
@@ -253,7 +257,7 @@ func (in *instance) detail(s *supervisor) string {
 	case state == failed:
 		return in.last.text
 	case state == done && in.last != nil && in.last.status != 0:
-		// A change ran the instance again, and was undone.
+		// An instance can be done although its last run failed, as when a change ran it again and was undone.
 		return "its last run " + in.last.text
 	}
 	return ""

@@ -49,9 +49,9 @@ func (in *instance) startRun(s *supervisor) {
 	in.startAfterOutside(s, func() { in.launch(s, noStdin) })
 }
 
-// startAfterOutside begins a start of the next definition, and calls the given function once each probe in
-// the after setting has passed. Only an entry's first start waits, so a reload never stops a daemon in
-// order to wait.
+// startAfterOutside begins a start of the next definition, and calls then once each probe in the after setting has
+// passed. After the probes have passed once, the entry's later starts do not wait for them, so a reload never
+// stops a daemon only to have it wait.
 func (in *instance) startAfterOutside(s *supervisor, then func()) {
 	in.live = in.next
 	s.beginStart(in)
@@ -69,7 +69,8 @@ func (in *instance) startAfterOutside(s *supervisor, then func()) {
 // advanceOutside continues or fails a start, if its wait for the probes in after is over.
 func (in *instance) advanceOutside(s *supervisor) {
 	st := in.start
-	// A reload compares this fingerprint, and leaves the wait alone if nothing has changed.
+	// The waiting start gets a fingerprint, so that a reload can compare it, and need not restart the wait if
+	// nothing has changed.
 	in.fingerprint = st.outside.fingerprint
 	if p := st.outside.result(s); p.err != nil {
 		in.startFailed(s, p.err)
@@ -115,7 +116,8 @@ func (in *instance) launch(s *supervisor, stdin int, variables ...string) {
 	fingerprint := in.fingerprint
 	in.prepareStart(s, func() event {
 		l, err := prepare.Start(def.plan, def.Entry, in.number, options)
-		if def.Kind != procfile.Tube { // A worker keeps the fingerprint that it had when it connected.
+		// A tube worker keeps the fingerprint that it had when it connected, so a job's start does not replace it.
+		if def.Kind != procfile.Tube {
 			fingerprint = def.fingerprintOf(l)
 		}
 		skip := err == nil && l.Marker != nil && l.Marker.Found
@@ -185,8 +187,9 @@ func (in *instance) startFailed(s *supervisor, err error) {
 	in.role.notStarted(s, err)
 }
 
-// failStart treats a failed start as a failed run, unless a shortage caused it. A failure at boot
-// stops tend, unless it is the timeout of a probe in after.
+// failStart treats a failed start as a failed run, unless a shortage caused it, in which case the start is
+// retried. If the start was a daemon's or a once's first, at boot, the failure stops tend, unless it is the
+// timeout of a probe in after.
 func (in *instance) failStart(s *supervisor, err error) {
 	if isShortage(err) {
 		in.waitOutShortage(s, err)

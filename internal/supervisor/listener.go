@@ -56,8 +56,9 @@ func closeListeners(listeners map[procfile.Address]int) {
 	}
 }
 
-// openFirstListeners opens the sockets of the first plan, unless a stop signal comes first. Each is
-// opened in its entry's file queue, so one that is stuck delays only that entry's starts.
+// openFirstListeners opens the sockets of the first plan, and reports whether a stop signal has interrupted it. It
+// waits for each socket until that is open or its file system is stuck. A stuck socket is left to its entry's file
+// queue, so that it delays only the entries that listen on it.
 func (s *supervisor) openFirstListeners() (stopped bool, err error) {
 	plan := s.Plan
 	check := time.NewTicker(fileCheckInterval)

@@ -34,8 +34,8 @@ type want int
 
 const (
 	up   want = iota
-	down      // The operator or tend's own stop has stopped the instance.
-	gone      // A scale or a reload has removed the instance.
+	down      // tend stop, tend's own stop or an undo has stopped the instance.
+	gone      // A scale, a reload or an undo has removed the instance.
 )
 
 // state derives the instance's state from what it is doing or, if it is doing nothing, from what is wanted of it.
@@ -66,7 +66,8 @@ func (in *instance) isUp() bool {
 	return in.run != nil && in.run.stage == active && !in.run.upAt.IsZero()
 }
 
-// revive marks the instance as wanted, and forgets its past failures.
+// revive marks the instance as wanted up, returns it to its initial state of rest, and forgets its backoff and
+// past failures. Its role can then start it.
 func (s *supervisor) revive(in *instance) {
 	in.want = up
 	in.rest = in.initial
@@ -76,7 +77,8 @@ func (s *supervisor) revive(in *instance) {
 	s.changed(in)
 }
 
-// dismiss ends what the instance is doing, and sets what is wanted of it next.
+// dismiss cancels the instance's start, and begins to stop its run and its role's work. It raises in.want to next
+// but never lowers it, so passing up, as a restart does, leaves in.want as it is.
 func (s *supervisor) dismiss(in *instance, next want) {
 	in.beginSpawned()
 	in.want = max(next, in.want)
@@ -94,14 +96,15 @@ func (s *supervisor) dismiss(in *instance, next want) {
 	s.changed(in)
 }
 
-// retire sets what is wanted of an instance next, and leaves its run to end by itself.
+// retire raises in.want to next, as dismiss does, but does not stop the run, so that a job or a once can finish.
 func (s *supervisor) retire(in *instance, next want) {
 	in.want = max(next, in.want)
 	in.role.dismiss(s)
 	s.changed(in)
 }
 
-// putBack returns an instance to a state of rest that a change took it from.
+// putBack sets both what is wanted of an instance and its state of rest, as when a change is undone. Unlike
+// dismiss, it can lower in.want.
 func (s *supervisor) putBack(in *instance, was want, rest state) {
 	in.want = was
 	s.setRest(in, rest)
@@ -132,7 +135,8 @@ func (s *supervisor) beginStart(in *instance) {
 	s.changed(in)
 }
 
-// setOutside records a start's wait for the probes in after. nil ends the wait.
+// setOutside records that a start is waiting for the probes in its entry's after setting or, with nil, that it
+// waits no longer.
 func (s *supervisor) setOutside(in *instance, w *outsideWait) {
 	in.start.outside = w
 	s.changed(in)
@@ -173,7 +177,7 @@ func (s *supervisor) setUp(r *run) {
 	}
 }
 
-// setStopStage moves a run's stop on. It never goes back.
+// setStopStage advances a run's stop to the given stage, unless the stop is at a later stage already.
 func (s *supervisor) setStopStage(r *run, next stopStage) {
 	r.stage = max(r.stage, next)
 	s.changed(r.instance)
