@@ -29,10 +29,11 @@ func (s *supervisor) newSlot() slot {
 	return slot{rank: s.actorCount}
 }
 
-// wake has an actor advanced at once.
+// wake makes an actor due now. The loop advances the actor later, not during this call.
 func (s *supervisor) wake(a actor) { s.agenda.add(a, s.now) }
 
-// advanceNext advances the first actor on an agenda, and reports whether one was due.
+// advanceNext advances the first actor on an agenda if it is due, and puts it back at its next deadline. It
+// reports whether an actor was due.
 func (s *supervisor) advanceNext(g *agenda, now time.Time) bool {
 	if next := g.next(); next.IsZero() || next.After(now) {
 		return false
@@ -47,7 +48,8 @@ func (s *supervisor) advanceNext(g *agenda, now time.Time) bool {
 // only for the actors that it concerns, however many there are.
 type agenda []actor
 
-// add puts an actor on the agenda, unless it is there for an earlier time.
+// add schedules an actor for the given time. It does nothing if that time is zero, or if the actor is already
+// scheduled for an earlier time.
 func (g *agenda) add(a actor, at time.Time) {
 	switch p := a.place(); {
 	case at.IsZero():

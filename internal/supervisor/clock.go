@@ -10,7 +10,8 @@ import (
 const (
 	// A turn of the loop that is more than pauseThreshold late means that tend was not running.
 	pauseThreshold = 2 * time.Second
-	// pauseGrace is the most time that a deadline gets back after a pause.
+	// tend cannot tell when in the loop's sleep a pause began. So deadlines are put off by the time overslept, and
+	// also by the planned length of the sleep, up to pauseGrace.
 	pauseGrace = 10 * time.Second
 )
 
@@ -32,8 +33,8 @@ func realClock() (monotonic, wall time.Time) {
 	return now, now.Round(0)
 }
 
-// after returns the deadline that is d from now. It returns never if d is procfile.Forever, or a share of
-// it such as a half.
+// after returns the deadline that is d from now. It returns never if d is procfile.Forever or a large fraction of
+// it, because the steps of a stop are fractions of a timeout that may be Forever.
 func (c *clock) after(d time.Duration) time.Time {
 	if d > procfile.Forever/16 {
 		return never
@@ -49,7 +50,7 @@ func (c *clock) reached(deadline time.Time) bool {
 // since returns the time that has passed, rounded for a message.
 func (c *clock) since(t time.Time) time.Duration { return phrase.Duration(c.now.Sub(t)) }
 
-// earliest returns the first of the deadlines.
+// earliest returns the first of the deadlines. The zero time means never, so any other time comes before it.
 func earliest(deadlines ...time.Time) (first time.Time) {
 	for _, t := range deadlines {
 		if first.IsZero() || !t.IsZero() && t.Before(first) {
@@ -59,7 +60,7 @@ func earliest(deadlines ...time.Time) (first time.Time) {
 	return first
 }
 
-// latest returns the later of two deadlines.
+// latest returns the later of two deadlines. The zero time means never, so it is later than any other.
 func latest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && a.After(b) {
 		return a
@@ -72,7 +73,8 @@ func doubled(first time.Duration, failures int, most time.Duration) time.Duratio
 	return min(first<<min(max(failures-1, 0), 30), most)
 }
 
-// readClock updates s.now and s.wall, and notices if the wall clock has been set back.
+// readClock updates s.now and s.wall. If the wall clock has been set back by over a second, it tells the cron
+// schedules.
 func (s *supervisor) readClock() {
 	monotonic, wall := s.read()
 	now := monotonic.Add(-s.paused)

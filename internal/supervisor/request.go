@@ -137,7 +137,8 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 			return nil, beingRemoved(name)
 		}
 		if strings.EqualFold(strings.TrimSpace(text), "cpu") {
-			// ParseCount would read files for this, which the loop must not do.
+			// The count of CPUs is taken from Config, because ParseCount would read files for it, which the loop
+			// must not do.
 			counts[e] = s.CPUs
 		} else if counts[e], err = procfile.ParseCount(text); err != nil {
 			return nil, exit.Usagef("%.70s: %v", pair, err)
@@ -150,8 +151,8 @@ func (s *supervisor) parseCounts(pairs []string) (map[*entry]int, error) {
 	return counts, s.checkLimits(s.Plan, all)
 }
 
-// trigger fires a cron entry now, and answers with its status. It does not
-// queue with the changes, so a long job delays nothing else.
+// trigger fires a cron entry now, and answers when the runs have ended, with the status of the first failure. It
+// does not queue with the changes, so a long job delays nothing else.
 func (s *supervisor) trigger(t *task, names []string) error {
 	if len(names) != 1 {
 		return exit.Usagef("name one cron entry")
@@ -211,7 +212,8 @@ func (s *supervisor) prepareOneOff(t *task, args []string) error {
 		// The command uses the entry's paths. It shares the entry's queue, so that a dead mount blocks only one thread.
 		files = e.files
 	}
-	// This keeps the queue from logging the task as begun, as its arguments may hold a password.
+	// The task is marked as begun so that the task queue does not log its name, which has the command's arguments
+	// and so may hold a password.
 	t.begun = true
 	var wait fileWait
 	var l *prepare.Launch
@@ -467,7 +469,8 @@ func (s *supervisor) namedOrDaemons(names []string) ([]*instance, error) {
 	return found, err
 }
 
-// startable is namedOrDaemons, without the instances that are ending for good.
+// startable is like namedOrDaemons, but leaves out the instances that a change has removed. It fails if that
+// leaves none.
 func (s *supervisor) startable(names []string) ([]*instance, error) {
 	found, err := s.namedOrDaemons(names)
 	found = slices.DeleteFunc(found, func(in *instance) bool { return in.want == gone })

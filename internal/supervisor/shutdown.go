@@ -39,7 +39,7 @@ type shutdown struct {
 	requested bool // A signal or the operator asked for the stop.
 	hurried   bool // A second INT or a kill action has cut the stop short.
 	hadToKill bool
-	cutShort  bool // A once has not run to its end.
+	cutShort  bool // A once had yet to succeed when the stop began.
 
 	timeout   time.Duration // timeout is the longest stop-timeout in force.
 	giveUpAt  time.Time     // tend gives up on its output at this time. It is zero, for never, if tend has simply run out of work.
@@ -96,10 +96,11 @@ func (s *supervisor) finish() {
 	}
 }
 
-// windDown cancels the changes, and dismisses every instance.
+// windDown begins tend's own stop with the given exit status. It cancels the changes, giving why as the reason,
+// and dismisses every instance but the logger.
 func (s *supervisor) windDown(status int, why string) {
 	d := &shutdown{slot: s.newSlot(), status: status, remindAt: s.after(firstReminder)}
-	// An orphan may come from any run, so it gets the longest time.
+	// An orphan may come from any run, so orphans get the longest stop-timeout of the plan and the busy instances.
 	timeout := s.Plan.StopTimeout
 	for in := range s.instances {
 		if in.busy() {
@@ -128,7 +129,8 @@ func (s *supervisor) windDown(status int, why string) {
 	s.wake(d)
 }
 
-// killEverything kills every run and orphan at once.
+// killEverything kills every orphan, and every run but the logger's, at once. It also cuts short the wait for
+// output.
 func (d *shutdown) killEverything(s *supervisor, why string) {
 	s.warn("killing everything: %s", why)
 	d.hurried = true
@@ -154,7 +156,8 @@ func (d *shutdown) deadline() time.Time {
 	return d.outputDeadline()
 }
 
-// outputDeadline gives output until the stop's deadline, and at least flushTimeout.
+// outputDeadline returns when the current phase gives up on output. That is the stop's deadline, but at least
+// flushTimeout after the phase began.
 func (d *shutdown) outputDeadline() time.Time { return latest(d.giveUpAt, d.phaseAt.Add(flushTimeout)) }
 
 func (d *shutdown) advance(s *supervisor) {
@@ -170,7 +173,8 @@ func (d *shutdown) advance(s *supervisor) {
 	}
 }
 
-// endProcesses waits for the entries, and sweeps up the orphans.
+// endProcesses signals the orphans once every entry has ended, or sooner at the Late step. When no entry or orphan
+// is left it goes on to flush the output, and until then it logs what it is waiting for.
 func (d *shutdown) endProcesses(s *supervisor) {
 	if s.totals.busy == 0 && d.phase == endingEntries {
 		d.phase, d.sweepAt = sweeping, s.now
@@ -212,7 +216,8 @@ func (d *shutdown) sweep(s *supervisor) (over bool) {
 	return d.orphans.Sweep(s.now, runs...)
 }
 
-// enter begins one of the phases that see to the output.
+// enter begins a phase that comes after the processes have ended: a flush of the output, the end of the logger, or
+// over. With no logger, the first flush leads straight to over.
 func (d *shutdown) enter(s *supervisor, next phase) {
 	if next == endingLogger && s.logger == nil {
 		next = over

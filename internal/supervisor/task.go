@@ -61,7 +61,9 @@ type taskQueue struct {
 	asked  int
 	wakeAt time.Time
 
-	shouldPrune bool // Something that is gone has ended. It is kept while a change is under way, which may bring it back.
+	// shouldPrune is set when a removed instance has ended. The pruning waits until no change is under way, as an
+	// undo may bring the instance back.
+	shouldPrune bool
 }
 
 func (q *taskQueue) empty() bool         { return len(q.tasks) == 0 }
@@ -167,7 +169,8 @@ func (s *supervisor) dismissFor(t *task, in *instance, next want) {
 	s.dismiss(in, next)
 }
 
-// awaitEnded waits until none of the instances is stopping, and drops those that have ended.
+// awaitEnded drops from the front of the list each instance that is no longer stopping, and is done when the list
+// is empty. It does not block. It fails if it comes to a run that tend has given up on stopping.
 func awaitEnded(instances *[]*instance) stepResult {
 	for len(*instances) > 0 {
 		if in := (*instances)[0]; in.state() == stopping {
