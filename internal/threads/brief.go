@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// briefTimeout is far more than a brief call takes, also on a starved CPU.
+// briefTimeout is how long Brief waits for its call. It is far more than the call takes unless it hangs, even on a
+// starved CPU.
 const briefTimeout = 500 * time.Millisecond
 
 var isInBriefCall atomic.Bool

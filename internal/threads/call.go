@@ -50,8 +50,9 @@ func Call[T any](ctx context.Context, owner string, call func() (T, error)) (T, 
 // callTimeout is how long loading a Procfile waits for a file of one entry.
 const callTimeout = 3 * time.Second
 
-// CallWithTimeout is Call with a timeout, for a caller that may hold a lease itself, such as one that
-// loads a Procfile. A dead mount then blocks only owner's thread, and the caller goes on.
+// CallWithTimeout is Call with a timeout of callTimeout, for a caller that may hold a lease itself, such as one
+// that loads a Procfile. A dead mount then blocks only owner's thread, and the caller goes on. But if other owners
+// hold all the leases, the call is made directly, and may block.
 func CallWithTimeout[T any](owner string, call func() T) (T, error) {
 	// If all the leases are taken, this very caller may hold one, and a wait might never end. So the
 	// call is made on this goroutine, with no timeout.

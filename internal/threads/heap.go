@@ -30,7 +30,8 @@ var (
 func KeepHeapSmall() {
 	const firstPercent, laterPercent = 38, 25
 	debug.SetGCPercent(firstPercent)
-	// The cleanup of an unreachable object runs after the first collection.
+	// The cleanup of an unreachable object runs after the first collection, so it is used to switch to
+	// laterPercent then.
 	runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, laterPercent)
 }
 

@@ -31,8 +31,9 @@ func (w *wrapper) stopLeftovers() {
 	for !w.childless {
 		now := time.Now()
 		late := !w.stopAt.IsZero() && w.timing().Late
-		// In a stop, the leftovers are killed at the Late step. Otherwise the platform might
-		// kill tend first, and report 137 in place of the program's own status.
+		// In a stop, the leftovers are killed at the Late step, unless the real program may be draining among
+		// them. If tend waited longer, the platform might kill it first, and report 137 in place of the program's
+		// own status.
 		timeIsUp := late && !draining && !now.Before(proctree.OrphansKillAt(w.timeline().LateAt, w.endedAt))
 		if (w.hurried || timeIsUp) && !orphans.IsKilling(now) {
 			orphans.KillAt = now
@@ -47,7 +48,9 @@ func (w *wrapper) stopLeftovers() {
 		over := false
 		if alive := w.poll(); !alive {
 			over = orphans.Sweep(now)
-		} else if !draining || killing || late { // A program that is finishing its work may need the orphans.
+		} else if !draining || killing || late {
+			// While the run is draining, the orphans are spared until the Late step or the kill, because a program
+			// that is finishing its work may need them.
 			orphans.Sweep(now, w.tree)
 			over = orphans.HasGivenUp(now)
 		}
