@@ -9,6 +9,7 @@ import (
 )
 
 func TestACallThatHangsIsNotMadeAgain(t *testing.T) {
+	t.Cleanup(func() { clear(ownerLocks) }) // A lock that is made in this test's bubble cannot be used outside it.
 	synctest.Test(t, func(t *testing.T) {
 		hang, calls := make(chan struct{}), make(chan struct{}, 20)
 		defer close(hang)

@@ -84,6 +84,16 @@ func TestWaitsLeaveNothingBehind(t *testing.T) {
 	}
 }
 
+func TestTheWaitForAThreadEndsWithItsContext(t *testing.T) {
+	for range blockingThreads {
+		t.Cleanup(Borrow())
+	}
+	expectNoLease(t, "a")
+	if left := len(lockOf("a")) + len(fileSlots); left != 0 {
+		t.Errorf("got %d locks and leases, want none", left)
+	}
+}
+
 func TestBlockingCallsAreBounded(t *testing.T) {
 	var callers sync.WaitGroup
 	var counting sync.Mutex
