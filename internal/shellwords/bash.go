@@ -47,7 +47,8 @@ func (s *scanner) needsBash(construct string) {
 	}
 }
 
-// checkOperator notes the bashisms in the operators that have just been taken.
+// checkOperator notes the bashisms in op, a run of operator bytes that has just been taken. Unless op is a redirection, it also
+// clears s.program, because a new command follows.
 func (s *scanner) checkOperator(op string) {
 	end := strings.TrimSuffix(op, "&")
 	isRedirection := strings.HasSuffix(end, ">") || strings.HasSuffix(end, "<")
@@ -56,7 +57,9 @@ func (s *scanner) checkOperator(op string) {
 	} else if target := strings.TrimLeft(s.rest, " \t\"'"); strings.HasPrefix(target, "/dev/tcp/") || strings.HasPrefix(target, "/dev/udp/") {
 		s.needsBash(target[:len("/dev/tcp")])
 	}
-	if s.at("(") { // Inside $(…), op does not include a parenthesis that follows it.
+	// Add a parenthesis that follows op, so that <( and >( are found inside $(…) too, where the scanner
+	// reads parentheses separately.
+	if s.at("(") {
 		op += "("
 	}
 	for _, bashOperator := range bashOperators {
@@ -90,7 +93,7 @@ func (s *scanner) checkWord(w word) {
 	case s.program == "printf" && s.operands == 0 && strings.Contains(text, `\x`):
 		s.needsBash(`printf \x`)
 	case (s.program == "" || s.program == "exec") && isLongDescriptor:
-		s.needsBash("NN>") // Dash misreads exec 200>lock, as its descriptors have one digit.
+		s.needsBash("NN>") // Dash misreads exec 200>lock, because it allows only one digit in a descriptor's number.
 	case s.program == "trap" && s.operands > 0 && strings.HasPrefix(text, "SIG"):
 		s.needsBash("trap SIG…")
 	case s.program == "kill" && strings.HasPrefix(strings.TrimPrefix(text, "-"), "SIG"):
@@ -135,7 +138,8 @@ func (s *scanner) checkSubstitution(text string) {
 		}
 	}
 	for _, name := range strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(" \t()+-*/%<>=", c) }) {
-		if slices.Contains(bashVariables, name) { // In arithmetic a variable needs no $, and dash takes these for 0.
+		// Look for bash's variables as bare names, because arithmetic needs no $. Dash lacks them, and would use 0.
+		if slices.Contains(bashVariables, name) {
 			s.needsBash("$" + name)
 		}
 	}

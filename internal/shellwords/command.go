@@ -8,8 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-// shellOnly are the keywords and builtins of sh and bash, less echo, printf,
-// pwd, test, true and false, which are programs as well.
+// shellOnly lists the keywords and builtins of sh and bash that make a command need a shell. It leaves out echo, printf, pwd,
+// test, true and false, because those exist as programs too.
 var shellOnly = []string{
 	"!", "{", "}", "case", "do", "done", "elif", "else", "esac", "fi", "for", "function", "if", "select",
 	"then", "time", "until", "while",
@@ -24,13 +24,13 @@ var shellOnly = []string{
 type Command struct {
 	Source    string // Source is the line as it was written, without its comment.
 	Program   Value
-	Construct string   // Construct is the first thing that needs a shell, or "" in a simple command.
+	Construct string   // Construct is the first thing in the line that needs a shell, such as "|" or "cd", or "" in a simple command.
 	Braces    bool     // The line has an unquoted {, which is text to sh and syntax to some shells.
 	Bashisms  []string // Bashisms lists, once each, what the line uses that bash has and sh lacks.
 
 	assignments []word
 	words       []word
-	viaEnv      bool // A leading env was dropped, so leading NAME=value fields are assignments.
+	viaEnv      bool // The command began with the program env, which was dropped, so Expand takes leading NAME=value arguments as assignments.
 }
 
 // Exact returns the command that runs argv as it stands.
@@ -50,7 +50,9 @@ func Parse(line string) (Command, error) {
 	line = strings.TrimLeft(line, " \t")
 	s := scanner{rest: line}
 	var c Command
-	for s.before("#") || strings.Contains(s.rest, "\n") { // A command from a flag may have several lines.
+	// Read until only a comment on the last line is left. A comment on an earlier line is skipped, because a command from a
+	// flag may have several lines.
+	for s.before("#") || strings.Contains(s.rest, "\n") {
 		if s.at("#") {
 			s.takeUntil("\n")
 		} else if op := s.operator(operators); op == "" {
@@ -75,8 +77,8 @@ func Parse(line string) (Command, error) {
 	return c, nil
 }
 
-// parseArray reads a JSON argv. ok is false if line was not meant as one:
-// the test command starts with a bracket too.
+// parseArray reads a command that is written as a JSON array of strings. ok is false if line does not look meant as an array,
+// so that a shell's test such as [ -f x ] is read as sh syntax.
 func parseArray(line string) (c Command, ok bool, err error) {
 	inner, ok := strings.CutPrefix(line, "[")
 	if !ok {
@@ -103,8 +105,9 @@ func parseArray(line string) (c Command, ok bool, err error) {
 	return c, true, nil
 }
 
-// findProgram sets aside the assignments, exec and env that lead a command.
-// It returns what needs a shell, such as the builtin cd, or "" if nothing does.
+// findProgram sets c.Program. It moves the leading NAME=value words to c.assignments, and drops a leading exec or env, whose
+// work tend does itself. An env that has an option or no command is kept as the program. findProgram returns what needs a
+// shell, such as the builtin cd, or "" if nothing does.
 func (c *Command) findProgram() (construct string) {
 	n := firstCommandWord(c.words)
 	c.assignments, c.words = c.words[:n], c.words[n:]
@@ -132,8 +135,8 @@ func (c *Command) findProgram() (construct string) {
 	return ""
 }
 
-// echoesDiffer reports whether the echo program would print args otherwise
-// than the builtin of sh.
+// echoesDiffer reports whether the echo program and the echo builtin of sh might print args differently. They might if args
+// start with an option other than -n, or hold a backslash.
 func echoesDiffer(args []word) bool {
 	hasOption := len(args) > 0 && args[0].isOption() && args[0].literal() != "-n"
 	return hasOption || slices.ContainsFunc(args, func(w word) bool { return strings.Contains(w.literal(), `\`) })
@@ -169,7 +172,8 @@ func (c Command) Expand(lookup Lookup) (argv, assigned []string, err error) {
 		}
 		x.endField()
 	}
-	// The arguments do not see the assignments; later assignments do.
+	// Expand the leading assignments in order. As in sh, each can use the assignments before it, while the arguments above were
+	// expanded without any of them.
 	values := map[string]string{}
 	seeAssigned := func(name string) (string, bool) {
 		if value, ok := values[name]; ok {

@@ -24,8 +24,9 @@ func Mentions(text, name string) bool {
 	return mentionsIn(text).has(func(p part) bool { return p.name == name })
 }
 
-// Needs reports whether the command mentions a variable, and nowhere makes it optional with
-// ${name-…} or ${name+…}. It is for a variable with no value: isSet is true if that is empty, false if unset.
+// Needs reports whether the command mentions the named variable, and nowhere makes it optional with a form such as ${name:-…}
+// or ${name:+…}. Callers ask it about a variable that has no value, and pass isSet as true if the variable is empty, or false
+// if it is unset. The forms without a colon make only an unset variable optional.
 func (c Command) Needs(name string, isSet bool) bool { return mentionsIn(c.Source).needs(name, isSet) }
 
 // Needs is like Command.Needs, for a value.

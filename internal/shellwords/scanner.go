@@ -12,8 +12,8 @@ const maxDepth = 64
 // shellVariables have a value that only a shell knows.
 var shellVariables = []string{"IFS", "PPID", "OPTIND", "LINENO", "PS1", "PS2", "PS4"}
 
-// A scanner reads sh syntax. It reads on past what only a shell can run, to
-// find the comment and any quote left open.
+// A scanner reads sh syntax. When it meets something that only a shell can run, it notes that and keeps reading, so that it
+// still finds a trailing comment or a quote that is never closed.
 type scanner struct {
 	rest    string
 	depth   int
@@ -38,7 +38,7 @@ func (s *scanner) take(n int) string {
 // at reports whether prefix comes next.
 func (s *scanner) at(prefix string) bool { return strings.HasPrefix(s.rest, prefix) }
 
-// before reports whether text is left, and its next byte is not in end.
+// before reports whether any text is left to read, and the next byte is not one of the bytes in end.
 func (s *scanner) before(end string) bool { return s.rest != "" && !startsWithAny(s.rest, end) }
 
 func (s *scanner) accept(prefix string) (ok bool) {
@@ -46,7 +46,8 @@ func (s *scanner) accept(prefix string) (ok bool) {
 	return ok
 }
 
-// takeUntil takes one byte, and then all up to the first of special.
+// takeUntil consumes and returns the text before the next byte that is in special, or all the rest if there is none. It always
+// takes the first byte, even if that byte is in special, so the scanner always advances.
 func (s *scanner) takeUntil(special string) string {
 	if n := strings.IndexAny(s.rest[1:], special); n >= 0 {
 		return s.take(n + 1)
@@ -90,7 +91,8 @@ const operators = "&|;<>()\n"
 
 func (s *scanner) skipBlanks() { s.rest = strings.TrimLeft(s.rest, " \t") }
 
-// operator takes bytes for as long as they are in set, and returns them.
+// operator consumes and returns the run of bytes from set that comes next. If there is such a run, it notes that the command
+// needs a shell.
 func (s *scanner) operator(set string) string {
 	op := s.take(len(s.rest) - len(strings.TrimLeft(s.rest, set)))
 	if op != "" {
@@ -140,8 +142,8 @@ func (s *scanner) unquoted(end string) (w word) {
 	return w
 }
 
-// tildeExpandsAfter reports whether a ~ that follows w may name a home
-// directory: at the start of a word, and after the = or a : of an assignment.
+// tildeExpandsAfter reports whether a shell might expand a ~ that follows w to a home directory. That is so at the start of a
+// word, after any colon, and after an = in an assignment.
 func tildeExpandsAfter(w word) bool {
 	if len(w) == 0 {
 		return true
@@ -155,10 +157,10 @@ func (s *scanner) quoted(end string) word {
 	w := word{{quoted: true}} // The empty part keeps "" as an empty argument.
 	for s.before(end) {
 		switch c := s.rest[0]; {
-		case s.accept(`"`): // Shells disagree on a quote inside "${V-…}".
+		case s.accept(`"`): // Leave a quote inside "${V-…}" to the shell, because shells disagree on its meaning.
 			s.needsShell(`" inside "${…}"`)
 			s.enclosed(`"`, `"`, func() { s.quoted(`"`) })
-		case end == `"` && s.depth > 1 && s.accept(`\}`): // Shells disagree on \} inside ${V-"…"}.
+		case end == `"` && s.depth > 1 && s.accept(`\}`): // Leave \} inside ${V-"…"} to the shell, because shells disagree on its meaning.
 			s.needsShell(`\}`)
 		case c == '$' || c == '`':
 			w = append(w, s.substitution(true))
@@ -171,14 +173,15 @@ func (s *scanner) quoted(end string) word {
 	return w
 }
 
-// substitution reads what starts with $ or a backquote.
+// substitution reads what starts with $ or a backquote, and returns it as a part. For a form that only a shell can expand, such
+// as $(…) or $1, it notes that the command needs a shell.
 func (s *scanner) substitution(quoted bool) part {
 	p := part{quoted: quoted}
 	switch {
 	case s.accept("`"):
 		s.needsShell("`")
 		inner := scanner{rest: s.skipTo("`", "`"), depth: s.depth + 1, bashisms: s.bashisms}
-		inner.skipCommands() // Only the inner command's bashisms are wanted. The shell will report any error.
+		inner.skipCommands() // Scan the backquoted command only for its bashisms. Any error in it is left for the shell to report.
 		s.bashisms = inner.bashisms
 	case s.accept("$("):
 		s.needsShell("$(")
@@ -205,8 +208,8 @@ func (s *scanner) substitution(quoted bool) part {
 	default:
 		p.text = s.take(1)
 	}
-	// A default, as in ${UID:-1000}, is meant for a shell that lacks the variable. Bash would
-	// give its own UID, so the command is left to sh.
+	// A variable that only bash sets, such as $UID, makes the command need bash. With a default, as in ${UID:-1000}, it needs
+	// only sh: the author expects a shell that lacks the variable, and bash would give its own UID in place of the default.
 	isBashVariable := slices.Contains(bashVariables, p.name)
 	if isBashVariable && p.op != '-' {
 		s.needsBash("$" + p.name)
@@ -239,7 +242,8 @@ func (s *scanner) parameter(p *part) bool {
 	return p.name != "" && (plain || p.op != 0)
 }
 
-// skipTo skips through close, and returns the text before it. Only a backslash is special there.
+// skipTo consumes the text up to and including close, and returns the text before close. A backslash escapes the next byte, and
+// nothing else is special. open is only for the error if close never comes.
 func (s *scanner) skipTo(open, close string) string {
 	start := s.rest
 	s.enclosed(open, close, func() {
@@ -251,8 +255,8 @@ func (s *scanner) skipTo(open, close string) string {
 	return strings.TrimSuffix(start[:len(start)-len(s.rest)], close)
 }
 
-// skipCommands skips through the ) that closes a $( or a ( inside one, and
-// returns what it skipped.
+// skipCommands consumes the commands that follow a $( or a nested (, up to and including the matching ), and notes their
+// bashisms. It returns the text that it consumed.
 func (s *scanner) skipCommands() string {
 	start := s.rest
 	program, operands := s.program, s.operands
