@@ -2,30 +2,32 @@ package shellwords
 
 import "strings"
 
-// A cursor says whether a value stands in a URL or in quotes. It moves along one line in one
-// pass, and sees only what the author wrote, as each value is a placeholder there.
+// A cursor moves along one line, and tracks whether its position is in a URL or in quotes, which decides how a variable's value
+// is encoded there. The line has a placeholder byte for each value that might hold syntax, so only the text that the author
+// wrote affects the cursor.
 type cursor struct {
 	line string
 	at   int // This is the index in line of the current value's placeholder.
 
 	inURL, inQuery bool
-	inPath         bool // Only the characters of a plain path have come since a / of a URL.
-	inQueryValue   bool // A = has come since the last ? or & of a query.
+	inPath         bool // The cursor is in a URL's path, with only letters, digits and ._-~: since the last /.
+	inQueryValue   bool // The cursor is in a URL's query, after the = of a key=value pair.
 	userinfoEnd    int  // This is the index of the @ that ends the last URL's user and password, or 0.
-	hasPassword    bool // A colon stands before that @.
+	hasPassword    bool // The last URL with an @ has a colon before the @, as in user:password@host.
 
-	quotes            string // These quotes are open, the outermost first.
+	quotes            string // This holds the quote marks that are open at the cursor, the outermost first.
 	quotesStartScalar bool   // The outermost quote is where a YAML value may begin.
-	escaped           bool   // A backslash came last.
+	escaped           bool   // The previous byte is a backslash that escapes the byte at the cursor.
 
-	// These count the open parentheses of a $(…) in double quotes, and the quotes that were open at its start.
+	// Inside a $(…) that stands in double quotes, parentheses counts the open parentheses, and quotesAroundCommand counts the
+	// quotes that were open where the $( began.
 	parentheses, quotesAroundCommand int
 }
 
 // urlEnds are the bytes that end a URL.
 const urlEnds = " \t\r\n\"'`"
 
-// advance moves on to the placeholder at an index.
+// advance moves the cursor forward to the placeholder at index to, and updates its state for each byte that it passes.
 func (cur *cursor) advance(to int) {
 	for ; cur.at < to; cur.at++ {
 		c := cur.line[cur.at]
@@ -36,7 +38,8 @@ func (cur *cursor) advance(to int) {
 		}
 		cur.escaped = c == '\\' && !cur.escaped
 	}
-	// A value between two single quotes is quoted, even if an earlier apostrophe seemed to close the first.
+	// Count a value as quoted if it has a single quote directly on each side. An apostrophe earlier in the line may have been
+	// paired with the opening quote by mistake.
 	if cur.quotes == "" && strings.HasSuffix(cur.before(), "'") && strings.HasPrefix(cur.after(), "'") {
 		cur.quotes, cur.quotesStartScalar = "'", true
 	}
@@ -83,7 +86,8 @@ func (cur *cursor) followQuotes(c byte) {
 	}
 }
 
-// followCommand follows a $( in double quotes to its end.
+// followCommand counts the parentheses of a $(…) in double quotes, so that isBareInCommand can tell whether the cursor is
+// inside the $(…).
 func (cur *cursor) followCommand(c byte) {
 	switch {
 	case c == '(' && cur.parentheses > 0:

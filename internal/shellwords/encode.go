@@ -10,8 +10,8 @@ import (
 	"unsafe"
 )
 
-// This file decides how a value is written, by the place in which it stands. A secret
-// is refused if the file's reader might get a different value from it.
+// This file decides how a variable's value is encoded, by where it stands in its line. A secret is refused if the program that
+// reads the result might take it for a different value.
 
 // placeholder stands in a line for each variable's value until it is encoded, so that no value is read as syntax.
 const placeholder = 'x'
@@ -31,7 +31,7 @@ type insertion struct {
 // An encoder replaces the placeholders in a line with their values, each encoded for its place.
 type encoder struct {
 	secrets []string
-	inFile  bool // The lines are those of a template. In a setting, quotes mean nothing.
+	inFile  bool // The lines come from a template. If this is false they come from a setting or an env file, where only filters and URLs affect a value.
 	format  format
 	block   yamlBlock
 
@@ -39,13 +39,15 @@ type encoder struct {
 	open       openQuote
 	openSince  int // If the current line begins or ends inside a quote, this is the line that opened it.
 
-	// Template.Notice reports the variables that were encoded with no filter, and those taken as encoded already.
+	// encoded lists the variables that were encoded although they have no filter. preEncoded lists those that were left
+	// unchanged because they look encoded already. Template.Notice reports both lists.
 	encoded, preEncoded []string
 }
 
 // writeLine writes a line to out, with the values in place of their placeholders.
 func (e *encoder) writeLine(out *strings.Builder, field []byte, insertions []insertion) error {
-	// Nothing changes field while line is in use, and a copy would cost as much as the expansion did.
+	// View field as a string without copying it, because a copy would cost as much as the expansion did. This is safe, as
+	// nothing changes field while line is in use.
 	line := unsafe.String(unsafe.SliceData(field), len(field))
 	if e.inFile && len(e.secrets) > 0 {
 		e.openSince = e.followOpenQuote(line)
@@ -91,7 +93,9 @@ func (e *encoder) encode(cur *cursor, v insertion) (string, error) {
 	if hasJSONQuotes {
 		return e.inJSONQuotes(cur, v)
 	}
-	isBare := cur.quotes == "" || isYAML || e.format.isShell && cur.isBareInCommand() // Within a plain scalar, quotes are text to YAML.
+	// isBare says that no quotes protect the value. In YAML, real quotes were handled above, so any that are left stand inside
+	// an unquoted value and are only text.
+	isBare := cur.quotes == "" || isYAML || e.format.isShell && cur.isBareInCommand()
 	advice := e.format.advice
 	if e.block.open {
 		advice = "take it out of the YAML block, where nothing is escaped"
@@ -110,13 +114,15 @@ func (e *encoder) encode(cur *cursor, v insertion) (string, error) {
 	return v.text, nil
 }
 
-// refusal says why a value is refused, and what to write.
+// refusal returns the error for a value that cannot be written safely in its place. advice says what to write instead, and is a
+// format in which %[1]s is the variable's name. If advice is empty, otherAdvice is used.
 func refusal(v insertion, reason, advice string) error {
 	return fmt.Errorf("the value of $%[1]s %[2]s; "+cmp.Or(advice, otherAdvice)+", or write ${%[1]s|raw} to take it as it is", v.name, reason)
 }
 
-// encodeOnce encodes a value, unless it looks encoded already. A value that holds a secret
-// counts as encoded only if it is the encoded form of a secret.
+// encodeOnce encodes a value unless it looks encoded already, and records which it did for Template.Notice. A secret is always
+// encoded, because a password such as p%40ss may look encoded by chance. Any other value that holds a secret is left unchanged
+// only if it is exactly the encoded form of a secret.
 func (e *encoder) encodeOnce(v insertion, encode func(string) string, isEncoded func(string) bool) string {
 	encoded := encode(v.text)
 	isEncodedFrom := func(secret string) bool { return encode(secret) == v.text && !slices.Contains(e.secrets, v.text) }
@@ -131,7 +137,8 @@ func (e *encoder) encodeOnce(v insertion, encode func(string) string, isEncoded 
 	return encoded
 }
 
-// inUserinfo encodes the user or the password of a URL. It refuses a secret if the file's parser may take its %XX for syntax.
+// inUserinfo percent-encodes a value in the user or the password of a URL. It refuses a value that holds a secret if the result
+// has syntax of the file's format, as the % of %XX is in an INI file.
 func (e *encoder) inUserinfo(v insertion) (string, error) {
 	text := e.encodeOnce(v, percentEncode, isPercentEncoded)
 	if holdsAny(v.text, e.secrets) && holdsAny(text, e.format.syntax) {
@@ -140,7 +147,8 @@ func (e *encoder) inUserinfo(v insertion) (string, error) {
 	return text, nil
 }
 
-// inJSONQuotes encodes a value for the quotes of JSON, YAML or TOML.
+// inJSONQuotes returns a value as it must be written in a quoted string of JSON, YAML or TOML. It escapes the value only in
+// double quotes. It refuses a value that is not UTF-8, or that would still break the quotes.
 func (e *encoder) inJSONQuotes(cur *cursor, v insertion) (string, error) {
 	if !utf8.ValidString(v.text) {
 		return "", refusal(v, "is not UTF-8, as this file must be", "encode it")
@@ -162,11 +170,11 @@ func isJSONEscaped(text string) bool { return json.Valid([]byte(`"` + text + `"`
 func (e *encoder) breaksQuotes(quotes, text string) bool {
 	unsafe := quotes
 	if e.format.yaml {
-		unsafe += "\n" // A value's further lines would lack YAML's indent.
+		unsafe += "\n" // Refuse a newline in YAML, because the value's later lines would not be indented.
 	}
 	isSecret := holdsAny(text, e.secrets)
 	if isSecret {
-		unsafe += `\` // A backslash in a secret is never meant as an escape.
+		unsafe += `\` // Refuse a backslash in a secret, because the file's reader might take it for an escape.
 	}
 	isExpanded := strings.Contains(quotes, `"`) && e.holdsSecretWith(text, e.format.expands)
 	backslashes := len(text) - len(strings.TrimRight(text, `\`))

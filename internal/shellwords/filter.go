@@ -38,7 +38,8 @@ func (f filter) apply(name, text string) (string, error) {
 	return encoders[f](text), nil
 }
 
-// Spellings returns text as each filter encodes it, so that a secret can be found inside another value.
+// Spellings returns text itself, and then text as the filters url, json, xml and sh encode it, the last without its outer
+// quotes. Callers search for these forms to find a secret inside other text.
 func Spellings(text string) []string {
 	quoted := quoteForShell(text)
 	return []string{text, percentEncode(text), escapeJSON(text), xmlEscapes.Replace(text), quoted[1 : len(quoted)-1]}
@@ -81,7 +82,8 @@ func escapeJSON(text string) string {
 	return out.String()
 }
 
-// isUnprintable reports whether some format refuses r, or takes it for a blank or a line break.
+// isUnprintable reports whether r is a control character, or another character that a file format such as YAML or TOML may
+// refuse, or read as a blank or a line break.
 func isUnprintable(r rune) bool {
 	return r < ' ' || 0x7f <= r && r <= 0x9f || r == '\u2028' || r == '\u2029' || r == '\ufeff' || r == '\ufffe' || r == '\uffff'
 }

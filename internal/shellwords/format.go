@@ -9,14 +9,14 @@ import (
 type format struct {
 	jsonEscapes   bool // Double quotes take JSON's escapes.
 	yaml          bool
-	isShell       bool     // Quotes around a $(…) do not quote the words inside it.
+	isShell       bool     // The file is read by a shell, so quotes around a $(…) do not quote the words inside it.
 	hasVariables  bool     // A $NAME may be a variable of the file's own language.
 	expands       []string // These texts are syntax inside double quotes.
 	syntax        []string // These texts are syntax whether they are quoted or not.
-	printableOnly bool     // Quotes do not preserve a line break or a control character.
+	printableOnly bool     // A quoted secret must be printable, because this format's quotes do not preserve a line break or a control character.
 
 	advice       string // A refusal ends with this advice, in which %[1]s is the variable.
-	syntaxAdvice string // If this is set, it replaces advice for a text in syntax, which no quotes would mend.
+	syntaxAdvice string // If this is set, it replaces advice when a secret holds one of the texts in the field syntax, as quoting would not help.
 }
 
 const (
@@ -32,11 +32,12 @@ var (
 	yamlFormat = format{advice: jsonAdvice, jsonEscapes: true, yaml: true, printableOnly: true}
 	shFormat   = format{advice: shAdvice, isShell: true, hasVariables: true, expands: []string{"$", "`"}}
 
-	// An INI file may be for Python or for PHP, so a secret must suit both. Python's configparser expands %% and %(,
-	// and fails on any other % with an error that prints the rest of the value. PHP expands ${.
+	// iniFormat refuses a secret that Python or PHP would misread, as either may read an INI file. Python's configparser
+	// expands %% and %(, and fails on any other % with an error that prints the rest of the value. PHP expands ${.
 	iniFormat = format{syntax: []string{"\r", "\n", "%", "${"}}
 
-	// A file that tend does not know may be an INI file, a shell's, or nginx's, which expands $name even in single quotes.
+	// unknownFormat is for a file whose format tend cannot tell. It refuses a secret with the syntax of INI files, shells or
+	// nginx, even in quotes, because nginx expands $name in single quotes too.
 	unknownFormat = format{
 		syntax:       []string{"$", "`", "\r", "\n", "%%", "%("},
 		syntaxAdvice: `write ${%[1]s|sh} with no quotes if a shell reads the file, or "${%[1]s|json}" if it has escapes and no variables, as redis.conf, or ` + plainAdvice,
@@ -61,7 +62,8 @@ var (
 	}
 )
 
-// formatOf returns the format of a file with this name and text. A script needs no extension.
+// formatOf returns the format of a file by its extension. If the extension is not known, a file that is named .env.* or whose
+// text starts with #! counts as a shell script, and any other gets unknownFormat.
 func formatOf(path, text string) format {
 	name := strings.ToLower(filepath.Base(path))
 	f, isKnown := formats[filepath.Ext(name)]
@@ -72,7 +74,9 @@ func formatOf(path, text string) format {
 	default:
 		f = unknownFormat
 	}
-	if f.hasVariables && strings.Contains(text, "<<") { // A here-document expands what is in single quotes too.
+	// If the file may have a here-document, treat what is syntax in double quotes as syntax everywhere, because single quotes
+	// do not stop expansion in a here-document.
+	if f.hasVariables && strings.Contains(text, "<<") {
 		f.syntax = f.expands
 		if f.isShell {
 			f.advice = hereDocumentAdvice

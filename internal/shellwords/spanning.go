@@ -14,8 +14,8 @@ type openQuote struct {
 	inBlock bool   // The last line was in a YAML block. No quote lasts past a block's start or end.
 }
 
-// followOpenQuote scans the current line. If the line begins or ends inside a quote,
-// it returns the number of the line that opened it, and else 0.
+// followOpenQuote updates e.open with the quotes that line opens and closes. If the line begins or ends inside a quote, it
+// returns the number of the line that opened the quote. Otherwise it returns 0.
 func (e *encoder) followOpenQuote(line string) (since int) {
 	q := &e.open
 	if q.inBlock != e.block.open {
@@ -48,19 +48,22 @@ func isCommentFrom(line string, i int) bool {
 	return line[i] == '#' && i == 0 || StartsComment(line, i) || line[i] == ';' && strings.TrimRight(line[:i], " \t") == ""
 }
 
-// isOnlyText reports whether the quote mark at i opens nothing.
+// isOnlyText reports whether the quote mark at line[i] is plain text, like the apostrophe in "don't", and so opens no quote.
 func (e *encoder) isOnlyText(line string, i int) bool {
 	switch {
 	case e.format.isShell, i == 0:
 		return false
-	case e.format.yaml && !e.block.open: // Two single quotes in a row stand for one, and the text goes on.
+	case e.format.yaml && !e.block.open:
+		// In YAML a quote opens only where a value may begin. The second of two adjacent single quotes also opens one, because
+		// the pair is an escaped quote and the string goes on.
 		return !startsScalar(line[:i]) && line[i-1:i+1] != "''"
 	}
 	isApostrophe := line[i] == '\'' && isAlphanumeric(line[i-1]) && !strings.Contains(line[i+1:], "'")
 	return isApostrophe
 }
 
-// quoteAt returns the quote that text starts with, which in TOML may be three marks.
+// quoteAt returns the opening quote at the start of text, which must begin with a quote mark. Three single or double marks
+// count as one quote, as in TOML, unless the file is YAML or a shell script.
 func (e *encoder) quoteAt(text string) string {
 	quotes := []string{`"""`, `'''`, `"`, `'`, "`"}
 	if e.format.isShell || e.format.yaml {

@@ -15,7 +15,7 @@ type yamlBlock struct {
 	open        bool
 
 	afterValue    bool // The last line that was not blank or a comment ended in a value.
-	continuesText bool // The line starts with a quote that is only text, as it continues a plain value.
+	continuesText bool // The line continues an unquoted value from the line above, so the quote mark that it starts with is only text.
 }
 
 // enter updates b for the file's next line.
@@ -64,8 +64,8 @@ func startsScalar(before string) bool {
 	return strings.HasSuffix(word, ":") || word == "-" || startsWithAny(word, "!&") && word != "&&" // A tag or an anchor may come first.
 }
 
-// yamlCuts reports whether YAML would take a part of an unquoted value for a comment, an
-// anchor or a tag. On a line of its own, a value may be meant as YAML.
+// yamlCuts reports whether YAML would take a part of the unquoted value text for a comment, an anchor or a tag. It returns
+// false in a comment line, and for a value that starts its line, as the author may mean such a value to be YAML itself.
 func yamlCuts(cur *cursor, text string) bool {
 	isCut := strings.Contains(text, " #") || strings.Contains(text, "\t#") || startsWithAny(text, "#&!") && startsScalar(cur.before())
 	if !isCut {
