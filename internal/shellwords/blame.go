@@ -29,8 +29,8 @@ func (v Value) CheckQuotes(lookup Lookup) error {
 	return nil
 }
 
-// Blame adds a likely cause to an error about v: a value with quotes around it, or an
-// unset variable. It returns nil if err is nil.
+// Blame adds a likely cause to an error about v: a value with quotes around it, or an unset variable. If v has an unset
+// variable and expands to only blanks or nothing, Blame replaces err with an error that says so. It returns nil if err is nil.
 func (v Value) Blame(err error, lookup Lookup) error {
 	if err == nil || errors.Is(err, ErrHasQuotes) {
 		return err
@@ -51,7 +51,8 @@ func (v Value) Blame(err error, lookup Lookup) error {
 	return fmt.Errorf("%w ($%s is %w)", err, name, ErrUnset)
 }
 
-// UnsetWarning says that an unset variable expanded to nothing. The parameter in names where it was used.
+// UnsetWarning returns the warning that an unset variable expanded to nothing. The second argument names the setting or the
+// variable in whose value it was used.
 func UnsetWarning(variable, in string) string {
 	return fmt.Sprintf("$%s is not set, so %s has nothing in its place; set it, write ${%[1]s:-}, or use single quotes to keep the $ as text", variable, in)
 }

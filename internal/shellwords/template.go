@@ -15,7 +15,7 @@ const MaxFilled = 4 << 20
 // A Template fills in the variables of one file. It is used once.
 type Template struct {
 	Lookup  Lookup
-	Secrets []string                // Secrets holds values, not names.
+	Secrets []string                // Secrets holds the values of the entry's secrets, not their names.
 	Missing func(name string) error // Missing returns an error if name is a secret with no value, and else nil.
 	Dest    string                  // The name of the output file decides its format.
 
@@ -41,13 +41,13 @@ type use struct {
 	inComment bool // inComment says that the line starts with # or ;.
 }
 
-// Fill returns text with its variables filled in, each encoded for its place.
-// One that is unset and has no default is an error. Every error starts with the
-// number of its line.
+// Fill returns text with its variables filled in, each encoded for its place. A ${NAME} that is unset and has no default is an
+// error. Every error starts with the number of its line.
 func (t *Template) Fill(text string) (string, error) {
 	t.source = text
 	t.encoder = encoder{secrets: t.Secrets, inFile: true, format: formatOf(t.Dest, text)}
-	// A secret may have been encoded twice: into a database's URL, say, and with that into another variable.
+	// List each secret's plain, encoded and twice-encoded forms, to detect it for HasSecret. A secret is encoded twice if, say,
+	// it is put into a database's URL, and that URL is encoded into another variable.
 	var spellings []string
 	for _, secret := range t.Secrets {
 		for _, spelling := range Spellings(secret) {
@@ -69,7 +69,8 @@ func (t *Template) Fill(text string) (string, error) {
 	optional := map[string]bool{}
 	for _, u := range t.missingUses {
 		_, isSet := t.Lookup(u.name)
-		// One ${V:-x} makes a secret optional in the whole file, but not from a comment: a server could then start with no password.
+		// One ${V:-x} or ${V:+x} makes a secret optional in the whole file. A mention in a comment line does not count, or a
+		// comment could let a server start with no password.
 		optional[u.name] = optional[u.name] || u.isOptional(isSet) && !u.inComment
 	}
 	for _, u := range t.missingUses {
@@ -80,8 +81,8 @@ func (t *Template) Fill(text string) (string, error) {
 	return out.String(), nil
 }
 
-// fillLine fills in one line. Variables may not span lines, or a forgotten } would swallow
-// the text up to the next one. The lines share x to reuse its buffers.
+// fillLine fills in one line and writes it to out. A ${…} must end on its line, or a forgotten } would swallow the text up to
+// the next }. All lines use the same x, so that its buffers are reused.
 func (t *Template) fillLine(out *strings.Builder, line string, x *expansion) error {
 	if t.format.yaml {
 		t.block.enter(line)
@@ -154,8 +155,8 @@ func (t *Template) part(end string) (p part) {
 	return p
 }
 
-// noteEnvsubstEscape adds a notice if the $${ just taken begins $${q}host or its like.
-// Users of envsubst write that to get $host, and here it gives ${q}host.
+// noteEnvsubstEscape adds a notice if the $${ just taken goes on with a name, a } and another name, as in $${q}host. Users of
+// envsubst write that to get $host, but tend gives ${q}host.
 func (t *Template) noteEnvsubstEscape() {
 	name := t.rest[:nameLength(t.rest)]
 	if after, ok := strings.CutPrefix(t.rest[len(name):], "}"); ok && nameLength(after) > 0 {
@@ -163,10 +164,10 @@ func (t *Template) noteEnvsubstEscape() {
 	}
 }
 
-// unbracedPart reads $NAME, which is filled in only if the name is upper-case and set, so
-// nginx's $host stays text. If the file also writes ${NAME}, then a $NAME outside any ${…} is
-// taken for the file's own variable, as in PHP. For a secret that is an error, as the text "$NAME"
-// would become the password, unless the format is known to have variables.
+// unbracedPart reads $NAME. It is a variable only if the name is upper-case, and is set or is a secret, so nginx's $host stays
+// text. If the file also writes ${NAME}, then a $NAME outside any ${…} stays text too, as it is probably a variable of the
+// file's own language, such as PHP. In that case, if NAME is a secret and the format is not known to have variables,
+// unbracedPart fails, because the text "$NAME" would become the password.
 func (t *Template) unbracedPart() part {
 	text := t.take(1 + nameLength(t.rest[1:]))
 	name := text[1:]
@@ -207,7 +208,9 @@ func (t *Template) bracedPart() (p part) {
 	switch upper := isUpper(p.name); {
 	case wellFormed && (upper || p.colon || p.filter != noFilter || p.op == 0 && t.isKnown(p.name)):
 		t.enclosed("${", "}", func() { p.arg = t.argument() })
-	case upper && !t.at("."): // JavaScript has ${JSON.stringify(a)}.
+	case upper && !t.at("."):
+		// A malformed ${ with an upper-case name is an error, unless a dot follows the name. JavaScript's ${JSON.stringify(a)}
+		// must stay text.
 		t.fail("%s; write $${ to keep it as text", t.whyMalformed())
 	default:
 		shown, _, _ := strings.Cut(phrase.OneLine(start[:min(len(start), 32)]), "}")
@@ -223,7 +226,7 @@ func (t *Template) isKnown(name string) bool {
 	return set || t.Missing(name) != nil
 }
 
-// argument reads the x of ${V:-x}, in which braces pair up.
+// argument reads the x of ${V:-x}, up to the closing }. Braces inside x are matched in pairs, so x may hold {…}.
 func (t *Template) argument() (w word) {
 	for open := 0; t.before("}") || t.at("}") && open > 0; {
 		switch t.rest[0] {

@@ -16,11 +16,13 @@ func Literal(text string) Value { return Value{word{{text: text}}} }
 // Variable returns the value that is $name.
 func Variable(name string) Value { return Value{word{{name: name}}} }
 
-// Expand returns the value with its variables filled in. A variable that stands as the
-// user or password of a URL is percent-encoded, unless it is so already.
+// Expand returns the value with its variables filled in and their filters applied. An unset variable with no default gives
+// nothing. A variable in the user:password@ of a URL is percent-encoded, unless it looks encoded already. A variable after
+// password= in a URL's query is refused if it would need encoding.
 func (v Value) Expand(lookup Lookup) (string, error) { return v.ExpandWith(lookup, nil) }
 
-// ExpandWith is like Expand, but it encodes a secret even if that looks encoded already.
+// ExpandWith is like Expand, but is given the values of the secrets. It encodes a secret in a URL's user:password@ even if the
+// secret looks encoded already. Elsewhere in a URL, it refuses a secret that has characters which are syntax there.
 func (v Value) ExpandWith(lookup Lookup, secrets []string) (string, error) {
 	x := expansion{lookup: lookup, secrets: secrets, maxSize: maxExpansion, encodes: true}
 	return x.value(v.w)
@@ -88,8 +90,8 @@ func (v Value) Mentioned() (names []string) {
 	return names
 }
 
-// Unset returns the first variable that Expand would find unset and with no
-// default, or "" if there is none.
+// Unset returns the name of the first variable that Expand would find unset and with no default. It returns "" if there is
+// none, or if the expansion fails, as ${V:?x} can.
 func (v Value) Unset(lookup Lookup) string {
 	x := expansion{lookup: lookup, maxSize: maxExpansion}
 	if x.word(v.w) != nil {

@@ -15,8 +15,8 @@ const (
 	EnvFile Dollars = true
 )
 
-// ReadList reads values that are set apart by blanks or by any byte of
-// separators, up to a comment. Quotes may stand anywhere in one.
+// ReadList splits text into values at blanks, newlines and the bytes of separators, and stops at a # that starts a value. Any
+// part of a value may be quoted, and separators inside quotes are text.
 func ReadList(text, separators string) (list []Value, err error) {
 	separators += " \t\n"
 	s := scanner{rest: strings.TrimLeft(text, separators)}
@@ -35,8 +35,8 @@ func ReadList(text, separators string) (list []Value, err error) {
 	return list, s.err
 }
 
-// ReadValue reads the value that text starts with, through the end of its
-// last line, and returns what follows.
+// ReadValue reads the value that text starts with, and returns the text after the value's last line as rest. A quoted value may
+// span lines. An unquoted value ends at a comment or at the end of its line.
 func ReadValue(text string, dollars Dollars) (v Value, rest string, err error) {
 	s := scanner{rest: strings.TrimLeft(text, " \t"), dollars: dollars}
 	var quoted bool
@@ -145,7 +145,9 @@ func (s *scanner) text(end string, escapes bool) (w word) {
 			}
 		case s.at("$(") && !(quotedInEnvFile && len(w) > 0 && isOneWord(s.rest)):
 			p.text = s.refuseCommand("$(", ")")
-		case s.at("`") && !quotedInEnvFile: // Every parser of env files takes a quoted backtick as text.
+		case s.at("`") && !quotedInEnvFile:
+			// Refuse a command in backticks, except in a quoted value of an env file, where every parser of env files takes a
+			// backtick as text.
 			p.text = s.refuseCommand("`", "`")
 		default:
 			p.text = s.takeUntil(end + "$\\`")
@@ -155,8 +157,9 @@ func (s *scanner) text(end string, escapes bool) (w word) {
 	return w
 }
 
-// isOneWord reports whether text starts with $(word). In the middle of a quoted value in
-// an env file, $(word) may be part of a password, while $(cat file) is plainly a command.
+// isOneWord reports whether the $( that text starts with is closed before any blank or <. In the middle of a quoted value in an
+// env file, such a $(word) is kept as text, because it may be part of a password, while $(cat file) is plainly a command and is
+// refused.
 func isOneWord(text string) bool {
 	end := strings.IndexAny(text[:min(len(text), maxCommand)], ") \t<")
 	return end >= 0 && text[end] == ')'
@@ -165,8 +168,8 @@ func isOneWord(text string) bool {
 // maxCommand bounds the search for the end of a $(…) or `…`, so that parsing takes linear time.
 const maxCommand = 1024
 
-// refuseCommand takes open and returns it as text. It fails if close follows on the same
-// line, as the author then meant a command substitution.
+// refuseCommand consumes open, which is $( or a backtick, and returns it as plain text. It fails if close follows on the same
+// line, because the author then meant a command substitution, and tend runs none in a value.
 func (s *scanner) refuseCommand(open, close string) string {
 	s.take(len(open))
 	ahead := s.rest[:min(len(s.rest), maxCommand)]

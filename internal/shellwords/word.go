@@ -34,13 +34,13 @@ type part struct {
 	colon  bool // With a colon, op treats an empty variable as unset.
 	arg    word
 	filter filter
-	ifSet  bool // The part stays the text $name unless the variable is set.
+	ifSet  bool // If ifSet is true, an unset variable gives the text $name, as $NAME does in an env file.
 }
 
 // An expansion collects the fields that words expand to.
 type expansion struct {
 	lookup  Lookup
-	split   bool // Unquoted blanks end a field, as they do between a command's arguments.
+	split   bool // If split is set, unquoted blanks end a field, as they do between a command's arguments.
 	fields  []string
 	field   []byte
 	begun   bool // The current field exists, though it may be empty.
@@ -182,7 +182,8 @@ func (w word) literal() string {
 	return b.String()
 }
 
-// literalAt returns one part of w. A variable has braces if the text after it would read as more of its name.
+// literalAt returns part i of w as text. It writes a variable as $name, or as ${name} if the text after it would read as more
+// of the name.
 func (w word) literalAt(i int) string {
 	switch name := w[i].name; {
 	case name == "":
