@@ -1,5 +1,6 @@
-// Package environ makes the variables of a start, out of tend's own, env files, secrets, the
-// user's login and env lines. A load and a start go through one evaluator, and so agree while the files stay the same.
+// Package environ builds the environment with which an entry starts. Its sources are tend's own environment, env files,
+// secrets, the account of the entry's user, and env lines. Loading a Procfile and starting an entry use the same evaluator, so
+// they get the same values as long as the files do not change.
 package environ
 
 import (
@@ -21,7 +22,7 @@ type Base struct {
 	trust
 }
 
-// NewBase returns the base of a tend that has these NAME=value pairs.
+// NewBase returns a Base that holds only own, the NAME=value pairs that tend itself was started with.
 func NewBase(own []string) Base {
 	var b Base
 	b.own.Set(own...)
@@ -29,7 +30,7 @@ func NewBase(own []string) Base {
 	return b
 }
 
-// IsOwn reports whether tend itself has a variable, which no .env file replaces.
+// IsOwn reports whether tend itself was started with the named variable. A .env file never replaces such a variable.
 func (b *Base) IsOwn(name string) bool {
 	_, isSet := b.own.Lookup(name)
 	return isSet
@@ -46,8 +47,9 @@ func (b *Base) AddFile(file *File, writers guard.Writers) (warnings []string, er
 	return env.Warnings, env.Errors
 }
 
-// Override gives precedence to the variables that the caller of tend run has set, and applies the .env lines again,
-// as those may use them. It ignores the variables that only describe the caller, such as PWD.
+// Override gives precedence to changes, the variables that the caller of tend run has set. It then applies the .env lines
+// again, as the lines may use those variables. It ignores changes that only describe the caller: PWD, PS, TEND_ENTRY and
+// TEND_INSTANCE, and HOME, USER or LOGNAME if tend itself was started without that variable.
 func (b *Base) Override(changes Env) {
 	for _, pair := range changes {
 		name := nameOf(pair)
@@ -60,7 +62,7 @@ func (b *Base) Override(changes Env) {
 	env.fixed.Set(b.overrides...)
 	env.Set(env.fixed...)
 	env.apply(b.lines, "")
-	env.unset("PORT") // b.Env keeps its PORT, which a port setting may have replaced.
+	env.unset("PORT") // Do not copy PORT into b.Env, whose PORT may come from a port setting.
 	b.Env = slices.Clone(b.Env)
 	b.Env.Set(env.Without(b.own)...)
 }

@@ -54,12 +54,13 @@ func (env *Env) unset(name string) {
 	}
 }
 
-// Without returns the variables of env that others do not have with the same value.
+// Without returns a copy of env without the NAME=value pairs that are also in others.
 func (env Env) Without(others []string) Env {
 	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return slices.Contains(others, pair) })
 }
 
-// IsName reports whether s may name a variable, an entry or a tend.
+// IsName reports whether s is one or more ASCII letters, digits, "_", "-" and ".". The names of variables and entries, and the
+// name of a running tend, must have this form.
 func IsName(s string) bool {
 	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.") == ""
 }

@@ -12,8 +12,9 @@ import (
 	"tend/internal/shellwords"
 )
 
-// An Environment holds the variables of one start. A variable that has an error is
-// left out and the rest are still set, so that tend check can find further errors.
+// An Environment holds the variables of one start, and the errors and warnings from building them. A variable that has an error
+// is left out and the evaluation goes on, so that tend check can find further errors. Some errors also skip the remaining lines
+// of the same env file, or the remaining env lines: see apply.
 type Environment struct {
 	Env
 	Account  account.Account // Account is the entry's user.
@@ -22,7 +23,7 @@ type Environment struct {
 	Errors   []error
 
 	base       *Base
-	fixed      Env // Nothing replaces these variables.
+	fixed      Env // No env file, secret or env line replaces these variables. At a start, they are those that the caller of tend run has set.
 	secrets    []Secret
 	emptyFiles []string        // emptyFiles names the secrets whose file is empty.
 	given      map[string]bool // An env file, a secret or an env line has set these names.
@@ -39,7 +40,8 @@ type reference struct {
 // Evaluate builds the environment. It reads the env files and secrets through reader, so it may block.
 func (s Spec) Evaluate(reader *guard.Reader) Environment { return s.evaluate(reader, ParseFile) }
 
-// A parser is ParseFile, or one that gives only some of a file's lines. It returns nil to stop the evaluation.
+// A parser turns the text of an env file into a File. Evaluate uses ParseFile, and Lookup uses a parser that keeps only the
+// lines it needs. A parser returns nil to stop the evaluation.
 type parser func(name, text string) *File
 
 var errStopped = errors.New("the parser has stopped the evaluation")
@@ -77,7 +79,8 @@ func (s Spec) evaluate(reader *guard.Reader, parse parser) Environment {
 	return env
 }
 
-// IsFixed reports whether nothing may replace a variable, given as NAME or NAME=value.
+// IsFixed reports whether a variable, given as NAME or NAME=value, must keep its value whatever env files, secrets and env
+// lines say. At a start, that is so for the variables that the caller of tend run has set.
 func (env *Environment) IsFixed(pair string) bool {
 	_, isFixed := env.fixed.Lookup(nameOf(pair))
 	return isFixed
@@ -93,7 +96,8 @@ func (env *Environment) Warn(format string, args ...any) {
 	env.Warnings = append(env.Warnings, fmt.Sprintf(format, args...))
 }
 
-// CheckTrust returns an error if a value uses a variable from an untrusted file. It is for users and paths that tend acts on.
+// CheckTrust returns an error if v uses a variable from an untrusted file. Callers check user names and paths with it, so that
+// another user cannot choose what tend does as root.
 func (env *Environment) CheckTrust(v shellwords.Value) error {
 	return env.CheckTrustOf(v.Names(env.Lookup)...)
 }
@@ -106,7 +110,8 @@ func (env *Environment) expandTrusted(v shellwords.Value) (string, error) {
 	return v.Expand(env.Lookup)
 }
 
-// setTrusted sets NAME=value pairs that come from tend itself.
+// setTrusted sets NAME=value pairs that come from no env file or secret, and clears any mark that those variables are
+// untrusted.
 func (env *Environment) setTrusted(pairs ...string) {
 	env.Set(pairs...)
 	for _, pair := range pairs {
@@ -124,8 +129,9 @@ func (env *Environment) assign(name, value, untrusted string) {
 	env.Set(name + "=" + value)
 }
 
-// apply sets the variables of an env file's lines, or of an entry's env settings.
-// untrusted is the file's name, if it is one that another user can write.
+// apply sets the variables of an env file's lines, or of an entry's env lines, in order, and skips those that are fixed.
+// untrusted is the file's name if the file is untrusted, and else "". A variable is marked as untrusted if its file is, or if
+// its value uses an untrusted variable.
 func (env *Environment) apply(lines []variable, untrusted string) {
 	var used execSize
 	for _, v := range lines {
@@ -135,7 +141,9 @@ func (env *Environment) apply(lines []variable, untrusted string) {
 		value, err := v.expand(env.Lookup, env.secretValues(), &used)
 		if err != nil {
 			env.Fail("%s%s: %w", cmp.Or(v.prefix(), "env "), v.name, err)
-			if !errors.Is(err, shellwords.ErrUnset) { // Only an unset variable lets the loop go on. After a size limit, later lines would fail too.
+			// Go on to the next line only if the error is an unset variable, as from ${V:?x}. Any other error skips the
+			// remaining lines, because after a size limit they would fail too.
+			if !errors.Is(err, shellwords.ErrUnset) {
 				return
 			}
 			continue
@@ -152,21 +160,23 @@ func (env *Environment) apply(lines []variable, untrusted string) {
 	}
 }
 
-// checkVariablesOf fails if an env line uses a secret that has no value, and warns of any other unset variable.
-// A line of an env file only gets the warning here, as it is read before any secret. refuseEarlyUse checks it later.
+// checkVariablesOf adds an error if v is an env line that needs a secret with no value, and warns if v uses any other unset
+// variable. A line of an env file can only get the warning here, because env files are read before secrets. refuseEarlyUse
+// checks its use of secrets later.
 func (env *Environment) checkVariablesOf(v variable) {
 	if !v.isInFile() {
 		env.RequireSecretsIn("env "+v.name, v.value)
 	}
 	unset := v.value.Unset(env.Lookup)
-	addsToItself := unset == v.name // A=$A:x adds to a variable that may be unset.
+	addsToItself := unset == v.name // A=$A:x gets no warning, as it is normal to extend a variable that may be unset.
 	isMissingSecret := !v.isInFile() && env.Missing(unset) != nil
 	if unset != "" && !addsToItself && !isMissingSecret {
 		env.Warn("%s%s", v.prefix(), shellwords.UnsetWarning(unset, v.name))
 	}
 }
 
-// login finds the entry's user, and sets HOME, USER and LOGNAME. It leaves those that a file or the caller of tend run has set.
+// login looks up the account of the entry's user, and sets HOME, USER and LOGNAME from it. It does not replace a variable that
+// the entry's env files or secrets, or the caller of tend run, have set.
 func (env *Environment) login(written shellwords.Value) error {
 	user, err := env.expandTrusted(written)
 	if err != nil {

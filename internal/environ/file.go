@@ -62,8 +62,10 @@ func (f *File) addVariable(text, line string, number int) (rest string) {
 // IsEmpty reports whether the file sets no variable.
 func (f *File) IsEmpty() bool { return len(f.lines) == 0 }
 
-// Contradiction returns the place and the name of the first line in f that would change a variable set by the file lower.
-// The argument with is the environment after lower was applied. Variables for which isFixed is true are ignored.
+// Contradiction finds a variable that both f and the file lower set, and to which f gives a different value. It returns the
+// FILE:LINE in f and the variable's name, or two empty strings if there is none. A line of f that names a variable of lower but
+// cannot be parsed counts as different. The argument with is the environment after lower was applied. Variables for which
+// isFixed is true are ignored.
 func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bool) (where, name string) {
 	isOfLower := map[string]bool{}
 	for _, v := range lower.lines {
@@ -90,7 +92,9 @@ func readVariable(text, line string) (v variable, rest string, err error) {
 	if len(words) == 2 && words[0] == "export" {
 		words = words[1:]
 	}
-	endsBase64 := strings.TrimSpace(right) == "=" // The last line of wrapped base64 would pass for NAME==, and leave the value above it cut short.
+	// Refuse a line of the form NAME==. It is probably the last line of an unquoted base64 value that spans lines, and
+	// accepting it would silently leave that value cut short.
+	endsBase64 := strings.TrimSpace(right) == "="
 	if !ok || endsBase64 || len(words) != 1 || !IsName(words[0]) {
 		_, rest, _ = strings.Cut(text, "\n")
 		return v, rest, errors.New("not NAME=value; quote a value of several lines, and start a comment with #")

@@ -47,7 +47,9 @@ func (env *Environment) addSecrets(lines *Lines, reader *guard.Reader) (fromFile
 	return fromFiles
 }
 
-// addSecret sets a secret from its file, if it has one. An env line may name that file.
+// addSecret reads a secret's file and sets the variable. If an env line sets a variable in the file's path, such as NAME_FILE,
+// the path is expanded with the env lines applied. hasFile is true if the file was read. It is also true if the caller of tend
+// run has set the secret, in which case no file is read.
 func (env *Environment) addSecret(s Secret, lines *Lines, reader *guard.Reader) (hasFile bool, err error) {
 	if env.IsFixed(s.Name) {
 		return true, nil
@@ -79,7 +81,8 @@ func (env *Environment) addSecret(s Secret, lines *Lines, reader *guard.Reader) 
 	return true, nil
 }
 
-// finishSecrets runs after the env lines, and records the values to mask. It fails if a line has replaced a secret from a file.
+// finishSecrets runs after the env lines, and records the values to mask in env.Secrets. It adds an error if an env line has
+// changed a secret that got a value from a file, and unsets NAME_FILE for each secret in fromFiles.
 func (env *Environment) finishSecrets(fromFiles map[string]string) {
 	for _, s := range env.secrets {
 		content, hasFile := fromFiles[s.Name]
@@ -124,8 +127,11 @@ func (s Secret) setTwice() error {
 	return fmt.Errorf("both $%s and $%[1]s_FILE are set; keep one", s.Name)
 }
 
-// refuseEarlyUse returns an error if a line of an env file has got a wrong value from the secret. Its file had not been
-// read by then, or a .env took it for a plain variable, or it has no value. That is no error if an env line sets the same variable again.
+// refuseEarlyUse returns an error if a line of an env file uses the secret s and has got a wrong value, because env files are
+// read before secrets. There are three cases: the secret comes from a file, which had not been read yet; a line of a .env file
+// encoded the value as a plain variable, where a secret is encoded differently or refused; or the line needs the secret, and
+// the secret has no value. A line is not checked if an env line sets the same variable again.
+// hasFile is the result of addSecret, so the first case also covers a secret that the caller of tend run has set.
 func (env *Environment) refuseEarlyUse(s Secret, hasFile bool, lines *Lines) error {
 	for i, ref := range env.references {
 		if ref.to != s.Name || lines.Has(ref.line.name) {
@@ -142,10 +148,10 @@ func (env *Environment) refuseEarlyUse(s Secret, hasFile bool, lines *Lines) err
 	return nil
 }
 
-// secretsChange reports whether a value is encoded otherwise, or refused, once the secrets in it are known to be secrets.
+// secretsChange reports whether v expands differently, or is refused, when the rules for encoding secrets are applied to it.
 func (env *Environment) secretsChange(v shellwords.Value) bool {
 	plain, _ := v.Expand(env.Lookup)
-	guarded, _ := v.ExpandWith(env.Lookup, env.secretValues()) // A value that is refused is empty.
+	guarded, _ := v.ExpandWith(env.Lookup, env.secretValues()) // If v is refused, guarded is empty, and so differs from plain.
 	return guarded != plain
 }
 
@@ -175,7 +181,8 @@ type Text interface {
 	Needs(name string, isSet bool) bool
 }
 
-// RequireSecretsIn fails if a text needs a secret that has no value. The argument what names the text in the error.
+// RequireSecretsIn adds an error to env for each secret that t needs and that has no value. The argument what names t in the
+// error.
 func (env *Environment) RequireSecretsIn(what string, t Text) {
 	for _, s := range env.secrets {
 		if value, isSet := env.Lookup(s.Name); value == "" && t.Needs(s.Name, isSet) {

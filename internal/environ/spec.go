@@ -24,9 +24,10 @@ type Spec struct {
 	Settings
 }
 
-// Lookup returns one variable as Evaluate would set it, but evaluates only what can affect that variable. A load then
-// reads no other secret, which might be on a dead mount, and its cost does not grow with the number of other lines.
-// The NAME_FILE of a secret stays set, as it does for the env lines.
+// Lookup returns one variable as Evaluate would set it, but evaluates only what can affect that variable. So loading a Procfile
+// reads no unrelated secret, whose file might be on a dead mount, and a lookup's cost does not grow with the number of
+// unrelated lines. Unlike Evaluate, Lookup still finds the NAME_FILE of a secret, so a setting can use that variable as an env
+// line can.
 func (s Spec) Lookup(name string, reader *guard.Reader, cache *FileCache) (string, bool) {
 	for {
 		needed, names := s.narrowedTo(name, cache)
@@ -35,14 +36,18 @@ func (s Spec) Lookup(name string, reader *guard.Reader, cache *FileCache) (strin
 		if len(cache.lines) == known {
 			return env.Lookup(name)
 		}
-		// A file that is new to the cache may use lines that were left out, so start again. No file is read twice, as it could differ each time.
+		// The evaluation stopped at an env file that was not in the cache. The file's lines may use variables that narrowedTo
+		// left out, so narrow and evaluate again. The reader keeps the files that it has read, because a second read could give
+		// different text.
 		reader.From = slices.Concat(reader.From, reader.Read)
 		reader.Read = nil
 	}
 }
 
-// narrowedTo returns the spec with only the settings that can affect one variable, counting every env
-// file. It also returns the names of that variable and of all that those settings and the cached files use.
+// narrowedTo returns a copy of s without the env lines, the user and the secrets' files that cannot affect the named variable.
+// It keeps every env file, as any of them might set the variable. It also returns the set of names to evaluate: name, the
+// variables in the env files' paths, and all that those use. If the last env line for name has no variables, the copy has only
+// that line, and the set is nil.
 func (s Spec) narrowedTo(name string, cache *FileCache) (Spec, map[string]bool) {
 	if line, isSet := s.EnvLines.last(name); isSet && !line.value.HasVariables() {
 		s.Settings = Settings{EnvLines: &Lines{lines: []variable{line}}}
@@ -68,7 +73,9 @@ func (s Spec) narrowedTo(name string, cache *FileCache) (Spec, map[string]bool) 
 		return used
 	})
 	for _, secret := range s.Secrets {
-		if !names[secret.Name] { // Its file is not read, but a copy of its value is still encoded as a secret.
+		// Keep an unneeded secret, but without its file, so that the file is not read. If the secret is set as a plain
+		// variable, other variables that hold its value are then still encoded as secrets.
+		if !names[secret.Name] {
 			secret = Secret{Name: secret.Name, byVariable: true}
 		}
 		needed.Secrets = append(needed.Secrets, secret)
@@ -78,7 +85,8 @@ func (s Spec) narrowedTo(name string, cache *FileCache) (Spec, map[string]bool) 
 	return s, names
 }
 
-// withAllUsed returns the set of the names, and of all that they use, directly or through others.
+// withAllUsed returns a set of the given variable names and of every variable that they use, directly or indirectly. usedBy
+// returns the variables that one variable uses directly.
 func withAllUsed(names []string, usedBy func(name string) []string) map[string]bool {
 	all := map[string]bool{}
 	for queue := slices.Clip(names); len(queue) > 0; queue = queue[1:] {
@@ -96,7 +104,8 @@ type FileCache struct {
 	uses  map[string][]string // uses maps a variable to those that its lines mention, in any of the files.
 }
 
-// parserFor returns a parser that gives only the lines that set the names. It stops at a file that is new to the cache.
+// parserFor returns a parser that gives only those lines of a cached file that set one of names. If a file is not in the cache,
+// the parser adds it and returns nil, which stops the evaluation so that Lookup can start again.
 func (c *FileCache) parserFor(names map[string]bool) parser {
 	return func(name, text string) *File {
 		if c.lines[text] == nil {

@@ -8,8 +8,8 @@ import (
 	"tend/internal/guard"
 )
 
-// What another user can write never decides what root does. This file keeps track of the
-// variables that come from such files. A user who can write the Procfile is trusted as root is.
+// This file tracks which variables come from files that another user can write, so that such a user cannot decide what tend
+// does as root. A user who can write the Procfile is trusted as root is.
 
 // Distrusts reports whether a file has a writer who cannot write the Procfile.
 func (b *Base) Distrusts(writers guard.Writers) bool { return !writers.AreAmong(b.Authors) }
@@ -30,7 +30,7 @@ func (t trust) clone() trust { return trust{slices.Clip(t.UntrustedFiles), maps.
 
 // setSource records the untrusted file that a variable comes from. An empty file name marks the variable as trusted.
 func (t *trust) setSource(name, file string) {
-	if file == "" { // Each start copies the map, so it holds no trusted variable.
+	if file == "" { // Delete the name rather than store "", to keep the map small, as each start copies it.
 		delete(t.untrusted, name)
 		return
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxValueSize = 128<<10 - 256 // Linux allows 128 KiB for a name and its value together.
+	maxValueSize = 128<<10 - 256 // Linux allows 128 KiB for a name and its value together, so this leaves 256 bytes for the name.
 	maxVariables = 10000         // The limit applies to each env file, and to each list of env settings.
 )
 
@@ -140,7 +140,7 @@ func (ls *Lines) push(v variable) {
 	ls.lines = append(ls.lines, v)
 }
 
-// Has reports whether a line sets a variable.
+// Has reports whether any line, in any layer, sets the named variable.
 func (ls *Lines) Has(name string) bool {
 	_, isSet := ls.last(name)
 	return isSet
@@ -151,7 +151,7 @@ func (ls *Lines) Has(name string) bool {
 func (ls *Lines) Add(name string, value shellwords.Value, base Env) error {
 	v := variable{name: name, value: value}
 	if int(ls.size) > maxEnvSize() || len(ls.lines) > maxVariables {
-		return nil // The error was returned for the first line over the limit.
+		return nil // Drop the line silently, because an earlier call has already reported the limit.
 	}
 	text, _ := v.value.Expand(func(name string) (string, bool) {
 		if earlier, isSet := ls.last(name); isSet {
