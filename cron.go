@@ -20,7 +20,7 @@ type ticker struct {
 	firedAt time.Time
 }
 
-// NewTicker returns the ticks of e that come after now.
+// NewTicker returns a ticker for the cron entry e, set to the entry's first tick after now.
 func (*calendar) NewTicker(e *procfile.Entry, now time.Time) supervisor.Ticker {
 	t := &ticker{Entry: e}
 	t.next = t.after(now)
@@ -33,7 +33,7 @@ func (t *ticker) after(now time.Time) time.Time {
 	return next
 }
 
-// Next returns the coming tick.
+// Next returns when the entry is next due, or the zero time if it never is.
 func (t *ticker) Next() time.Time { return t.next }
 
 // Fired advances to the first tick after now. If several ticks have passed, as after a pause or a
@@ -48,12 +48,15 @@ func (t *ticker) Fired(now time.Time) {
 	}
 }
 
-// correction is the size beyond which a step back of the clock is taken to mend a wrong time.
+// correction is the size beyond which a step back of the wall clock is taken to mean that the clock
+// was wrong before, so that ticks which have already fired may fire again.
 const correction = 3 * time.Hour
 
-// WentBack handles a step back of the clock as Debian's cron does. After a step larger than
-// correction, every schedule goes by the new time. A schedule with a wildcard minute or hour does so
-// after a step of a minute or more. Otherwise no tick is repeated.
+// WentBack adjusts the next tick after the wall clock has been set back, as Debian's cron does.
+// Usually a tick that has fired does not fire again when its time comes round a second time. It does
+// fire again if the step was larger than correction, or if the step was at least a minute and the
+// schedule has a wildcard minute or hour. A schedule with a fixed interval moves back with the clock,
+// so its interval is unchanged.
 func (t *ticker) WentBack(now time.Time, by time.Duration) {
 	if by > correction || t.Schedule.Wildcard && by >= time.Minute {
 		t.firedAt = time.Time{}
@@ -74,8 +77,8 @@ type calendar struct {
 	rang    chan struct{}
 }
 
-// newCalendar makes the timer, and finds out at once which flags the kernel takes, so that no tick
-// is lost to a refused flag later.
+// newCalendar returns a calendar with no alarm set. It tries out the timer's flags at once, so that
+// no tick is lost later because the kernel refuses one of them.
 func newCalendar() (*calendar, error) {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_REALTIME, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
@@ -83,7 +86,8 @@ func newCalendar() (*calendar, error) {
 	}
 	c := &calendar{timerfd: fd, flags: unix.TFD_TIMER_ABSTIME | unix.TFD_TIMER_CANCEL_ON_SET, rang: make(chan struct{}, 1)}
 	if err = c.set(time.Time{}); err == unix.EINVAL {
-		// gVisor lacks CANCEL_ON_SET, so there a step back is seen only at the next wake-up.
+		// gVisor lacks CANCEL_ON_SET, so under it tend notices that the clock has been set back only
+		// when the loop next wakes.
 		c.flags = unix.TFD_TIMER_ABSTIME
 		err = c.set(time.Time{})
 	}
@@ -102,16 +106,18 @@ func (c *calendar) watch(timer *sock.File) {
 	}
 }
 
-// Rang yields when the alarm's time has come, or the clock has been set.
+// Rang returns a channel that gets a value when the alarm's time has come, or the wall clock has been
+// set.
 func (c *calendar) Rang() <-chan struct{} { return c.rang }
 
-// SetAlarm sets when Rang yields next. The zero time means never.
+// SetAlarm sets the time at which the channel of Rang next gets a value, in place of any earlier
+// alarm. The zero time means never.
 func (c *calendar) SetAlarm(at time.Time) {
 	if at.Equal(c.at) && (at.IsZero() || at.After(time.Now())) {
 		return
 	}
-	// set fails with ECANCELED if the clock has been set. After that or any other error, wake the
-	// loop so that it reads the clock and sets the alarm again.
+	// set fails with ECANCELED if the clock has been set. After any error, wake the loop in a second,
+	// so that it reads the clock and sets the alarm again.
 	if c.set(at) != nil {
 		c.at = time.Time{}
 		time.AfterFunc(time.Second, func() { c.rang <- struct{}{} })
@@ -128,5 +134,5 @@ func (c *calendar) set(at time.Time) error {
 			timer.Value = unix.Timespec{Sec: math.MaxInt32}
 		}
 	}
-	return unix.TimerfdSettime(c.timerfd, c.flags, &timer, nil) // x/sys makes this a raw call.
+	return unix.TimerfdSettime(c.timerfd, c.flags, &timer, nil) // x/sys makes this a raw system call, so it needs no extra thread.
 }
