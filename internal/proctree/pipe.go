@@ -10,31 +10,42 @@ import (
 	"tend/internal/exit"
 )
 
-// This file is the third rule of a stop: a pipe's reader sees the end of its input
-// only if its writer exits 0. In app | gzip the last lines must be kept, but in pg_dump | gzip
-// a partial archive must not look whole, and only the writer's status tells the two apart.
+// This file is the third rule of a stop: a pipe's reader sees the end of its input only if its writer
+// exits 0. In app | gzip the last lines must be kept, but in pg_dump | gzip a partial archive must
+// not look whole, and only the writer's status tells the two apart.
+//
+// So before tend signals a writer, it holds the pipe: it opens a write end of its own, which keeps
+// the reader from seeing the end of its input. If the writer succeeds, tend releases the pipe by
+// closing that end, and the reader finishes with no signal. Otherwise the pipe is cut: it stays held,
+// and the reader gets the signal once it has read what is left.
 
 const (
-	// lastLineTime is how long a reader gets to write out the last data that it has read.
+	// lastLineTime is how long a reader must have been idle on an empty pipe before it is signalled,
+	// so that it can write out the last data that it has read.
 	lastLineTime = 100 * time.Millisecond
-	// stallTime is how long a reader may read nothing before it counts as done.
+	// stallTime is how long a reader may read nothing from its pipe before tend stops waiting for it
+	// to finish.
 	stallTime = 2 * time.Second
 )
 
-// A pipe is the state of a pipe between members. It is made when tend first signals a writer, or its script.
+// A pipe is what the stop knows of one pipe between members. It is recorded just before tend first
+// signals a writer of the pipe, or a script with a trap that runs the pipeline.
 type pipe struct {
 	closeHold func()   // closeHold closes the write end that tend holds open. It is nil if tend holds none.
 	writers   []*watch // writers has the watch of each writer that has had the signal, or that a trap may signal.
-	cut       bool     // The data is incomplete, or tend could not hold the pipe.
-	parent    *member  // parent is the writer that started the reader, or nil.
+	cut       bool     // The reader is to get the signal, as the data may be incomplete or tend could not hold the pipe.
+	parent    *member  // parent is the writer if it is also an ancestor of the reader, as after exec > >(logger), or else nil.
 
-	// isLeftToScript says that the pipe belongs to a script with a trap, and that tend has cut no writer's
-	// work short. A pipe in one of the script's pipelines is then held only in case the script exits: see
-	// holdPipelines. One that the script itself writes to, as to its logger, is not held, as it may want to close it.
+	// isLeftToScript is set while a script with a trap is in charge of the pipe, because tend has
+	// signalled only the script and has not interrupted a writer's work. If the pipe is in one of the
+	// script's pipelines, tend holds it only in case the trap kills the writer and exits: see
+	// holdPipelines. If the script itself writes to the pipe, as to its logger, tend does not hold
+	// it, as the trap may close it and wait for the reader.
 	isLeftToScript bool
 }
 
-// A readerState tracks how a member that reads a pipe gets on with its input.
+// A readerState tracks the progress of a member that reads a pipe, so that tend can tell when it has
+// emptied the pipe or has stalled.
 type readerState struct {
 	leftover bool          // The pipe's writers had ended before the stop.
 	unread   int           // The pipe held this many bytes at the last check.
@@ -46,8 +57,9 @@ func (m *member) within(ancestor *member) bool {
 	return m == ancestor || m.above != nil && m.above.within(ancestor)
 }
 
-// feeds reports whether m writes to reader's stdin. A member whose streams are hidden is taken
-// to write to any pipe. A process never counts as feeding its own ancestor, which is signalled first.
+// feeds reports whether m writes to the pipe that is reader's stdin. If m's streams cannot be read,
+// it is taken to write to any pipe. It returns false if m is reader or a descendant of it, because an
+// ancestor gets the signal first and must not be left to wait for its input to end.
 func (m *member) feeds(reader *member) bool {
 	writes := m.Hidden || slices.Contains(m.Out[:], reader.In) || slices.Contains(m.Named, reader.In)
 	return reader.Piped && writes && !m.within(reader)
@@ -57,15 +69,18 @@ func (f *family) isFed(reader *member) bool {
 	return reader.Piped && f.any(func(m *member) bool { return m.feeds(reader) })
 }
 
-// isReader reports whether m is left to end with its input, or reads a pipe whose writer has had the signal.
+// isReader reports whether the stop treats m as a pipe's reader. That is so while m is left to end
+// with its input, and also if tend has signalled a writer of m's stdin, unless that pipe is left to a
+// script and is not cut.
 func (f *family) isReader(m *member) bool {
 	p := f.pipes[m.In]
 	return m.state == reading || p != nil && (p.cut || !p.isLeftToScript)
 }
 
-// classifyByInput leaves m to end with its input if another member writes to it, and otherwise
-// has it wait for its turn. A pipe's reader is also left to end when the run has ended by
-// itself: its writers are gone, but it may still hold their last output.
+// classifyByInput gives a new member its first state. If another member writes to m's stdin, the
+// state is reading, so m is left to end with its input. The same goes for a pipe's reader that a
+// finished run has left behind: its writers are gone, but it may still have their last output to deal
+// with. Any other member becomes waiting.
 func (f *family) classifyByInput(m *member) {
 	fed := m.Piped && f.any(func(writer *member) bool { return writer.feeds(m) && !f.onlyKeepsOpen(writer, m) })
 	m.input.leftover = !fed && m.Piped && f.leftovers && !m.waitsForAncestor()
@@ -82,9 +97,10 @@ func (f *family) onlyKeepsOpen(writer, command *member) bool {
 	return writer.feeds(command) && writer.above == command.above && !f.isReader(command) && f.isSilent(writer)
 }
 
-// waitsForItsPipeline reports whether writer's signal is put off. That is so while writer only
-// keeps an input open, and while a process that has only just been forked may turn out to be
-// its reader. Neither wait lasts beyond the Late step.
+// waitsForItsPipeline reports whether writer's signal must be put off for the sake of another command
+// in its pipeline. One case is a writer that only keeps that command's stdin open, which must outlast
+// the command. The other is a process that is not classified yet and may turn out to be writer's
+// reader, whose pipe tend would have to hold first. Neither wait lasts beyond the Late step.
 func (f *family) waitsForItsPipeline(writer *member) bool {
 	isRedirected := writer.above != nil && writer.Out[0] != writer.above.Out[0]
 	waitsFor := func(m *member) bool {
@@ -94,15 +110,20 @@ func (f *family) waitsForItsPipeline(writer *member) bool {
 	return f.any(waitsFor) && !f.Timing().Late
 }
 
-// isFirstReader reports whether m is the topmost reader of its stdin, which it does not share with a living parent.
+// isFirstReader reports whether m has no living parent with the same stdin. In writer | sh -c 'cmd;
+// cmd' it is true for the shell, and false for the commands, which only inherit the pipe.
 func (m *member) isFirstReader() bool {
 	return m.above == nil || m.above.state == ended || m.above.In != m.In
 }
 
-// holdOutput is called before writer gets its signal, and keeps its readers from seeing the
-// end of their input. If the pipe is cut, it signals the readers first.
+// holdOutput is called just before writer gets its signal. It holds the pipes that writer writes to,
+// apart from those that stay left to a script, so that their readers do not see the end of their
+// input when writer exits. It notes that each pipe's fate depends on writer's exit status. If a pipe
+// is cut already, as when it cannot be held, its reader is signalled now, before writer.
 func (f *family) holdOutput(writer *member) {
-	writer.state = waiting // This keeps a ring of pipes from leading back to writer as a reader.
+	// Take writer out of the state reading. Otherwise, if the pipes form a ring, signalling its
+	// readers below would lead back to writer without end.
+	writer.state = waiting
 	for _, reader := range f.members {
 		if reader.state != reading || !writer.feeds(reader) || !reader.isFirstReader() {
 			continue
@@ -122,11 +143,13 @@ func (f *family) holdOutput(writer *member) {
 	}
 }
 
-// holdPipelines is called before script gets a signal that it traps. The trap may kill the writer
-// of a pipeline and exit, and the reader must not then go on to commit what it has.
+// holdPipelines holds the pipes in the pipelines of script, just before script gets a signal that it
+// traps. The trap may kill a pipeline's writer and exit, and the reader must not then see the end of
+// its input and commit partial data.
 //
-// A shell waits for a pipeline as a whole, so one that exits before the reader has not waited for the
-// writer. That does not follow for a FIFO, or for a reader that was started first, so those are left out.
+// Only unnamed pipes from an older child of script to a younger one are held. A shell waits for such
+// a pipeline as a whole, so if it exits while the reader runs, it has not waited for the writer. That
+// does not follow for a FIFO, or for a reader that was started first, as with >(command).
 func (f *family) holdPipelines(script *member) {
 	for i, writer := range f.members {
 		name := writer.Out[0]
@@ -135,20 +158,23 @@ func (f *family) holdPipelines(script *member) {
 		if !isPipeline || writer.watch != nil || f.pipes[name] != nil {
 			continue
 		}
-		// The script may reap the writer, and tend then never learns its status. A writer with no
-		// handler is taken to have died of the signal, unless it is a filter, which ends with its input.
+		// Guess the writer's status now, as the script may reap the writer before tend can read the
+		// real one. A writer with no handler is taken to die of the signal. One that has a handler is
+		// taken to exit 0, and so is one that reads a pipe itself, as it ends with its input.
 		w := &watch{member: writer}
 		if !f.handles(writer, script.signal) && !f.isReader(writer) {
 			w.status = unix.WaitStatus(f.signal)
 		}
 		f.sys.Watch(writer.PID, &w.status)
 		p := &pipe{writers: []*watch{w}, isLeftToScript: true}
-		p.closeHold, _ = f.sys.HoldInput(f.members[reader].PID) // A pipe that cannot be held stays the script's affair.
+		// If this fails, the pipe is not held, and the trap alone decides what the reader sees.
+		p.closeHold, _ = f.sys.HoldInput(f.members[reader].PID)
 		f.pipes[name] = p
 	}
 }
 
-// pipeBetween returns the pipe that reader reads, and notes it if it is new.
+// pipeBetween returns the record of the pipe from writer to reader. If there is none yet, it makes
+// one and holds the pipe, unless writer is a script with a trap that has itself started reader.
 func (f *family) pipeBetween(writer, reader *member) *pipe {
 	if p := f.pipes[reader.In]; p != nil {
 		return p
@@ -165,7 +191,9 @@ func (f *family) pipeBetween(writer, reader *member) *pipe {
 	return p
 }
 
-// hold keeps a pipe open. A pipe that cannot be held counts as cut.
+// hold opens a write end of p, so that reader does not see the end of its input, and takes p out of
+// any script's charge. If the pipe cannot be opened it is marked as cut, so that reader gets the
+// signal instead.
 func (f *family) hold(p *pipe, reader *member) {
 	var err error
 	if p.closeHold == nil {
@@ -175,8 +203,11 @@ func (f *family) hold(p *pipe, reader *member) {
 	p.isLeftToScript = false
 }
 
-// settlePipes releases each held pipe, or marks it as cut, once it is known how its writers
-// have ended. The output of a job or a once is cut whatever their status. It forgets the pipes that have no reader left.
+// settlePipes decides the fate of each held pipe, once its writers have ended or the reader's parent
+// has closed it. In a daemon, if the writers have succeeded or the parent has closed the pipe, it is
+// released, so the reader sees the end of its input. Otherwise, and always in a finite run, it is
+// marked as cut, so the reader gets the signal. A pipe that is left to a living script is never cut.
+// A pipe with no reader left is released and forgotten.
 func (f *family) settlePipes() {
 	for name, p := range f.pipes {
 		i := slices.IndexFunc(f.members, func(m *member) bool { return m.In == name })
@@ -192,7 +223,9 @@ func (f *family) settlePipes() {
 		isClosed := f.hasClosed(p.parent, reader)
 		switch {
 		case p.isLeftToScript && p.writers[0].member.hasParent():
-			// A script that waits after the writer's end may be waiting for the reader. One that runs may be about to exit.
+			// The script still lives. If it is asleep or suspended after the writer has ended, it may
+			// be waiting for the reader, so release the pipe. If it is running, it may be about to
+			// exit, so keep holding the pipe.
 			if writer := p.writers[0].member; writer.state == ended && (writer.above.Asleep || writer.above.Stopped) {
 				p.release()
 			}
@@ -204,9 +237,9 @@ func (f *family) settlePipes() {
 	}
 }
 
-// haveSucceeded reports whether one of a pipe's writers has exited 0, and none has failed.
-// Dying of the stop signal is no failure here, as that is how a wrapper round the real writer
-// ends.
+// haveSucceeded reports whether at least one of a pipe's writers has exited 0, and none has failed. A
+// writer whose status is 128 plus the stop signal counts as neither a success nor a failure, as that
+// is how a shell around the real writer ends.
 func (f *family) haveSucceeded(writers []*watch) (succeeded bool) {
 	for _, w := range writers {
 		switch exit.Status(w.status) {
@@ -229,19 +262,22 @@ func (p *pipe) release() {
 	p.cut = false
 }
 
-// hasClosed reports whether parent has closed the pipe to its child and waits for the child,
-// as in pclose. It reads parent's streams again to find out.
+// hasClosed reports whether parent, which has had the signal, has closed its end of the pipe to
+// reader and is now asleep. It is then probably waiting for reader to exit, as pclose does, and would
+// wait for ever on a held pipe. hasClosed updates parent.Streams to find out.
 func (f *family) hasClosed(parent, reader *member) bool {
 	if parent == nil || parent.state != master || !parent.Asleep {
 		return false
 	}
 	parent.Streams = f.sys.Streams(parent.PID)
-	return !parent.feeds(reader) && parent.Out[1] != "" // A parent that has just died has no stderr either.
+	// The check of stderr rules out a parent that has just died, all of whose streams look closed.
+	return !parent.feeds(reader) && parent.Out[1] != ""
 }
 
-// isDoneReading reports whether a reader is to have the signal. If its pipe is cut, or the
-// Late step has come, it is due once it has emptied the pipe or has stalled. If its writers had ended
-// before the stop, it is also due whenever it stalls.
+// isDoneReading reports whether m, which was left to end with its input, is to get the signal now. If
+// its pipe is cut, or readersMustEnd is set, that is so once it has emptied the pipe and is idle, or
+// has read nothing for stallTime. If its writers had ended before the stop, it is also so after
+// stallTime with no other condition.
 func (f *family) isDoneReading(m *member) bool {
 	p := f.pipes[m.In]
 	cut := p != nil && p.cut && (m.isFirstReader() || !m.waitsForAncestor())
@@ -250,24 +286,26 @@ func (f *family) isDoneReading(m *member) bool {
 		return false
 	}
 	idle := f.idleTime(m)
-	// A shell's loop sleeps while its command handles the last line, so that command counts too.
+	// The reader counts as busy if it or any descendant is awake, since a shell's read loop sleeps
+	// while its command handles the last line.
 	isBusy := f.any(func(other *member) bool { return other.within(m) && !other.Asleep })
 	hasReadAll := m.input.unread == 0 && !isBusy && idle >= lastLineTime
 	return mustEnd && hasReadAll || idle >= stallTime
 }
 
-// awaitsEndInVain reports whether a reader that has had its signal still waits for the end of
-// a cut pipe, which tend will never let it see. A reader that does not ignore the signal has
-// until the Late step to act on it. Any member whose stdin is that pipe counts, as one that was
-// started after the writer had ended was never classified as a reader.
+// awaitsEndInVain reports whether m, which has had its signal, seems to be waiting for the end of a
+// cut pipe. tend holds such a pipe open, so that end will never come. m must have read nothing for
+// stallTime, and unless it ignores the signal it also has until the Late step to exit. m need not
+// have been classified as a reader, as a process that starts after the writer has ended never is.
 func (f *family) awaitsEndInVain(m *member) bool {
 	p := f.pipes[m.In]
 	isCutOff := p != nil && p.cut && p.closeHold != nil
 	return isCutOff && (f.Timing().Late || f.sys.Disposition(m.PID, m.signal) == Ignored) && f.idleTime(m) >= stallTime
 }
 
-// idleTime samples the reader's pipe, and returns how long the reader has been seen to read
-// nothing.
+// idleTime returns for how long the number of unread bytes in m's stdin has stayed the same, which is
+// taken as the time for which m has read nothing. Each call takes a new sample, and the first returns
+// 0.
 func (f *family) idleTime(m *member) time.Duration {
 	if unread := f.sys.Unread(m.PID); unread != m.input.unread || m.input.since == 0 {
 		m.input.unread = unread

@@ -48,8 +48,9 @@ func isFIFO(link string) bool {
 	return mode&unix.S_IFMT == unix.S_IFIFO
 }
 
-// openInput opens the pipe that is a process's stdin. It takes two steps, as only the
-// process's user may follow the link, and the pipe may be either root's or that user's.
+// openInput opens the pipe that is a process's stdin. It first follows the link in /proc with O_PATH,
+// and then opens the pipe through that descriptor. The two steps may need different users: only the
+// process's user may follow the link, while the pipe may belong to that user or to root.
 func openInput(pid, mode int) (fd int, err error) {
 	var link int
 	err = asOwner(pid, func() (err error) {

@@ -13,25 +13,29 @@ import (
 // its partial output. The command's shell would reap it and run the next command at once, so tend
 // suspends the shell, and reads the status from the zombie.
 
-// A watch waits for the exit status of one member.
+// A watch records the exit status of one member, because a script or a pipe's reader may go on only
+// if that status is 0.
 type watch struct {
 	member      *member
-	script      *member         // script is the shell that would go on after the member, or nil if only a pipe depends on it.
-	isSignalled bool            // The member has had its signal. This stays false if it ends by itself while the signal is pending.
-	status      unix.WaitStatus // status is the member's exit status. Until tend learns that, it is death by the stop signal.
+	script      *member // script is the shell that would go on after the member, or nil if only a pipe depends on it.
+	isSignalled bool    // The member has had its signal. This stays false if it ends by itself while the signal is pending.
+	// status is the member's exit status once tend has learnt it. Until then it is a guess, usually
+	// death by the stop signal.
+	status unix.WaitStatus
 }
 
-// needsWatch reports whether a script or a pipe's reader depends on m's status. A sleep or a
-// tail -f is not watched, as it does no work. Nor is a reader in the middle of a pipeline watched
-// for the next reader's sake: with only part of its input, its output is incomplete even if it exits 0.
+// needsWatch reports whether tend must learn m's exit status, to decide whether a script or a pipe's
+// reader may go on. A sleep or a tail -f needs no watch, as it does no work. A command in the middle
+// of a pipeline gets none for the sake of the next reader: it has had only part of its input, so its
+// output is incomplete even if it exits 0.
 func (f *family) needsWatch(m *member) bool {
 	isAwaited := m.awaitedBy != nil && f.sys.Disposition(m.PID, f.signal) != Ignored
 	isNeeded := isAwaited || !f.isReader(m) && (m.holdsUp != nil || f.any(m.feeds))
 	return isNeeded && !f.idlesBeyond(m, 0)
 }
 
-// beginWatch asks for m's status, and suspends its parent. It must be called before m's
-// signal.
+// beginWatch arranges for m's exit status to be recorded, and sends STOP to m's parent, so that the
+// parent cannot reap m and go on. It must be called before m is signalled.
 func (f *family) beginWatch(m *member) {
 	m.watch = &watch{member: m, script: cmp.Or(m.holdsUp, m.awaitedBy), status: unix.WaitStatus(f.signal)}
 	f.watches = append(f.watches, m.watch)
@@ -44,10 +48,13 @@ func (f *family) beginWatch(m *member) {
 	}
 }
 
-// couldBeReaped reports whether m is watched, and its parent is not suspended.
+// couldBeReaped reports whether tend needs m's exit status and could miss it, because m's parent is
+// alive and not suspended, and so would reap m.
 func (m *member) couldBeReaped() bool { return m.watch != nil && m.hasParent() && !m.above.Stopped }
 
-// updateWatches ends the watches that are over, and suspends again any parent that has been continued from outside.
+// updateWatches drops the watches of the members that have ended, and marks a script to be killed if
+// its command has failed. For the other watches it sends STOP again to a parent that is not
+// suspended, as something else may have continued it.
 func (f *family) updateWatches() {
 	for _, w := range f.watches {
 		m := w.member
@@ -95,15 +102,17 @@ func (f *family) condemnScriptIfFailed(w *watch) {
 	}
 }
 
-// staysSuspended reports whether m is to be killed, or is above a watched member. All
-// ancestors count, not only the parent: su suspends itself when its command is suspended, and
-// would continue the command if it were continued itself.
+// staysSuspended reports whether m must not be sent CONT, because it is a script that is to be
+// killed, or an ancestor of a member whose exit status is still awaited. All ancestors count, not
+// only the parent: su suspends itself when its command is suspended, and would continue the command
+// if it were continued itself.
 func (f *family) staysSuspended(m *member) bool {
 	isBelow := func(w *watch) bool { return w.member != m && w.member.within(m) }
 	return m.failure != nil || slices.ContainsFunc(f.watches, isBelow)
 }
 
-// resumeSuspended continues the members that are suspended, as they could not act on a signal.
+// resumeSuspended sends CONT to the suspended members, as a suspended process cannot act on a signal.
+// It leaves out those that the stop needs to stay suspended.
 func (f *family) resumeSuspended() {
 	for _, m := range f.members {
 		if m.Stopped && !f.staysSuspended(m) {
@@ -112,7 +121,8 @@ func (f *family) resumeSuspended() {
 	}
 }
 
-// HasSuspendedScript reports whether a script waits for tend to learn the status of its command.
+// HasSuspendedScript reports whether tend keeps a script suspended until one of its commands has
+// ended, in order to learn that command's exit status.
 func (t *Tree) HasSuspendedScript() bool {
 	return slices.ContainsFunc(t.watches, func(w *watch) bool { return w.script != nil })
 }
@@ -126,8 +136,9 @@ func (t *Tree) Status(leader unix.WaitStatus) unix.WaitStatus {
 	return leader
 }
 
-// AbandonStop records that the run has outlived its signal, and is polled no more. It continues
-// the shells that the stop has suspended, and releases the pipes that are not cut.
+// AbandonStop undoes what a stop has left in place, for a run that has outlived its signal and that
+// the caller will poll no more. It continues the shells that the stop has suspended, and releases the
+// pipes that are not cut, so that the run can carry on.
 func (t *Tree) AbandonStop() {
 	for _, w := range t.watches {
 		for m := w.member; m.hasParent(); m = m.above {
