@@ -13,9 +13,9 @@ import (
 // itself. A shell runs its trap only when its foreground command has ended, so tend signals a
 // command that would delay the trap for too long.
 
-// disposition returns how m treats sig, leaving out what a shell does by itself. Some shells
-// catch INT, or ignore INT or QUIT, with no trap. So a shell's handling of those two counts
-// only if it treats TERM the same way.
+// disposition returns what m does with sig, but returns Default where a shell's handling of sig seems
+// to be built in and not set by a trap. Some shells catch INT, or ignore INT or QUIT, with no trap.
+// So such handling counts only if the shell treats TERM the same way.
 func (f *family) disposition(m *member, sig syscall.Signal) Disposition {
 	how := f.sys.Disposition(m.PID, sig)
 	mayBeBuiltIn := sig == unix.SIGINT || sig == unix.SIGQUIT && how == Ignored
@@ -28,7 +28,8 @@ func (f *family) disposition(m *member, sig syscall.Signal) Disposition {
 // handles reports whether m may have a handler for sig.
 func (f *family) handles(m *member, sig syscall.Signal) bool {
 	how := f.disposition(m, sig)
-	return how == Caught || how == Unknown || how == Awaited && !f.isShell(m) // A shell blocks signals while it forks.
+	// A shell blocks signals while it forks, so there Awaited is no sign of a handler.
+	return how == Caught || how == Unknown || how == Awaited && !f.isShell(m)
 }
 
 // traps reports whether m is a shell that may trap or ignore sig.
@@ -39,7 +40,9 @@ func (f *family) traps(m *member, sig syscall.Signal) bool {
 // isUnderTrap reports whether m, or a member above it, has trapped or ignored its signal.
 func (m *member) isUnderTrap() bool { return m != nil && (m.trap != nil || m.above.isUnderTrap()) }
 
-// noteForegrounds finds the commands that hold up a trap.
+// noteForegrounds sets holdsUp on each command that a signalled script is waiting for in the
+// foreground, and that so keeps the script's trap from running. It clears holdsUp on all other
+// members.
 func (f *family) noteForegrounds() {
 	for _, m := range f.members {
 		m.holdsUp = nil
@@ -51,8 +54,9 @@ func (f *family) noteForegrounds() {
 	}
 }
 
-// noteForeground records that the commands in parent's foreground hold up script.
-// It looks through su and shells with no trap, which only wait for their own commands.
+// noteForeground records that the commands in parent's foreground keep the trap of script from
+// running. If such a command is su, or a shell with no trap, it only waits for its own foreground
+// commands, so those are recorded too.
 func (f *family) noteForeground(parent, script *member) {
 	for _, m := range f.foreground(parent) {
 		m.holdsUp = script
@@ -62,12 +66,14 @@ func (f *family) noteForeground(parent, script *member) {
 	}
 }
 
-// foreground returns the pipeline that parent waits for, if that was begun before the signal.
+// foreground returns the commands of the pipeline that the shell parent is running in the foreground,
+// from last to first. It returns nil if there is none, if it cannot tell, or if the pipeline was
+// started after the signal.
 //
-// A shell starts nothing while it waits, so only its youngest pipeline can be in the
-// foreground. A foreground command has the shell's stdin and group, while a background
-// command gets /dev/null or a group of its own. So a command with another stdin or
-// group is left alone.
+// A shell starts nothing while it waits, so only its youngest pipeline can be in the foreground. A
+// foreground command has the shell's stdin and group, while a background command gets /dev/null or a
+// group of its own. So a pipeline whose first command has another stdin or group is taken for a
+// background one, unless parent is a wrapper such as su.
 func (f *family) foreground(parent *member) (pipeline []*member) {
 	var first *member
 	for _, m := range slices.Backward(f.members) {
@@ -110,9 +116,11 @@ func (f *family) noteAwaited(shell *member) {
 	}
 }
 
-// isStuck reports whether a script is still in the wait that it was in at its signal. If it has moved on
-// then its trap has run, and what looked like its foreground command is a background one, which the
-// trap may have signalled. The two can look alike because bash gives some background commands its own stdin.
+// isStuck reports whether a script that has had its signal seems not to have run its trap yet,
+// because it is still in the wait that it was in then. If it has moved on, its trap has run, and a
+// child that looks like its foreground command is really a background one, which the trap may have
+// signalled. The two can look alike because bash lets some background commands keep the shell's
+// stdin.
 func (f *family) isStuck(script *member) bool {
 	if script.state != master || !f.traps(script, script.signal) {
 		return false

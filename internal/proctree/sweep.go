@@ -12,12 +12,13 @@ import (
 type Sweeper struct {
 	// KillAt is when the processes that are left are killed, or zero for never. The caller may change it.
 	KillAt time.Time
-	// Killed says that KILL was needed, and Err why some process could not be killed.
+	// Killed is set once the Sweeper has had to send KILL. Err is the error of its last round of
+	// KILLs, if some process could not be signalled.
 	Killed bool
 	Err    error
 
 	family
-	allSignalled bool // All processes have had TERM together, as there is no /proc.
+	allSignalled bool // With no /proc, all processes get TERM at once through kill(-1). This is set once they have had it.
 }
 
 // NewSweeper returns a Sweeper that has signalled nothing yet.
@@ -28,13 +29,16 @@ func NewSweeper(sys System, killAt time.Time, rules Rules) *Sweeper {
 // IsKilling reports whether KillAt has come.
 func (s *Sweeper) IsKilling(now time.Time) bool { return hasCome(s.KillAt, now) }
 
-// HasGivenUp reports whether what was killed has had its time to end.
+// HasGivenUp reports whether KillTimeout has passed since KillAt, so that tend waits no longer for
+// the killed processes to end.
 func (s *Sweeper) HasGivenUp(now time.Time) bool { return s.IsKilling(now.Add(-KillTimeout)) }
 
-// Sweep signals the orphans that are due, and reports whether there is nothing more to wait
-// for. It spares the processes of the given runs.
+// Sweep sends TERM to the orphans whose turn has come, or KILL to all of them once KillAt has come.
+// It spares the processes of the given runs. The caller repeats it until it returns true, which means
+// that no orphan is left or that the Sweeper has given up.
 //
-// With no /proc, Sweep cannot see the orphans end. The caller learns that from wait4.
+// With no /proc, Sweep cannot see the orphans end, so the caller has to learn from wait4 that no
+// child is left.
 func (s *Sweeper) Sweep(now time.Time, runs ...*Tree) (over bool) {
 	spared := map[int]bool{} // The keys are pids and group ids.
 	for _, t := range runs {
@@ -66,7 +70,7 @@ func (s *Sweeper) Sweep(now time.Time, runs ...*Tree) (over bool) {
 		s.Killed = s.Killed || len(s.members) > 0
 		s.Err = s.refusal
 	default:
-		s.handDown() // A refused signal is not reported here, as the KILL will be refused too.
+		s.handDown() // An error from TERM is not put in Err, as the later KILL will get the same error.
 	}
 	return s.HasGivenUp(now)
 }

@@ -24,8 +24,8 @@ func NewTimeline(timeout procfile.StopTimeout, began time.Time) Timeline {
 // orphanTimeout is the least time from TERM to KILL for what a run has left behind.
 const orphanTimeout = time.Second
 
-// OrphansKillAt returns when to kill orphans that get TERM at termAt: at the given step of a
-// timeline, unless that leaves them too little time. It returns zero for a step that never comes.
+// OrphansKillAt returns when to kill orphans that get TERM at termAt. That is the time step, or
+// orphanTimeout after termAt if that is later. A zero step means never, and is returned as it is.
 func OrphansKillAt(step, termAt time.Time) time.Time {
 	if least := termAt.Add(orphanTimeout); !step.IsZero() && step.Before(least) {
 		return least
@@ -35,7 +35,9 @@ func OrphansKillAt(step, termAt time.Time) time.Time {
 
 // At says how far the stop has come at the time now.
 func (t Timeline) At(now time.Time) Timing {
-	// distant is UntilJobs for a stop with no timeout. Scripts idle with sleep 2147483647, which must count as longer.
+	// distant is the value of UntilJobs if the stop has no Jobs step. It is only half of Forever, so
+	// that a script's idle sleep 2147483647 still counts as lasting beyond the step, and is
+	// signalled.
 	const distant = procfile.Forever / 2
 	timing := Timing{UntilJobs: distant, Late: hasCome(t.LateAt, now)}
 	if !t.JobsAt.IsZero() {
