@@ -27,7 +27,8 @@ type Lineage struct {
 // lose their mark, or get another run's mark if tend is forking at that moment.
 type Mark uint32
 
-// Marks are far above any limit that someone would set, and fit 31 bits.
+// firstMark is the lowest mark. Marks are far above any limit that someone would really set, so they
+// cannot be mistaken for one, and they fit in 31 bits.
 const firstMark = 1 << 30
 
 // A Birth is what tend has noted of a child that it started.
@@ -79,7 +80,8 @@ func (proc *Proc) Reaped(pid int, status unix.WaitStatus) {
 	proc.reapedSinceListing = true
 }
 
-// Birth implements System.
+// Birth implements System. It returns the zero Birth unless pid is a child from Spawn that has not
+// been reaped.
 func (proc *Proc) Birth(pid int) Birth { return proc.spawned[pid] }
 
 // Lineage implements System. It reads /proc once for each orphan, however many runs ask.
@@ -104,14 +106,17 @@ func (proc *Proc) Lineage(pid int) Lineage {
 // An Origin has the command and the $PS of a run whose leader has been reaped, to recognise its orphans by.
 type Origin struct{ Command, Tag string }
 
-// mayHaveMade reports whether p is young enough to come from the run.
+// mayHaveMade reports whether p was started no earlier than the run, and so could be one of the run's
+// processes.
 func (t *Tree) mayHaveMade(p Process) bool { return p.Started >= t.birth.At }
 
 func (t *Tree) hasMarked(l Lineage) bool { return l.Mark != 0 && l.Mark == t.birth.Mark }
 
-// LeftBehind returns a living process that the run has put in the background, or nil. It
-// prefers one that the run's command names. With presume, it also accepts a new orphan that
-// has neither tag nor mark, as happens behind su or under gVisor.
+// LeftBehind returns a living process that the run has put in the background, or nil, so that the
+// caller can recognise a daemon that does not stay in the foreground. It prefers a process whose name
+// is in the run's command. If presume is set, it also accepts an orphan with neither a tag nor a
+// mark, as happens behind su or under gVisor, provided that it is in another session than tend and is
+// no older than the run.
 func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
 	tend, _ := t.sys.Process(t.sys.Self()) // Process fails only with no /proc, and then no orphans are listed.
 	for _, orphan := range t.sys.Orphans(true) {
@@ -123,8 +128,9 @@ func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
 		}
 		p, err := t.sys.Process(orphan.PID)
 		hasDetached := p.Group != t.leader && p.Session != tend.Session
-		// A process that reads the run's log through a pipe does not count, as it ends by itself.
-		// One that has yet to redirect its stdin does count, as it looks like a command started with &.
+		// Skip a process whose stdin is a pipe, unless it has left both the run's group and tend's
+		// session: it probably reads the run's log, and will end by itself. A reader that has yet to
+		// redirect its stdin is not skipped, as it cannot be told from a command started with &.
 		if err != nil || p.Zombie || !hasDetached && t.sys.Streams(p.PID).Piped {
 			continue
 		}
@@ -137,9 +143,9 @@ func (t *Tree) LeftBehind(run Origin, presume bool) (left *Process) {
 	return left
 }
 
-// AdoptOrphans makes members of the orphans that are proved to be the run's, by their group or
-// by both their tag and their mark. An orphan with the tag and no mark counts if it is no
-// older than the run.
+// AdoptOrphans adds the run's orphans to the tree, so that they are stopped with it. An orphan is the
+// run's if it is in the run's group, or has both the run's tag and its mark. One with the tag and no
+// mark counts if it is no older than the run.
 func (t *Tree) AdoptOrphans(run Origin) {
 	t.adopt(true, func(orphan Orphan) bool {
 		if orphan.Group == t.leader {

@@ -19,8 +19,8 @@ func readMemory(pid int, name string) (_ string, hasAnswered bool) {
 			return err
 		}
 		defer unix.Close(fd)
-		// The descriptor is read directly, as an os.File would make more garbage than all the
-		// rest of Survey.
+		// The descriptor is read directly, as an os.File would allocate more than all the rest of
+		// Tree.Survey, which calls this for a run's leader.
 		for {
 			var chunk [512]byte
 			n, err := unix.Read(fd, chunk[:])
@@ -50,7 +50,8 @@ func (*Proc) Args(pid int) []string {
 	return strings.FieldsFunc(argv, func(r rune) bool { return r == 0 || r == ' ' })
 }
 
-// readTag returns a process's $PS.
+// readTag returns the value of $PS in a process's environment, or "" if it is unset or unreadable.
+// hasAnswered is false if the read timed out, or was skipped because an earlier one still hangs.
 func readTag(pid int) (tag string, hasAnswered bool) {
 	environ, hasAnswered := readMemory(pid, "environ")
 	_, rest, _ := strings.Cut("\x00"+environ, "\x00PS=")

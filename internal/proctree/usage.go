@@ -18,7 +18,9 @@ func Usages(all []Process, leaders []int) map[int]Usage {
 			groups[p.PID] = append(groups[p.PID], p)
 		}
 	}
-	delete(groups, 0) // Zero stands both for a group in another namespace and for a run with no leader.
+	// Drop the key 0, or a run with no leader (pid 0) would count the processes whose group is in
+	// another PID namespace (group 0).
+	delete(groups, 0)
 	usages, counted := map[int]Usage{}, map[int]bool{}
 	for _, leader := range leaders {
 		for queue := groups[leader]; len(queue) > 0; queue = queue[1:] {
