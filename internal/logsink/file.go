@@ -12,8 +12,8 @@ import (
 	"tend/internal/threads"
 )
 
-// A file is tend's stdout or stderr. Its flags are left alone, as other
-// processes share them.
+// A file is tend's stdout or stderr. tend never makes the descriptor that it inherited non-blocking,
+// as other processes share its flags.
 type file struct {
 	fd       int
 	name     string
@@ -31,7 +31,7 @@ func (f *file) chooseWrite() {
 	var stat unix.Stat_t
 	flags, err := raw.Fcntl(f.fd, unix.F_GETFL, 0)
 	if err != nil || flags&unix.O_ACCMODE == unix.O_RDONLY || unix.Fstat(f.fd, &stat) != nil {
-		return // The first write will report the cause.
+		return // Keep the default way of writing. If the descriptor is unusable, the first write will report why.
 	}
 	switch kind := stat.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFSOCK:
@@ -43,8 +43,9 @@ func (f *file) chooseWrite() {
 	}
 }
 
-// reopen opens the file again as non-blocking, which leaves the shared flags alone, and makes write
-// the file's way of writing. Without /proc, or without permission, it changes nothing.
+// reopen opens the file again through /proc, to get a non-blocking descriptor whose flags no other
+// process shares. From then on the file is written through that descriptor, with the function write.
+// Without /proc, or without permission, reopen changes nothing.
 func (f *file) reopen(write func(int, []byte) (int, error)) {
 	if own, err := raw.Open("/proc/self/fd/"+strconv.Itoa(f.fd), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOCTTY); err == nil {
 		f.fd = own
@@ -67,8 +68,9 @@ func writeToTerminal(fd int, data []byte) (n int, err error) {
 	return n, err
 }
 
-// writeLines waits for as long as the file stalls. What the file refuses is
-// dropped and counted: children must not hang on a log collector that is gone.
+// writeLines writes lines to the file, and waits for as long as the file stalls. If a write fails,
+// the remaining lines are dropped and counted, as children must not hang on a log collector that is
+// gone. It calls f.report at the first failure, and when the file works again.
 func (f *file) writeLines(lines []byte) {
 	if len(lines) == 0 {
 		return

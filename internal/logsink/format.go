@@ -18,7 +18,8 @@ var palette = [...]string{"36", "33", "32", "35", "34", "96", "93", "92", "95", 
 // Color returns the nth of the colours that tell entries apart.
 func Color(n int) string { return palette[n%len(palette)] }
 
-// A Style is what the prefixes of all lines share. It is replaced, never changed.
+// A Style holds the settings that the prefixes of all lines share. A sink's goroutine reads it
+// without a lock, so it must not be changed after SetStyle: pass a new one instead.
 type Style struct {
 	TimeLayout   string // The layout ends in a space, unless it is empty.
 	Zone         *time.Location
@@ -35,7 +36,7 @@ type Label struct {
 	level       Level              // Only a notice has a level.
 }
 
-// A Level says how bad the news in a notice is.
+// A Level is the severity of a notice, which is a line of tend's own.
 type Level string
 
 const (

@@ -7,11 +7,13 @@ import (
 	"unicode/utf8"
 )
 
-// childKeyPrefix goes before a "proc" key in a child's JSON, so that "proc" is always the true tag.
+// childKeyPrefix is put before a "proc" key in a line of JSON from a child, so that the key "proc" in
+// tend's output always holds the tag that tend gave the line.
 const childKeyPrefix = "child_"
 
-// addJSON adds an object whose message is line. A line that is a JSON object already only gains a
-// "proc" key.
+// addJSON adds line to the batch as a JSON object, with the line as its "message". A line that is a
+// JSON object already is not wrapped: it gains a "proc" key with the tag, and any "proc" key of its
+// own is renamed.
 func (b *batch) addJSON(line []byte) {
 	object := bytes.Trim(line, " \t\r")
 	if len(object) < 2 || object[0] != '{' || !json.Valid(object) || !utf8.Valid(object) {
@@ -23,7 +25,8 @@ func (b *batch) addJSON(line []byte) {
 	if members[0] != '}' {
 		b.lines = append(b.lines, ',')
 	}
-	// A CR is only white space in JSON, but some parsers would start a new record at it.
+	// Replace each CR with a space. In valid JSON a CR can only be white space, but some parsers
+	// would start a new record at it.
 	if bytes.IndexByte(members, '\r') >= 0 {
 		members = bytes.ReplaceAll(members, []byte("\r"), []byte(" "))
 	}
@@ -35,9 +38,10 @@ func (b *batch) addJSON(line []byte) {
 	b.lines = append(append(b.lines, members[copied:]...), '\n')
 }
 
-// keysToRename appends the offset of each key that some parser would take for
-// proc. If there is such a key, child_proc and the like are listed too, so that no renamed key
-// collides with another. members is a valid object without its first brace.
+// keysToRename finds the top-level keys that need childKeyPrefix, and appends their offsets in
+// members to offsets. Those are the keys that some parser would take for "proc", and also
+// "child_proc" and the like, so that no renamed key collides with another. If no key looks like
+// "proc", it returns nil. members is a valid JSON object without its opening brace.
 func keysToRename(members []byte, offsets []int) []int {
 	hasProc := false
 	atKey := true
@@ -87,8 +91,8 @@ func matchProc(quoted []byte) (prefixes int, ok bool) {
 	return prefixes, bytes.EqualFold(key, []byte("proc"))
 }
 
-// appendEscaped appends text as the inside of a JSON string. encoding/json
-// would allocate for each line.
+// appendEscaped appends text, escaped for the inside of a JSON string. encoding/json is not used, as
+// it would allocate for each line.
 func appendEscaped(b, text []byte) []byte {
 	const hex = "0123456789abcdef"
 	for {

@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	maxLine = 1 << 20 // A longer line continues under a new prefix.
+	maxLine = 1 << 20 // A line of more than maxLine bytes is split, and each part gets its own prefix.
 
-	// maxUnfinished caps the bytes of lines that have no newline yet, over both sinks. Each sink is
-	// sure of minUnfinished, as the other may be stalled and never free its share.
+	// maxUnfinished caps the bytes that both sinks together buffer for lines that have no newline
+	// yet. Each sink may always buffer minUnfinished, as the other may be stalled and never free its
+	// share.
 	maxUnfinished = 8 << 20
 	minUnfinished = 256 << 10
 )
@@ -27,8 +28,9 @@ type lineBuffer struct {
 	trimCR    bool   // Lines may end in CR LF, as on a terminal.
 }
 
-// feed adds the lines of data to b and to the tail until b is full, and returns the
-// rest. data is never longer than maxLine.
+// feed adds the complete lines of data to b and to the tail, and keeps an unfinished last line for
+// the next call. It stops early if b is full, and returns the part of data that it has not taken.
+// data is never longer than maxLine.
 func (l *lineBuffer) feed(b *batch, data []byte) []byte {
 	for len(data) > 0 && !b.full() {
 		if !l.inLine() && !l.trimCR {
@@ -56,7 +58,8 @@ func (l *lineBuffer) feed(b *batch, data []byte) []byte {
 
 func (l *lineBuffer) inLine() bool { return len(l.partial) > 0 || l.continued }
 
-// end finishes the line. If cut has written all of it already, end adds no empty line.
+// end adds the buffered line to b, now that its newline has come. If cut has written all of the line
+// already, end adds nothing, so that no empty line appears.
 func (l *lineBuffer) end(b *batch) {
 	if line := l.trimmed(l.partial); len(line) > 0 || !l.continued {
 		l.emit(b, line)
@@ -114,7 +117,8 @@ func (s *Sink) addUnfinished(delta int) {
 	}
 }
 
-// capUnfinished cuts the longest unfinished lines until the rest fit.
+// capUnfinished writes out the longest unfinished lines without waiting for their newlines, until the
+// sink buffers no more than unfinishedLimit.
 func (s *Sink) capUnfinished() {
 	for s.unfinished > s.unfinishedLimit() {
 		var longest *Source
@@ -135,7 +139,8 @@ func (s *Sink) unfinishedLimit() int64 {
 	return max(maxUnfinished-forOther, minUnfinished)
 }
 
-// cut writes out a source's unfinished line.
+// cut adds a source's unfinished line to the batch as a line of its own. The rest of that line will
+// follow under a new prefix.
 func (s *Sink) cut(src *Source) {
 	before := len(src.lines.partial)
 	s.beginLines(src.label, time.Now())

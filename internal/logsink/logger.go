@@ -20,7 +20,7 @@ type Logger struct {
 	mu      sync.Mutex
 	up      bool   // A logger is reading, or is about to.
 	hungUp  bool   // w has been closed.
-	lines   []byte // lines is a copy of what is sent, from the first line that may not be fully read.
+	lines   []byte // lines is a copy of the output for the logger, from the first line that it may not have read in full.
 	written int    // written counts the bytes of lines that have entered the pipe.
 	left    []byte // left holds a dead logger's unread lines, which go to the file.
 }
@@ -46,7 +46,9 @@ func (l *Logger) Begin() (stdin uintptr) {
 	return uintptr(l.r)
 }
 
-// End sends what the logger left, and all lines until the next Begin, to the file.
+// End records that the logger has exited, or could not start. The lines that it has not read in full,
+// and all lines until the next Begin, will go to the sink's file. End does not write them itself, but
+// wakes the sink to do so.
 func (l *Logger) End() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -60,7 +62,8 @@ func (l *Logger) End() {
 	l.waker.wake()
 }
 
-// forgetRead drops the lines that the logger has read to their end.
+// forgetRead drops from l.lines the lines that the logger has read in full, given that unread bytes
+// are still in the pipe.
 func (l *Logger) forgetRead(unread int) {
 	end := bytes.LastIndexByte(l.lines[:max(l.written-unread, 0)], '\n') + 1
 	l.lines = append(l.lines[:0], l.lines[end:]...)
@@ -79,8 +82,9 @@ func (l *Logger) HangUp() {
 	}
 }
 
-// write waits until the logger's pipe has taken lines, and returns those that
-// must go to the file instead.
+// write sends lines to the logger, and waits until its pipe has taken them. It returns what the
+// caller must write to the file instead: any lines that a dead logger has left, and the given lines
+// too if no logger is up.
 func (l *Logger) write(lines []byte) (forFile []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -100,13 +104,14 @@ func (l *Logger) write(lines []byte) (forFile []byte) {
 	return lines
 }
 
-// send writes the rest of l.lines, with the lock released while it waits.
+// send writes to the pipe the part of l.lines that has not entered it yet. The caller holds l.mu,
+// which send releases while it waits for room in the pipe.
 func (l *Logger) send() {
 	for l.written < len(l.lines) && !l.hungUp {
 		n, err := raw.Write(l.w, l.lines[l.written:])
 		l.written += n
 		if err != nil { // tend holds both ends, so the only error is a full pipe.
-			l.writable.Add(l.w, unix.EPOLLOUT) // If Add fails, the next notice ends the wait.
+			l.writable.Add(l.w, unix.EPOLLOUT) // If Add fails, the wait below still ends when the sink is next woken, as by a notice.
 			l.mu.Unlock()
 			l.writable.Wait()
 			l.mu.Lock()

@@ -26,19 +26,21 @@ const (
 	noNapTime = 10 * time.Millisecond
 )
 
-// A nap stops every goroutine, so one nap serves all sinks, and they share this state.
+// A nap is a short sleep that lets output gather: see Sink.nap. No goroutine runs during one, so one
+// nap serves all sinks, and they share this state.
 var (
 	naps        atomic.Uint64
 	noNapsUntil atomic.Int64 // No sink naps before this time, which is a duration since epoch.
 	epoch       = time.Now()
 )
 
-// postponeNaps rules out naps for a while.
+// postponeNaps keeps every sink from napping during the next noNapTime.
 func postponeNaps() { noNapsUntil.Store(int64(time.Since(epoch) + noNapTime)) }
 
-// nap sleeps for about a millisecond at most, so that lines gather, after a round that relayed size
-// bytes. A wake-up costs far more than relaying a line, so a nap pays whenever it lets several lines
-// share one wake-up.
+// nap may sleep for up to maxNap, after a round that relayed size bytes, so that more lines gather
+// for the next round. A wake-up costs far more than relaying a line, so it pays to let several lines
+// share one. There is no nap if output is too rare to gain from it, or so heavy that a pipe could
+// fill meanwhile. The sleep holds up all of tend's goroutines.
 func (s *Sink) nap(size int) {
 	now := time.Since(epoch)
 	elapsed := now - s.lastRound
@@ -51,7 +53,7 @@ func (s *Sink) nap(size int) {
 		return
 	}
 	before := naps.Load()
-	runtime.Gosched() // Other goroutines do their work first.
+	runtime.Gosched() // Let other goroutines do their work first, as the nap will hold them up.
 	if naps.CompareAndSwap(before, before+1) {
 		// The sleep is a raw call. Otherwise another thread would take over the polling, and be
 		// woken by each line. A signal may cut the sleep short.
@@ -75,7 +77,8 @@ func (s *Sink) growBuffers(src *Source, size int) {
 	}
 }
 
-// enlargePipe grows fd to size, if it is a smaller pipe. A refusal costs only speed.
+// enlargePipe raises the capacity of fd to size, if fd is a pipe that holds less. It ignores a
+// refusal, which costs only speed.
 func enlargePipe(fd, size int) {
 	if now, err := raw.Fcntl(fd, unix.F_GETPIPE_SZ, 0); err == nil && now < size {
 		raw.Fcntl(fd, unix.F_SETPIPE_SZ, size)

@@ -18,13 +18,14 @@ const (
 	otherSinkTimeout = 100 * time.Millisecond
 )
 
-// A Position is a point in a sink's output: the number of tasks before it. A task
-// is what the sink must do at a certain point, such as to write a notice.
+// A Position is a point in a sink's queue, given as the number of tasks that have been queued before
+// it since the sink began. A task is a function that the sink's goroutine runs in its turn, such as
+// one that writes a notice.
 type Position = uint64
 
-// Notice queues a line of tend's own. If after is not nil, the sink first waits up to
-// otherSinkTimeout for that channel to be closed. A notice that does not fit in the queue is dropped
-// and counted.
+// Notice queues a line of tend's own, and returns at once. If after is not nil, the sink's goroutine
+// waits up to otherSinkTimeout for that channel to be closed before it writes the line. If the queue
+// is full the notice is dropped, and a later warning says how many were.
 func (s *Sink) Notice(level Level, text string, after <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -95,8 +96,9 @@ func (s *Sink) handleQueue() {
 	}
 }
 
-// awaitOtherSink lets stdout show a run's last lines before stderr logs its end. After one wait has
-// timed out, there are no more until stdout has caught up.
+// awaitOtherSink waits up to otherSinkTimeout for caughtUp to be closed, so that stdout shows a run's
+// last lines before stderr logs its end. After one wait has timed out it returns at once, until
+// stdout has caught up, so that a stalled stdout does not delay every notice.
 func (s *Sink) awaitOtherSink(caughtUp <-chan struct{}) {
 	select {
 	case <-s.stalledOn:

@@ -16,16 +16,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Sink is the one goroutine that writes to tend's stdout or stderr. It also reads the sources
-// whose lines go there, so when the file stalls, the children are held back. None of its exported
-// methods blocks.
+// A Sink relays lines to tend's stdout or stderr, on one goroutine of its own. That goroutine also
+// reads the pipes and terminals whose lines go there. So when the file stalls, they fill up and the
+// children's writes block, and tend's memory does not grow. No exported method of a Sink blocks.
 type Sink struct {
 	Syslog Syslog
 
 	style           atomic.Pointer[Style]
 	logger          atomic.Pointer[Logger]
 	posted, handled atomic.Uint64 // posted counts the tasks that have been queued, and handled those that are done.
-	dropped         atomic.Int64  // dropped counts the notices dropped since that was last logged.
+	dropped         atomic.Int64  // dropped counts the notices that did not fit in the queue, since the last warning about them.
 	isTerminal      bool
 	readable        *raw.Epoll // readable watches the sources, the syslog socket and the waker.
 	waker           waker
@@ -34,7 +34,7 @@ type Sink struct {
 	sources map[int32]*Source
 	queue   []func()
 	notices int           // notices counts the notices in the queue.
-	written chan struct{} // written is closed once all that is queued has been written. Calls of Sink.Written share it until more is queued.
+	written chan struct{} // written is the channel that Written last returned. Further calls share it until the queue changes.
 
 	// Only the sink's goroutine uses the rest.
 	file       file
@@ -45,11 +45,14 @@ type Sink struct {
 	lastRound  time.Duration // lastRound is when nap was last called, as a duration since epoch.
 	unfinished int64         // unfinished counts the bytes of lines that have no newline yet.
 	largePipes int
-	stalledOn  <-chan struct{} // A wait for the other sink timed out on this channel. Notices skip that wait while it is open.
+	// stalledOn is the channel on which a wait for the other sink timed out. No notice waits again
+	// until it is closed.
+	stalledOn <-chan struct{}
 }
 
-// New starts the sink of one of tend's own descriptors. report is called when
-// the file breaks, and when it works again.
+// New starts a sink that writes to fd, which is tend's stdout or stderr and is called name in
+// messages. The sink calls report with a message when writes to fd begin to fail, and when they work
+// again.
 func New(fd int, name string, report func(broken bool, text string)) (*Sink, error) {
 	s := &Sink{
 		isTerminal: linux.Terminal(fd).Works(),
@@ -70,7 +73,8 @@ func New(fd int, name string, report func(broken bool, text string)) (*Sink, err
 	return s, nil
 }
 
-// openEpolls makes the waker, and the two epoll sets that it can interrupt.
+// openEpolls makes the sink's waker and its two epoll sets, one to wait for input and one to wait
+// until a write is possible. The waker is in both, so it can end either wait.
 func (s *Sink) openEpolls() error {
 	eventfd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
@@ -89,13 +93,14 @@ func (s *Sink) SetStyle(style *Style) { s.style.Store(style) }
 
 // round runs the queued tasks, and relays one read from each source that is ready.
 //
-// Even in a flood the sink waits in Go's poller after each round. Its calls are all raw, so
-// otherwise the runtime would never poll, and other goroutines would miss their events.
+// Even when more input is waiting, round returns and has the waker start the next round, so that the
+// goroutine passes through Go's poller. The sink's calls are all raw, so in a flood the runtime would
+// otherwise never poll, and other goroutines would miss their events.
 func (s *Sink) round() {
 	more := s.listReady()
 	s.handleQueue()
 	if s.Syslog.ready {
-		postponeNaps() // Read messages promptly: a sender's run is hard to find once it has exited.
+		postponeNaps() // Read syslog messages without delay, as it is hard to find a sender's run once the sender has exited.
 		s.Syslog.relay()
 	}
 	size, unread := s.relayReady()
@@ -125,8 +130,9 @@ func (s *Sink) listReady() (more bool) {
 	return len(events) == len(s.events)
 }
 
-// relayReady reads each ready source once, unless its notBefore has not been reached. It returns the
-// number of bytes read, and whether there may be more.
+// relayReady reads once from each ready source, and adds its lines to the batch. It skips a source
+// that must wait for queued tasks (see Source.notBefore). It returns the number of bytes read, and
+// whether there may be more.
 func (s *Sink) relayReady() (size int, more bool) {
 	stillReady := s.ready[:0]
 	for _, src := range s.ready {
@@ -136,7 +142,8 @@ func (s *Sink) relayReady() (size int, more bool) {
 			src.inReady = false // The source has been closed.
 		} else if s.Reached(src.notBefore) {
 			data = src.read(s.input)
-			// A short read has emptied a pipe, but not a terminal.
+			// Keep the source in the list if it may hold more. A short read shows that a pipe is
+			// empty, but a terminal is known to be empty only when a read returns nothing.
 			src.inReady = len(data) == len(s.input) || src.terminal != nil && len(data) > 0
 			more = more || src.inReady
 		}
@@ -190,7 +197,8 @@ func (s *Sink) writeIfFull() {
 	}
 }
 
-// write sends the batch to the logger, or else to the file.
+// write empties the batch into the logger's pipe if a logger is up, and otherwise into the file. It
+// waits for as long as the one that it writes to is stalled.
 func (s *Sink) write() {
 	lines := s.batch.take()
 	if logger := s.logger.Load(); logger != nil {

@@ -11,30 +11,32 @@ import (
 )
 
 const (
-	// terminalCapacity is more than the kernel buffers for a terminal.
+	// terminalCapacity is more bytes than the kernel buffers for a terminal, so reading that many is
+	// sure to empty one.
 	terminalCapacity = 1 << 20
-	// promptDelay is how long a terminal's unfinished line waits for its end.
+	// promptDelay is how long the sink waits for the newline of a line from a terminal, before it
+	// writes the line without one.
 	promptDelay = time.Second
 )
 
 // A Source is a pipe or a terminal that carries one stream of one instance.
 //
-// It outlasts the instance's runs. So if tend's output is stalled, a crash loop fills the source and
-// blocks, and neither loses output nor piles up descriptors.
+// A Source stays open across the instance's runs. So if tend's output is stalled, a daemon in a crash
+// loop fills the same source and then blocks. No output is lost, and no descriptors pile up.
 type Source struct {
 	sink     *Sink
 	label    Label
 	r, w     int
-	public   bool       // Any user may open w again by name.
+	public   bool       // Any user may open w by name, as /dev/stdout, so Own has nothing to do.
 	terminal *linux.PTY // terminal is nil for a pipe.
 
 	// sink.mu guards these fields.
-	tail      *Tail // tail keeps the lines that are written from now on.
+	tail      *Tail // tail gets the lines that the source's writers write from now on.
 	bytesRead int64
 	finishAt  int64    // The last FinishLine asked for the output up to this offset.
-	notBefore Position // The source is not read until the sink has reached this.
+	notBefore Position // The source is not read until the sink has done the tasks before this position.
 	inReady   bool     // The source is in sink.ready.
-	suspended bool     // The terminal takes no writes until finish has emptied it.
+	suspended bool     // FinishLine has suspended the terminal, so writes to it block until finish has emptied it.
 
 	// Only the sink's goroutine uses the rest.
 	lines     lineBuffer
@@ -85,11 +87,14 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 			return 0, err
 		}
 	}
-	src.FinishLine(tail) // What leftover processes wrote is not this run's output.
+	// Relay what leftover processes have written so far, so that it does not end up in the new run's
+	// tail.
+	src.FinishLine(tail)
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
-	// Restart output that a Ctrl-S has stopped. Continue does that only after a Suspend. If
-	// FinishLine has suspended the terminal, finish continues it instead.
+	// Restart the terminal's output in case a Ctrl-S has stopped it. Continue has that effect only
+	// after a Suspend, so both are called. If FinishLine has suspended the terminal, finish will
+	// continue it instead.
 	if src.terminal != nil && !src.suspended {
 		src.terminal.Suspend()
 		src.terminal.Continue()
@@ -98,7 +103,8 @@ func (src *Source) Begin(tail *Tail) (uintptr, error) {
 	return uintptr(src.w), nil
 }
 
-// Resume lets the source be read again, once the notices now in the queue are out.
+// Resume lets the sink read the source again after Begin, once it has handled the notices that are
+// now in its queue. It does not wait.
 func (src *Source) Resume() {
 	src.sink.mu.Lock()
 	defer src.sink.mu.Unlock()
@@ -108,9 +114,10 @@ func (src *Source) Resume() {
 	}
 }
 
-// FinishLine queues a task that relays the source's output so far and ends its last line, ahead of
-// any later notice. Later lines are kept in tail. With no new output it queues nothing and returns
-// false, so that tasks cannot pile up behind a stalled file.
+// FinishLine queues a task that relays the source's output so far and ends any unfinished line, ahead
+// of any later notice. It does not wait for the task. Output from now on is recorded in tail. If
+// nothing has been written since the last call, it queues nothing and returns false, so that tasks
+// cannot pile up behind a stalled file.
 func (src *Source) FinishLine(tail *Tail) (queued bool) {
 	s := src.sink
 	s.mu.Lock()
@@ -124,8 +131,9 @@ func (src *Source) FinishLine(tail *Tail) (queued bool) {
 		unread, _ := raw.Unread(src.r) // Unread cannot fail on a pipe.
 		upTo += int64(unread)
 	case raw.Ready(src.r, unix.POLLIN):
-		// A terminal does not say how much it holds. So it is suspended, and read until it is empty.
-		// Where Suspend fails, no line is lost, but some of the next run's lines may come early.
+		// A terminal does not say how much it holds. So block further writes to it, and have the task
+		// read it until it is empty. If Suspend fails, no line is lost, but the task may also relay
+		// some of the next run's lines, ahead of the notice of that run's start.
 		src.terminal.Suspend()
 		src.suspended = true
 		upTo += terminalCapacity
@@ -140,7 +148,8 @@ func (src *Source) FinishLine(tail *Tail) (queued bool) {
 	return true
 }
 
-// Close closes the source, once what is in it has been relayed.
+// Close queues tasks that relay what is left in the source and then close it. It returns at once, so
+// the descriptors stay open until the sink gets to those tasks.
 func (src *Source) Close() {
 	src.FinishLine(nil)
 	src.sink.post(func() { src.sink.release(src) })
@@ -149,10 +158,10 @@ func (src *Source) Close() {
 // HeldBack reports whether a write to the source would block.
 func (src *Source) HeldBack() bool { return !raw.Ready(src.w, unix.POLLOUT) }
 
-// read reads what the source holds. The caller holds sink.mu, so that FinishLine sees each byte as
-// either read or unread.
+// read makes one read from the source, and returns the bytes, if any. The caller holds sink.mu, so
+// that FinishLine counts each byte exactly once, as either read or still in the pipe.
 func (src *Source) read(into []byte) []byte {
-	n, _ := raw.Read(src.r, into) // tend holds w, so the only error is an empty source.
+	n, _ := raw.Read(src.r, into) // tend keeps the write end open, so the only error is EAGAIN from an empty source.
 	src.bytesRead += int64(n)
 	return into[:n]
 }
@@ -182,7 +191,8 @@ func (s *Sink) finish(src *Source, tail *Tail, upTo int64, suspended bool) {
 	}
 }
 
-// release closes a source.
+// release ends a source's unfinished line, removes the source from the sink and closes both its ends.
+// It is the task that Source.Close queues.
 func (s *Sink) release(src *Source) {
 	s.finish(src, nil, 0, false) // A leftover process may have begun a line since Close.
 	s.mu.Lock()
@@ -196,8 +206,8 @@ func (s *Sink) release(src *Source) {
 	raw.Close(src.w)
 }
 
-// timePrompt starts a timer for a terminal's unfinished line. The line may be a prompt or a
-// progress report, whose newline does not come for a long time.
+// timePrompt starts a timer that has a terminal's unfinished line written after promptDelay. The line
+// may be a prompt or a progress report, whose newline does not come for a long time.
 func (s *Sink) timePrompt(src *Source) {
 	src.lineStart = time.Now()
 	if src.prompt == nil {
@@ -210,7 +220,7 @@ func (s *Sink) timePrompt(src *Source) {
 func (s *Sink) showPrompt(src *Source) {
 	switch {
 	case len(src.lines.partial) == 0 || time.Since(src.lineStart) < promptDelay:
-	case raw.Ready(src.r, unix.POLLIN): // The sink was stalled, and the newline may be waiting.
+	case raw.Ready(src.r, unix.POLLIN): // More input is waiting, as after a stall of the sink. It may hold the newline, so look again soon.
 		src.prompt.Reset(promptDelay / 10)
 	default:
 		s.cut(src)

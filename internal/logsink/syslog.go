@@ -23,9 +23,9 @@ const (
 	messagesPerRound = 1024
 )
 
-// A Syslog turns the messages at SyslogPath into lines of its sink. The sink receives them only
-// while its file takes lines, so a stalled log collector holds the senders back. A Syslog keeps track of
-// runs even while it is closed. Only Open blocks.
+// A Syslog turns the messages at SyslogPath into lines of its sink. The sink's goroutine reads the
+// socket, so while the sink's file is stalled, the senders are held back. A Syslog keeps track of
+// runs even while it is closed, as a reload may open it. Of its exported methods only Open may block.
 type Syslog struct {
 	sink   *Sink
 	queued atomic.Bool  // A task from Finish is in the sink's queue.
@@ -43,7 +43,8 @@ type Syslog struct {
 	datagram, line []byte
 }
 
-// Open binds SyslogPath, unless something other than a dead socket is there.
+// Open starts to serve SyslogPath, unless it does so already. It replaces a socket that nobody
+// serves, and fails if anything else is at that path.
 func (s *Syslog) Open() error {
 	if s.fd.Load() != 0 {
 		return nil
@@ -107,7 +108,9 @@ func (s *Syslog) relay() {
 	}
 }
 
-// next returns a datagram and its sender's pid, which is 0 for a sender outside this PID namespace.
+// next returns the next waiting datagram and its sender's pid, which is 0 for a sender outside this
+// PID namespace. If none is waiting, ok is false, and next forgets the runs that have ended, as all
+// their messages have been read.
 func (s *Syslog) next() (datagram []byte, pid int, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,7 +10,8 @@ import (
 
 const maxIdent = 48
 
-// A syslogMessage is a datagram without its priority, time and host, which the line's prefix replaces.
+// A syslogMessage is the part of a syslog datagram that tend logs. The priority, time and host are
+// dropped, as the line gets tend's own prefix.
 type syslogMessage struct {
 	ident, pid []byte // The sender chooses these, and either may be empty.
 	text       []byte
@@ -77,7 +78,7 @@ func isName(text []byte) bool {
 // instance's tag always has a dot, and this one never does.
 func (m syslogMessage) tag() string {
 	tag := strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '/' { // An ident is ASCII.
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '/' { // isName lets only ASCII into an ident.
 			return r
 		}
 		return '_'

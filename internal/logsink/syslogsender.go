@@ -12,7 +12,8 @@ const (
 	// SyslogStream is the "stream" of a syslog message in JSON output.
 	SyslogStream = "syslog"
 
-	// maxEnded bounds the ended runs that pile up behind a stalled sink.
+	// maxEnded is how many ended runs are remembered while their messages may still be unread.
+	// Without a bound they would pile up behind a stalled sink.
 	maxEnded      = 1024
 	maxAncestors  = 32
 	recentSenders = 64
@@ -20,21 +21,23 @@ const (
 	startTimeout = 100 * time.Millisecond
 )
 
-// A SyslogRun is a run's first process, the leader, and its descendants. Their messages carry one
-// label.
+// A SyslogRun stands for one run as a sender of syslog messages. The messages of the run's first
+// process, the leader, and of its descendants are logged with Label and recorded in Tail.
 type SyslogRun struct {
 	Label  Label
 	Tail   *Tail
 	leader int
 }
 
-// A sender is a process whose run has been found before.
+// A sender remembers which run a pid was found to belong to, so that a later message can still be
+// attributed after the process has been reaped.
 type sender struct {
 	pid int
 	run *SyslogRun
 }
 
-// Starting announces a run whose leader is about to be spawned. Started must follow.
+// Starting announces that a run's leader is about to be spawned. Until Started is called, which it
+// must be, a message from an unknown sender waits up to startTimeout, as it may come from that run.
 func (s *Syslog) Starting() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,9 +77,10 @@ func (s *Syslog) forgetEnded() {
 	s.ended = nil
 }
 
-// runOf returns the run that pid belongs to, or nil. It goes by the process's group, session and
-// ancestors. Those of a reaped process cannot be read, so it is known only if it was a leader or has
-// sent before.
+// runOf returns the run that the process pid belongs to, or nil. It looks for a run's leader among
+// the process, its ancestors, and the leaders of their groups and sessions. None of those can be
+// looked up once the process has been reaped, so then it is recognised only if it was a leader itself
+// or has sent a message recently.
 func (s *Syslog) runOf(pid int) *SyslogRun {
 	if pid == 0 {
 		return nil
@@ -108,15 +112,17 @@ func (s *Syslog) runOf(pid int) *SyslogRun {
 	return run
 }
 
-// appendLeaders appends a process, and the leaders of its group and its session.
+// appendLeaders appends pid and the ids of its group and its session, any of which may be the pid of
+// a run's leader. alive reports whether the process still exists.
 func appendLeaders(pids []int, pid int) (_ []int, alive bool) {
 	group, err := unix.Getpgid(pid)
 	session, _ := unix.Getsid(pid) // The session is -1 if the process is gone, which matches no run.
 	return append(pids, pid, group, session), err == nil
 }
 
-// find returns the run of the first leader that has one. If there is none, waiting reports whether
-// a run is starting, which may have sent a message before its leader's pid is known.
+// find returns the run of the first pid in leaders that leads one. If none does, waiting reports
+// whether the caller should try again, because a run is being spawned and may have sent a message
+// before its leader's pid is known.
 func (s *Syslog) find(leaders []int) (r *SyslogRun, waiting bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

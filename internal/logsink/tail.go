@@ -38,7 +38,8 @@ func (t *Tail) Lines() []string {
 	return strings.Split(string(t.text[:len(t.text)-1]), "\n")
 }
 
-// addLines takes whole lines, each with its newline, and reads only the last few.
+// addLines records whole lines, each with its newline. It looks only at the last TailLines of them,
+// as no more are kept.
 func (t *Tail) addLines(lines []byte) {
 	// Move end back to the newline just before the lines that are kept.
 	end := len(lines) - 1
@@ -50,7 +51,8 @@ func (t *Tail) addLines(lines []byte) {
 	}
 }
 
-// add takes one line, without its newline.
+// add records one line, which comes without its newline. To make room it drops the oldest line or
+// shortens lines.
 func (t *Tail) add(line []byte) {
 	if t == nil {
 		return
