@@ -15,8 +15,9 @@ import (
 // children.
 const repeatWindow = 500 * time.Millisecond
 
-// CatchSignals turns every signal that can be caught into a value on one channel. Unwanted signals
-// are caught too, because an ignored signal would stay ignored in children.
+// CatchSignals delivers CHLD, and every signal for which Receivable is true, on one channel. An INT
+// that comes within repeatWindow of another is dropped. Signals that tend has no use for are caught
+// and not ignored, because an ignored signal would stay ignored in children.
 func CatchSignals() <-chan syscall.Signal {
 	caught, catchIgnored := CatchUnignored()
 	catchIgnored()

@@ -14,21 +14,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// CPUs returns how many CPUs the process may use: the lesser of its affinity
-// and its quota, rounded up. Go's default GOMAXPROCS is not used, as a quota never brings it under
-// two.
+// CPUs returns how many CPUs the process may use: the lesser of the number in its affinity mask and
+// its cgroup's CPU quota, rounded up. Go's default GOMAXPROCS is not used, as a quota never brings
+// that under two.
 func CPUs() int { return min(runtime.NumCPU(), realRoot().cpuQuota()) }
 
-// Memory returns how many bytes the process may use: the lesser of its
-// tightest limit and the machine's memory.
+// Memory returns how many bytes the process may use: the lesser of the machine's memory and the
+// tightest limit of its cgroup and that cgroup's ancestors.
 func Memory() int64 {
 	var machine unix.Sysinfo_t
 	unix.Sysinfo(&machine) // Sysinfo fails only for a bad address.
 	return min(int64(machine.Totalram)*int64(machine.Unit), realRoot().memoryLimit())
 }
 
-// OpenFiles returns how many descriptors this process may have. The Go runtime
-// has raised that to the hard limit, and gives children the soft limit back.
+// OpenFiles returns how many descriptors this process may have open. That is the hard limit, as the
+// Go runtime raises the soft limit to it at start-up, and puts the old one back only for children.
 func OpenFiles() int {
 	var limit unix.Rlimit
 	unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // Getrlimit fails only for a bad address.
@@ -38,7 +38,7 @@ func OpenFiles() int {
 // A rootFS is the root file system, or a test's stand-in for it.
 type rootFS struct {
 	fs.FS
-	mounts []mount // mounts holds only those of cgroups.
+	mounts []mount // mounts holds only the mounts of cgroup file systems.
 }
 
 var realRoot = sync.OnceValue(func() rootFS { return newRootFS(os.DirFS("/")) })
@@ -49,7 +49,7 @@ func newRootFS(root fs.FS) rootFS {
 		if !strings.Contains(line, " - cgroup") {
 			continue
 		}
-		if m, ok := parseMount(strings.Clone(line)); ok { // Without the clone, megabytes of text could stay alive.
+		if m, ok := parseMount(strings.Clone(line)); ok { // The clone keeps m from holding on to all of mountinfo, which can be megabytes.
 			r.mounts = append(r.mounts, m)
 		}
 	}
@@ -123,7 +123,7 @@ func (r rootFS) ancestry(controller string) (dirs []string) {
 		if !serves || !isWithin || strings.HasPrefix(below, "../") {
 			continue
 		}
-		dirs = nil // A later mount may cover an earlier one.
+		dirs = nil // Only the last mount that fits is used, as it may cover an earlier one.
 		for dir := path.Join(m.point, below); dir != m.point; dir = path.Dir(dir) {
 			dirs = append(dirs, dir)
 		}

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// A mount shows the folder root of a file system at point.
+// A mount is one line of /proc/self/mountinfo. The folder root, of the file system on device, is
+// mounted at the path point.
 type mount struct {
 	device, root, point string
 	kind                string // kind is the type of the file system, such as cgroup2.

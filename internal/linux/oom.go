@@ -23,8 +23,9 @@ func CountOOMKills() OOMCounter {
 // Forget discards the kills so far, so that Claim never reports them.
 func (c *OOMCounter) Forget() { c.seen = c.kills() }
 
-// Claim reports whether there is a kill that has not been claimed or forgotten. Each kill is
-// reported once.
+// Claim reports whether the OOM killer has made a kill that no earlier Claim has reported and Forget
+// has not discarded. Each call uses up at most one kill, so n kills explain the deaths of n
+// processes.
 func (c *OOMCounter) Claim() bool {
 	before := c.seen
 	c.seen = min(c.kills(), before+1)

@@ -8,8 +8,8 @@ import (
 	"tend/internal/raw"
 )
 
-// logWindow is wider than the usual 80 columns, because programs such as ps cut
-// their lines to fit, and a log has no limit on width.
+// logWindow is the window size of a PTY. It is wider than the usual 80 columns, because programs such
+// as ps cut their lines to fit, and a log has no limit on width.
 var logWindow = unix.Winsize{Row: 40, Col: 120}
 
 // A PTY is a new pseudo-terminal whose output is read as a log. Nobody types on
@@ -21,7 +21,8 @@ type PTY struct {
 	settings  unix.Termios
 }
 
-// OpenPTY makes a terminal that passes output on unchanged.
+// OpenPTY makes a pseudo-terminal. Call Reset before giving it to a program: that applies the
+// settings, under which output is passed on unchanged, with no CR added before a newline.
 func OpenPTY() (*PTY, error) {
 	p := new(PTY)
 	if err := p.open(); err != nil {
@@ -77,7 +78,7 @@ func (p *PTY) Reset() error {
 	if discipline != 0 { // Setting the line discipline interrupts any read, so do it only if needed.
 		raw.Ioctl(p.Slave, unix.TIOCSETD, new(int32))
 	}
-	raw.IoctlNumber(p.Slave, unix.TIOCNXCL, 0)           // In exclusive mode /dev/stdout could not be opened.
+	raw.IoctlNumber(p.Slave, unix.TIOCNXCL, 0)           // End exclusive mode, in which /dev/stdout could not be opened.
 	raw.IoctlNumber(p.Slave, unix.TCFLSH, unix.TCIFLUSH) // Discard any input that a program has faked.
 	if err := raw.Ioctl(p.Slave, unix.TCSETS, &p.settings); err != nil {
 		return err

@@ -27,15 +27,19 @@ func (t Terminal) Works() bool {
 	return raw.Ioctl(int(t), unix.TCGETS, new(unix.Termios)) == nil
 }
 
-// InForeground reports whether a process group is the terminal's foreground.
+// InForeground reports whether the given process group is the terminal's foreground group, which is
+// the one that may read from it and that gets Ctrl-C.
 func (t Terminal) InForeground(group int) bool {
 	var foreground int32
 	return raw.Ioctl(int(t), unix.TIOCGPGRP, &foreground) == nil && int(foreground) == group
 }
 
-// PassForeground gives the foreground to the group to, if the group from has it. The caller must
-// ignore TTOU, which the call raises from the background. The call fails only if the group or the
-// terminal is gone.
+// PassForeground hands the terminal's foreground from one process group to another. The parameters
+// are the ids of the two groups. It does nothing unless the first group has the foreground now, so
+// it never takes the terminal from a third group, such as the user's shell.
+//
+// If tend is in the background, the caller must first ignore TTOU, which the kernel would otherwise
+// send to tend. No error is returned, as the change fails only if the new group or the terminal is gone.
 func (t Terminal) PassForeground(from, to int) {
 	if t.InForeground(from) {
 		group := int32(to)

@@ -52,7 +52,9 @@ func (s *Epoll) Poll(events []unix.EpollEvent) []unix.EpollEvent {
 	return events[:n]
 }
 
-// Until calls done at once, and again after each new event, until it returns true.
+// Until calls done at once, and again whenever the set gets a new event, and returns when done
+// returns true. Between the calls it waits in Go's poller. It does not take the events, so done has
+// to call Poll.
 func (s *Epoll) Until(done func() bool) {
 	s.conn.Read(func(uintptr) bool { return done() }) // Read fails only after a close or a deadline.
 }

@@ -4,5 +4,5 @@ package raw
 
 import "golang.org/x/sys/unix"
 
-// On these CPUs the plain fchown takes 16-bit ids.
+// sysFchown is fchown32 on 386 and arm, where the plain fchown takes only 16-bit ids.
 const sysFchown = unix.SYS_FCHOWN32

@@ -1,10 +1,10 @@
 // Package raw makes system calls that cannot block, without telling the Go
 // scheduler. It does not know what the descriptors are for.
 //
-// An ordinary call that is slow, as any is on a starved CPU, makes the runtime
-// start another thread, and at the pids limit that is fatal. It also wakes the
-// runtime's monitor, which costs more than the call. A raw call does neither,
-// but stops every goroutine while it lasts: what may block belongs in package threads.
+// An ordinary system call that is slow, as any is on a starved CPU, makes the runtime start another
+// thread, and at the pids limit that is fatal. It also wakes the runtime's monitor, which costs more
+// than the call. A raw call does neither, but no other goroutine runs while it lasts. So a call that
+// may block must go through package threads instead.
 package raw
 
 import (
@@ -48,7 +48,8 @@ func Fcntl(fd, command, arg int) (int, error) {
 	return result(unix.RawSyscall(unix.SYS_FCNTL, uintptr(fd), uintptr(command), uintptr(arg)))
 }
 
-// SetBlocking clears or sets O_NONBLOCK, and clears the other flags of an open file.
+// SetBlocking makes an open file blocking or non-blocking. It also clears the file's other status
+// flags, such as O_APPEND.
 func SetBlocking(fd int, blocking bool) {
 	flags := unix.O_NONBLOCK
 	if blocking {
@@ -114,7 +115,7 @@ func ReadFile(path string, buf []byte) ([]byte, error) {
 // Field returns what follows key on the line of text that starts with it, as
 // in /proc/PID/status.
 func Field(text []byte, key string) []byte {
-	for len(text) > 0 { // bytes.Lines would move the caller's buffer to the heap.
+	for len(text) > 0 { // bytes.Lines is not used, as it would move the caller's buffer to the heap.
 		var line []byte
 		line, text, _ = bytes.Cut(text, []byte{'\n'})
 		if value, ok := bytes.CutPrefix(line, []byte(key)); ok {

@@ -54,8 +54,8 @@ func Peer(fd int) (peer unix.Ucred, err error) {
 	return peer, err
 }
 
-// CallWithAddress makes a bind, or a connect on a non-blocking socket. address
-// is one of the RawSockaddr types for IP.
+// CallWithAddress makes the system call with the number call, which must be bind, or connect on a
+// non-blocking socket. address is a unix.RawSockaddrInet4 or a unix.RawSockaddrInet6.
 func CallWithAddress[T any](call uintptr, fd int, address *T) error {
 	return errorOf(unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(address)), unsafe.Sizeof(*address)))
 }

@@ -11,9 +11,9 @@ import (
 
 // OutputPipe returns a pipe for a child's output, whose read end does not block.
 //
-// A pipe belongs to whoever made it, so another user could not open it again as
-// /dev/stdout. public reports that its mode now lets every user do so. If not, Chown must give w to
-// the child's user.
+// A new pipe belongs to whoever made it, so a child of another user could not open it by name as
+// /dev/stdout. OutputPipe therefore tries to give it the mode 0666, and public reports whether that
+// worked. If it did not, the caller must give w to the child's user with Chown.
 func OutputPipe() (r, w int, public bool, err error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
@@ -22,8 +22,8 @@ func OutputPipe() (r, w int, public bool, err error) {
 	r, w = ends[0], ends[1]
 	public = makePublic(w)
 	if !public {
-		// gVisor cannot change a pipe's mode, and old versions cannot change its owner. Both work
-		// on a FIFO.
+		// Use a FIFO in place of the pipe. gVisor cannot change a pipe's mode, and old versions
+		// cannot change its owner, but both changes work on a FIFO.
 		if fifoR, fifoW, err := openFIFO(); err == nil {
 			Close(r)
 			Close(w)
@@ -74,10 +74,12 @@ func MemoryFile(name string) (int, error) {
 	return result(unix.RawSyscall(unix.SYS_MEMFD_CREATE, uintptr(unsafe.Pointer(cString(name))), unix.MFD_CLOEXEC, 0))
 }
 
-// Rewind goes back to the start of a file in memory, which cannot fail.
+// Rewind sets the offset of a file in memory back to its start. It returns no error, as that cannot
+// fail.
 func Rewind(fd int) { unix.RawSyscall(unix.SYS_LSEEK, uintptr(fd), 0, io.SeekStart) }
 
-// EmptyIfRead frees the content of a file in memory, if its offset is at its end.
+// EmptyIfRead truncates a file in memory if it has been read to its end, so that its memory is freed
+// even while some process keeps it open.
 func EmptyIfRead(fd int) {
 	if unread, err := Unread(fd); err == nil && unread <= 0 {
 		unix.RawSyscall(unix.SYS_FTRUNCATE, uintptr(fd), 0, 0) // If ftruncate fails, the last close frees the content.
