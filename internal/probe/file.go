@@ -10,17 +10,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxTick is the longest step of the clock by which the kernel stamps files.
+// maxTick is the longest tick of the coarse clock from which the kernel takes a file's timestamps.
 const maxTick = 10 * time.Millisecond
 
 var errStale = errors.New("the file is from before this run")
 
-// Baseline records the file's change time, so that the probe passes only once that has changed. The
-// caller holds a threads.Lease, and is about to start a run. If the file's stamp is so new that a
-// touch now could give it the same stamp, Baseline sleeps until that time has passed.
+// Baseline records the change time (ctime) of a file probe's file, so that the probe passes only once
+// the ctime differs, and not on a file left by an earlier run. It does nothing for other probes. The
+// caller holds a threads.Lease, and is about to start a run. If the ctime is so recent that a touch
+// now might not alter it, Baseline sleeps until a touch would, which may take about a second.
 //
-// A stamp is compared only with another stamp, as a file system's clock is coarser than tend's, and
-// may be another machine's.
+// A ctime is compared with an earlier ctime, and not with the run's start, as a file system's clock
+// is coarser than tend's, and may be another machine's.
 func (c *Check) Baseline() {
 	if c.File == "" {
 		return
@@ -33,7 +34,9 @@ func (c *Check) Baseline() {
 	}
 }
 
-// sameStampSpan returns for how long another touch may get the same stamp.
+// sameStampSpan takes a file's change time (ctime), and returns for how long after that time a
+// further change to the file might leave the ctime the same. A file system's clock moves in ticks,
+// and on some file systems in whole seconds.
 func sameStampSpan(stamp time.Time) time.Duration {
 	if stamp.Nanosecond() == 0 { // The file system seems to keep whole seconds.
 		return time.Second + 2*maxTick

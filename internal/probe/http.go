@@ -31,8 +31,9 @@ func httpRequest(target procfile.Target) string {
 	return "GET " + target.HTTPPath + " HTTP/1.1\r\n" + strings.Join(append(defaults, target.Headers...), "\r\n") + "\r\n\r\n"
 }
 
-// httpGet sends a GET and checks the reply's status. That is all of HTTP that a probe needs, and
-// net/http would double the binary.
+// httpGet sends a GET, and returns an error unless the reply's status is below 400, or below 500 if
+// target.AnyPage is set. A probe needs no more of HTTP than this, and net/http would double the size
+// of the binary.
 func httpGet(conn net.Conn, target procfile.Target) error {
 	if _, err := io.WriteString(conn, httpRequest(target)); err != nil {
 		return err
@@ -51,7 +52,8 @@ func httpGet(conn net.Conn, target procfile.Target) error {
 			informational = true
 			continue
 		}
-		// Hanging up in mid-reply would put a broken pipe in the server's log.
+		// Read the rest of the reply, for up to drainTimeout, as hanging up in the middle would put a
+		// broken pipe in the server's log.
 		conn.SetReadDeadline(time.Now().Add(drainTimeout))
 		io.Copy(io.Discard, reply)
 		if code >= 500 || code >= 400 && !target.AnyPage {

@@ -20,9 +20,10 @@ type Message struct {
 	Group int
 }
 
-// ListenForNotify opens an sd_notify socket for one run, and returns the value
-// for its NOTIFY_SOCKET. Anyone can send to it, so deliver must check the
-// sender. The caller holds a threads.Lease. close does not block.
+// ListenForNotify opens an sd_notify socket for one run, and returns the value for its NOTIFY_SOCKET.
+// It calls deliver with each message, on a goroutine of its own. Anyone can send to the socket, so
+// deliver must check the sender. The caller holds a threads.Lease. The returned function close
+// removes the socket, and does not block.
 //
 // The socket is a file where one can be made, as Puma cannot use an abstract name.
 func ListenForNotify(deliver func(Message)) (address string, close func(), err error) {
@@ -60,8 +61,9 @@ func receive(socket *sock.File, deliver func(Message)) {
 	}
 }
 
-// memoryFolder returns a tmpfs that tend can write to and any user can enter, if
-// there is one. It is held open, so a call on a name in it cannot block.
+// memoryFolder returns the path and a descriptor of a tmpfs folder that tend can write to and any
+// user can enter, or "" and -1 if there is none. The descriptor stays open, so that a name in the
+// folder can be removed with no lookup of the path, and so without blocking.
 var memoryFolder = sync.OnceValues(func() (path string, fd int) {
 	for _, path := range []string{"/dev/shm", "/run", "/tmp"} {
 		var system unix.Statfs_t

@@ -23,14 +23,14 @@ import (
 // drainTimeout bounds the wait for the rest of an HTTP reply, or of a command's output.
 const drainTimeout = 50 * time.Millisecond
 
-// A Check is a probe with its variables filled in. It is fixed when it is made,
-// so that no later change to a file can make a working daemon fail it.
+// A Check is a probe with its variables filled in. They are filled in once, when the Check is made,
+// so that a later edit of an env file or a secret cannot make a working daemon fail its probe.
 type Check struct {
 	procfile.Target
 	Command *prepare.Launch // Only an exec probe has a Command. Its Target then has only Shown.
 
 	owner    string    // owner names the entry whose threads.Lease is taken for calls on a path.
-	baseline time.Time // A file passes once its change time differs from this.
+	baseline time.Time // A file probe passes once the file's change time differs from baseline.
 }
 
 // New returns the check of an entry's probe. It takes the variables from l, which is the launch of
@@ -63,13 +63,16 @@ type NotTried struct{ Cause error }
 func (e NotTried) Error() string { return e.Cause.Error() }
 func (e NotTried) Unwrap() error { return e.Cause }
 
-// Reached reports whether a try that failed with err got through to the program, and so may have
-// cost it some work.
+// Reached reports whether a try that failed with err may have got through to the program, and so cost
+// it some work. It is false only for a refused connection, and for a file that is missing or
+// unchanged. The supervisor retries those sooner.
 func Reached(err error) bool {
 	return err != unix.ECONNREFUSED && err != unix.ENOENT && err != errStale
 }
 
-// Try makes one try, until ctx ends. The caller must hold no threads.Lease.
+// Try makes one try of the probe, and returns nil if it passes. A try of a file or a socket gives up
+// when ctx ends. An exec probe is handed to run, which has to enforce the timeout itself. The caller
+// must hold no threads.Lease, as Try may take one.
 func (c *Check) Try(ctx context.Context, run Runner) (err error) {
 	switch {
 	case c.Command != nil:
@@ -118,11 +121,11 @@ func tryCommand(l prepare.Launch, run Runner) error {
 	}
 	printed := make(chan []byte, 1)
 	go func() {
-		head, _ := io.ReadAll(io.LimitReader(output, 4096)) // The read also ends at the deadline.
+		head, _ := io.ReadAll(io.LimitReader(output, 4096)) // An error, as at the deadline that is set below, only ends the read.
 		printed <- head
 		io.Copy(io.Discard, output)
 	}()
-	l.Files = []uintptr{0, uintptr(w), uintptr(w)} // run replaces the stdin.
+	l.Files = []uintptr{0, uintptr(w), uintptr(w)} // The 0 is a placeholder, which run replaces with the real stdin.
 	status, err := run(&l)
 	raw.Close(w)
 	output.SetReadDeadline(time.Now().Add(drainTimeout))

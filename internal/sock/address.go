@@ -23,8 +23,9 @@ func splitHostPort(hostPort string) (string, uint16, error) {
 	return host, uint16(port), err
 }
 
-// addressesOf returns the addresses of a host that needs no lookup, or nil.
-// localhost needs none, as a scratch image may have no /etc/hosts.
+// addressesOf returns the addresses of a host that needs no lookup: an IP address, localhost, or "",
+// which stands for localhost. For any other host it returns nil. localhost is built in, as a scratch
+// image may have no /etc/hosts.
 func addressesOf(host string) []netip.Addr {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{ip.Unmap()}

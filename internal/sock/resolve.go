@@ -19,15 +19,17 @@ var ErrNameServer = errors.New("the name server")
 
 var errSilentServer = fmt.Errorf("%w does not answer", ErrNameServer)
 
-// freshAnswerWait is how long a caller waits for a new answer before it uses the previous one. It
-// is less than the shortest timeout of a probe.
+// freshAnswerWait is how long a caller waits for a new lookup of a host before it uses the addresses
+// from the previous lookup. It is less than the shortest timeout of a probe, so that a slow name
+// server does not make a probe time out.
 const freshAnswerWait = 50 * time.Millisecond
 
 // A hostLookup finds the addresses of one host. All who ask for that host while it runs share it.
 //
-// Package net's resolver makes system calls that are not raw before and after it asks a name
-// server: it reads /etc/hosts, and opens sockets to sort the answers. So a lookup borrows a thread.
-// It gives the thread back while it waits for a name server, as that wait is in Go's poller.
+// Package net's resolver makes system calls that are not raw before and after it asks a name server:
+// it reads /etc/hosts, and opens sockets to sort the answers. So a lookup reserves a thread with
+// threads.Borrow. It gives the thread back while it waits for a name server, as that wait is in Go's
+// poller and needs none.
 type hostLookup struct {
 	previous []netip.Addr // The host's previous lookup found these.
 
@@ -38,21 +40,22 @@ type hostLookup struct {
 	mu       sync.Mutex
 	queries  int
 	failure  error  // failure describes the last error that a name server answered with.
-	giveBack func() // giveBack returns the thread that is borrowed while no query is out.
+	giveBack func() // giveBack returns the borrowed thread. The lookup has one only while queries is 0.
 }
 
 var (
-	// borrowing is held by the lookup that has borrowed a thread, so that lookups take one thread in
-	// all.
+	// borrowing is held by the lookup that has borrowed a thread, so that all lookups together never
+	// take more than one.
 	borrowing sync.Mutex
 
 	lookups   = map[string]*hostLookup{} // lookups holds the latest lookup of each host.
 	lookupsMu sync.Mutex
 )
 
-// lookUp returns a host's addresses, at least one. The lookup goes on after ctx ends, until the
-// timeouts of resolv.conf. Its answer is kept, and the next caller uses that if a new answer does
-// not come within freshAnswerWait.
+// lookUp returns at least one address of a host, or an error. Each call starts a lookup or joins the
+// one in progress. If that takes longer than freshAnswerWait, and the host's previous lookup
+// succeeded, lookUp returns the previous addresses. When ctx ends lookUp returns, but the lookup goes
+// on until the timeouts of resolv.conf, so that its answer can serve a later call.
 func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	l := joinLookup(host)
 	var slow <-chan time.Time
@@ -87,9 +90,9 @@ func joinLookup(host string) *hostLookup {
 	return l
 }
 
-// run looks host up with LookupHost, which, unlike LookupIP and its like, stays on the calling
-// goroutine. It replaces the resolver's errors, as they show the name, which may be a variable's
-// value.
+// run looks host up, stores the result in l and closes l.done. It uses LookupHost because that,
+// unlike LookupIP and its like, stays on the calling goroutine. It replaces the resolver's errors
+// with its own, as they show the host's name, which may be a variable's value.
 func (l *hostLookup) run(host string) {
 	defer close(l.done)
 	l.borrow()
@@ -134,7 +137,8 @@ func (l *hostLookup) query(ctx context.Context, network, server string) (net.Con
 	return streamQuery{f, l}, nil
 }
 
-// count notes that a query has begun or ended, and holds the thread only while none is out.
+// count adds change to the number of open queries to name servers. It gives the borrowed thread back
+// when the first query begins, and borrows one again, which may wait, when the last has ended.
 func (l *hostLookup) count(change int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -167,7 +171,8 @@ type packetQuery struct{ streamQuery }
 // failureNames names the response codes of RFC 1035, apart from success and NXDOMAIN.
 var failureNames = map[byte]string{1: "FORMERR", 2: "SERVFAIL", 4: "NOTIMP", 5: "REFUSED"}
 
-// Read records the response code of an answer that is an error, as the resolver does not report it.
+// Read reads a name server's answer. If the answer's response code is an error, such as SERVFAIL,
+// Read records it in the lookup's failure, as the resolver does not say which code it got.
 func (q packetQuery) Read(answer []byte) (int, error) {
 	n, err := q.File.Read(answer)
 	if n < 4 {
