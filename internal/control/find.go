@@ -25,10 +25,12 @@ func Find() []*Remote {
 	return tends
 }
 
-// connectToAll returns the tends of this container, even those that this user may not use.
+// connectToAll finds the running tends of this container by their abstract sockets in /proc/net/unix,
+// and connects to each. The result includes those that this user may not use, with connectErr set.
 func connectToAll() (tends []*Remote) {
 	prefix := socketPrefix()
-	sockets, _ := os.ReadFile("/proc/net/unix") // With no /proc, only a socket file can be reached.
+	// With no /proc none is found, and a tend can be reached only by the path of its socket file.
+	sockets, _ := os.ReadFile("/proc/net/unix")
 	for line := range strings.Lines(string(sockets)) {
 		const listening = " 00010000 " // The flags column has this value for a listening socket.
 		if i := strings.Index(line, " "+prefix); i >= 0 && strings.Contains(line[:i], listening) {
@@ -45,9 +47,10 @@ func connectToAll() (tends []*Remote) {
 	return tends
 }
 
-// Choose returns the tend of that name. With no name it returns PID 1, or else the only tend, or
-// else the one that TEND_NAME or the current folder names. Any user can start a tend, so those of
-// this user and root are preferred.
+// Choose returns the running tend with the given name. With no name it returns the one that is PID 1,
+// or else the only one, or else the one that is named by TEND_NAME or after the current folder. Any
+// user can start a tend, so those of this user and root are preferred. If several still fit, Choose
+// returns an error.
 func Choose(name string) (chosen *Remote, err error) {
 	all := connectToAll()
 	chosen, err = choose(all, name)
@@ -82,7 +85,7 @@ func choose(all []*Remote, name string) (*Remote, error) {
 	return nil, exit.Usagef("several tends are running (%s); choose one with --name", phrase.List(namesOf(tends)))
 }
 
-// prefer returns the tends that are better, or all if none is.
+// prefer returns the tends for which better returns true, or all of them if it is true for none.
 func prefer(tends []*Remote, better func(*Remote) bool) []*Remote {
 	if some := slices.DeleteFunc(slices.Clone(tends), func(t *Remote) bool { return !better(t) }); len(some) > 0 {
 		return some

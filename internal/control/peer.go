@@ -19,25 +19,26 @@ var (
 	errUnknownPeer  = errors.New("permission denied: this kernel does not say who is connecting, so tend answers only on a socket file; set socket = PATH")
 )
 
-// socketPrefix starts the abstract name of every tend in this container. The
-// containers of a pod share abstract names, and may share their PID namespace,
-// but each has a root folder of its own.
+// socketPrefix returns the prefix that the abstract socket names of all tends in this container
+// share. It is made from the device and inode of the root folder, because the containers of a pod
+// share abstract names, and may share their PID namespace, but each has a root folder of its own.
 func socketPrefix() string {
 	var root unix.Stat_t
 	unix.Stat("/", &root) // If this fails, inOwnNamespace still keeps out other PID namespaces.
 	return fmt.Sprintf("@tend/%x-%x/", uint32(root.Dev), uint32(root.Ino))
 }
 
-// isUnknown reports whether the kernel has failed to name a peer. Older versions of gVisor return
-// the caller's own pid in place of the peer's.
+// isUnknown reports whether the kernel has failed to say which process is at the other end of a
+// socket, given the results of Peer. Older versions of gVisor give no error, but return the caller's
+// own pid in place of the peer's.
 func isUnknown(peer unix.Ucred, err error) bool { return err != nil || int(peer.Pid) == os.Getpid() }
 
 // isTrusted reports whether uid is root or this process's own user.
 func isTrusted(uid uint32) bool { return uid == 0 || int(uid) == os.Geteuid() }
 
-// inOwnNamespace reports whether a peer is in this PID namespace. Seeing its pid is not
-// enough, as a tend on a host sees the pids of containers too. It fails only for want of a
-// descriptor.
+// inOwnNamespace reports whether the process pid is in this process's PID namespace. Being able to
+// see its pid is not enough, as a tend on a host sees the pids of containers too. It returns an error
+// only if no descriptor is free to read /proc with.
 func inOwnNamespace(pid int32) (bool, error) {
 	if pid <= 0 {
 		return false, nil
@@ -57,7 +58,8 @@ var ownDepth = sync.OnceValue(func() int {
 	return depth
 })
 
-// namespaceDepth counts the PID namespaces between that of /proc and a process's.
+// namespaceDepth returns in how many nested PID namespaces a process has a pid, counting from the
+// namespace of /proc. It returns 0 if /proc does not say.
 func namespaceDepth(pid string) (int, error) {
 	status, err := raw.ReadFile("/proc/"+pid+"/status", make([]byte, 2048))
 	return bytes.Count(raw.Field(status, "NSpid:"), []byte("\t")), err
