@@ -239,7 +239,7 @@ func (f *family) settlePipes() {
 
 // haveSucceeded reports whether at least one of a pipe's writers has exited 0, and none has failed. A
 // writer whose status is 128 plus the stop signal counts as neither a success nor a failure, as that
-// is how a shell around the real writer ends.
+// is how a shell around the real writer ends, and so does a helper that only shares a script's log.
 func (f *family) haveSucceeded(writers []*watch) (succeeded bool) {
 	for _, w := range writers {
 		switch exit.Status(w.status) {
