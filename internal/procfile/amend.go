@@ -11,7 +11,8 @@ import (
 // A later file amends an entry of an earlier one, so that an image can change one thing in its base.
 // Its settings replace or add to the entry's, as an entry's own settings do to the defaults.
 
-// maxAmendedSettings bounds a file's defaults times the entries that it amends, as each such entry gets a copy of them.
+// maxAmendedSettings limits the number of a file's defaults, multiplied by the number of entries that the file amends. Each
+// amended entry gets a copy of the defaults, so that product is the cost of the load.
 const maxAmendedSettings = 100_000
 
 // amend applies a declaration in doc to an entry of an earlier file. If the declaration has no command, command.Source is empty.
@@ -61,7 +62,7 @@ func (b *builder) addSettings(d *draft, assignments []assignment) {
 			d.addedAfter = append(d.addedAfter, a)
 		case a.repeats:
 			d.own = append(d.own, a)
-		default: // The earlier value is dropped, as it may need a variable that is unset.
+		default: // The new value replaces the earlier one, which is never expanded, as it may need a variable that is unset.
 			others := slices.DeleteFunc(d.own, func(earlier assignment) bool { return earlier.Key == a.Key })
 			d.own = append(others, a)
 		}
@@ -84,7 +85,8 @@ func (b *builder) addAfter(d *draft, a assignment, lookup shellwords.Lookup) {
 	}
 }
 
-// noteLosingDefaults adds a note where a file with no entries has a default, and another file overrides that default.
+// noteLosingDefaults warns of each default, in a file with no entries, that another file overrides with a different value. Such
+// a default looks as if it held for every entry.
 func (b *builder) noteLosingDefaults(documents []*document) {
 	for i, doc := range documents {
 		for _, a := range doc.settings {

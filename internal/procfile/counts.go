@@ -10,8 +10,8 @@ import (
 
 const concurrencyVariable = "TEND_CONCURRENCY"
 
-// setCounts takes each count from -c, or else from TEND_CONCURRENCY, or else from the header.
-// An entry that the command line names runs at least once.
+// setCounts sets how many instances each entry has: from -c, or else from TEND_CONCURRENCY, or else from the [xN] in the
+// entry's header. An entry that is named as an argument, as in tend start web, gets a count of at least 1.
 func (b *builder) setCounts() {
 	given := map[*draft]int{}
 	if text := b.plan.Env.Get(concurrencyVariable); text != "" && b.Argv == nil { // The variable does not apply to a command after --.
@@ -60,7 +60,7 @@ func (b *builder) readConcurrencyVariable(text string, counts map[*draft]int) {
 	}
 }
 
-// readCounts adds pairs of NAME=COUNT to counts.
+// readCounts parses pairs of the form NAME=COUNT, and stores each count in counts under its entry.
 func (b *builder) readCounts(at place, pairs []string, counts map[*draft]int) {
 	for _, pair := range pairs {
 		name, count, _ := strings.Cut(pair, "=")

@@ -15,10 +15,11 @@ import (
 // A defaultEnvFile is the .env beside the Procfile.
 type defaultEnvFile struct {
 	*environ.File
-	env environ.Env // This is the plan's environment just after the file was added.
+	env environ.Env // env is the plan's environment just after the .env was added to it.
 }
 
-// readEnvFiles reads the files that -e or TEND_ENV_FILE names, or else the file at the path dotenv. No file overrides tend's own environment.
+// readEnvFiles reads the files that -e or TEND_ENV_FILE names. If neither names any, it reads the default .env at the path
+// dotenv, unless dotenv is empty. No file overrides tend's own environment.
 func (b *builder) readEnvFiles(dotenv string) {
 	own := b.plan.Env
 	paths := b.EnvFiles
@@ -40,7 +41,8 @@ func (b *builder) readEnvFiles(dotenv string) {
 	}
 }
 
-// readEnvFile adds to the plan's variables what a file sets and tend's own environment lacks.
+// readEnvFile adds a file's variables to the plan's, except for those that tend's own environment has. If optional is
+// true, a missing file or a folder is no error.
 func (b *builder) readEnvFile(path string, optional bool) *environ.File {
 	text, writers, err := b.readFile(path, b.plan.Distrusts)
 	switch {
@@ -83,8 +85,8 @@ func (b *builder) checkDotenvOverrides() {
 	}
 }
 
-// overrideSuffixes returns the endings of the files that dotenv libraries let override
-// .env, for the modes of the entries that run.
+// overrideSuffixes returns the suffixes, such as .local and .production, of the files that dotenv libraries let override .env.
+// It includes the application mode (see appModesOf) of each entry that runs.
 func (b *builder) overrideSuffixes() []string {
 	suffixes := []string{".local"}
 	for _, e := range b.plan.Entries {
@@ -101,11 +103,12 @@ func (b *builder) overrideSuffixes() []string {
 // appModeVariables tell an application's framework its mode, such as production or test.
 var appModeVariables = []string{"RAILS_ENV", "RACK_ENV", "NODE_ENV", "APP_ENV"}
 
-// appModesOf returns the values of appModeVariables in an entry's environment or at the start of its command, or else production.
+// appModesOf returns the modes, such as production or test, in which an entry's application runs. They are the values of
+// appModeVariables in its environment, or in assignments at the start of its command. If none is set, the mode is production.
 func appModesOf(e *Entry, lookup shellwords.Lookup) (modes []string) {
 	var inline environ.Env
 	if strings.Contains(e.Command.Source, "_ENV=") {
-		_, assigned, _ := e.Command.Expand(lookup) // A start reports the error.
+		_, assigned, _ := e.Command.Expand(lookup) // An error is ignored here, as the entry's start reports it.
 		inline.Set(assigned...)
 	}
 	for _, name := range appModeVariables {

@@ -9,10 +9,10 @@ import (
 	"tend/internal/shellwords"
 )
 
-// A draft is an entry on its way into the plan.
+// A draft is an entry that the load is still building, with the text and the places that it is built from.
 type draft struct {
 	*Entry
-	place // This is where the entry's command is written.
+	place // The embedded place is where the entry's command is written.
 	header
 	defaults *defaults
 	own      []assignment // These settings stand under the entry, or come from its amendments.
@@ -23,10 +23,10 @@ type draft struct {
 	addedAfter          []assignment // These are the after settings of amendments.
 
 	defaultAfters      []*defaultAfter
-	isAwaitedByDefault bool // An after among the defaults waits for this entry, directly or through others.
+	isAwaitedByDefault bool // A default after setting names this entry, or names another that waits for it, directly or not.
 }
 
-// declare drafts the entries of one file, and applies its amendments.
+// declare makes a draft of each new entry in one file, and applies the file's amendments to the entries of earlier files.
 func (b *builder) declare(doc *document) {
 	isEarlier := func(name string) bool { return b.byName[name] != nil && b.byName[name].declaredIn != doc }
 	if len(doc.entries) > MaxInstances {
@@ -58,7 +58,7 @@ func (b *builder) declare(doc *document) {
 			b.amend(d, doc, decl, h, command)
 		case d != nil:
 			b.problem(decl.place, "%s is declared at %s already; give each entry its own name", h.name, d.declaredAt.where)
-		case len(b.drafts) == MaxInstances: // Several files may be over the limit together.
+		case len(b.drafts) == MaxInstances: // The limit on entries also holds for all files together.
 			b.problem(decl.place, "over the limit of %d entries", MaxInstances)
 			return
 		default:
@@ -70,10 +70,11 @@ func (b *builder) declare(doc *document) {
 	}
 }
 
-// checkAmends returns the error for a declaration with no command, unless an earlier file has its entry.
+// checkAmends checks a declaration that has no command, which is valid only as an amendment. It returns an error if no entry of
+// that name has been declared. isEarlier says that an earlier file has declared it.
 func (b *builder) checkAmends(name string, isEarlier bool) error {
 	switch {
-	case isEarlier, b.byName[name] != nil: // A second declaration in one file has its own error.
+	case isEarlier, b.byName[name] != nil: // If the name is repeated within one file, declare reports that instead.
 		return nil
 	case len(b.problems) > maxProblems, len(b.drafts) == 0:
 		return shellwords.ErrNoCommand
@@ -108,7 +109,7 @@ func (d *draft) setCommand(at place, command shellwords.Command) {
 	d.needsPort = d.needsPort || shellwords.Mentions(command.Source, "PORT")
 }
 
-// unknownEntry records that no entry has the name.
+// unknownEntry records the problem that no entry has this name, with a hint at a similar name.
 func (b *builder) unknownEntry(at place, name string) {
 	if len(b.problems) > maxProblems {
 		return
@@ -117,7 +118,8 @@ func (b *builder) unknownEntry(at place, name string) {
 	b.problem(at, "no entry is named %s%s", written.shown(name), phrase.Hint(name, namesOf(b.plan.Declared)))
 }
 
-// complete applies the rest of an entry's settings, and checks them together.
+// complete finishes a draft: it decides the entry's kind, applies the defaults and the entry's own settings that are not marked
+// early, and checks the settings against each other.
 func (b *builder) complete(d *draft) {
 	if len(b.problems) > maxProblems {
 		return
@@ -128,14 +130,15 @@ func (b *builder) complete(d *draft) {
 	ownAfter, hasOwnAfter := lastOf(d.own, "after")
 	if !hasOwnAfter {
 		d.defaultAfters = []*defaultAfter{from.after}
-		d.After, d.AfterProbes = nil, nil // checkAfter adds the default after setting, unless it would make a cycle.
+		d.After, d.AfterProbes = nil, nil // checkAfter puts the default after back, except on the entries that the default itself waits for.
 	}
 	for _, a := range d.own {
 		switch {
 		case a.fits(d.Kind) && !a.early:
 			b.apply(a, d.Entry, lookup)
 		case a.fits(d.Kind): // applyEarly has applied the setting.
-		case a.isDefault, a.isAmended: // The setting was not written for an entry of this kind, so it is ignored.
+		case a.isDefault, a.isAmended:
+			// The setting does not fit the entry's kind, but is an amending file's default or predates an amendment, so it is ignored.
 		case a.value(lookup).isNone(): // The value none is allowed for any kind, as tube = none is how an entry stops being a tube entry.
 		default:
 			b.problem(a.place, "%s does not apply to %s, which is a %s entry; remove it, or make that a %s entry", a.Key, d.Name, d.Kind, a.kinds[0])
@@ -149,7 +152,8 @@ func (b *builder) complete(d *draft) {
 		d.Restart = Never
 	}
 	d.Restart = cmp.Or(d.Restart, Always)
-	if d.TTY && d.LogFormat == Inherit { // tend must copy a terminal's output itself, and raw is the format that adds nothing.
+	// With tty, inherit becomes raw: tend must copy the terminal's output itself, and raw is the format that adds nothing to it.
+	if d.TTY && d.LogFormat == Inherit {
 		d.LogFormat = Raw
 	}
 	if d.Health != nil && d.Health.Notify {
@@ -170,7 +174,8 @@ func (b *builder) complete(d *draft) {
 	}
 }
 
-// placeOf returns where the setting in force was given.
+// placeOf returns where the entry's value for a key was written, for a problem to point at. If the key is neither among the
+// entry's own settings nor among its late defaults, it returns the place of the entry's command.
 func (d *draft) placeOf(key string) place {
 	added, _ := lastOf(d.addedAfter, key)
 	own, _ := lastOf(d.own, key)
@@ -186,7 +191,8 @@ func lastOf(assignments []assignment, key string) (assignment, bool) {
 	return assignment{}, false
 }
 
-// kindOf returns an entry's kind. Its schedule, its own settings and the name release all win over the file's defaults.
+// kindOf returns an entry's kind. A schedule makes it Cron. Otherwise its own tube or once setting decides. With neither, an
+// entry named release is Once, and any other follows the defaults for tube and once. What is left is a Daemon.
 func kindOf(d *draft, lookup shellwords.Lookup) Kind {
 	if d.schedule != "" {
 		return Cron

@@ -21,7 +21,8 @@ type header struct {
 	countWasInName bool   // The count was cut from the end of the name, as in jobx2.
 }
 
-// parseHeader reads name[xN][@cron] in any of its spellings. It leaves a count that is joined to the name for cutCountFromName.
+// parseHeader splits a header such as name[x2][@daily] into its name, count and schedule. Brackets may be left out, as in
+// name@daily. A count that is joined to the name, as in jobx2, stays in the name, for cutCountFromName to cut.
 func parseHeader(text string) (h header, err error) {
 	if strings.Count(text, "[") != strings.Count(text, "]") {
 		return h, errors.New("a bracket is never closed; write name[x2][@0 3 * * *]: command")
