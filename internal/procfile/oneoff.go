@@ -13,10 +13,12 @@ import (
 
 // A OneOffRequest is what tend run asks for.
 type OneOffRequest struct {
-	As      string      // The command gets this entry's settings, or the file's defaults if As is empty.
-	Argv    []string    // A single word that names an entry stands for that entry's command.
+	// As names the entry whose settings the command gets. If As is empty, the command gets those of the entry that
+	// Argv names, or else the file's defaults.
+	As      string
+	Argv    []string    // Argv is the command. A single word that names an entry stands for that entry's command.
 	After   []string    // These entries are started before the command. "none" means to wait for nothing at all.
-	Changes environ.Env // The caller has set these variables differently from the running container.
+	Changes environ.Env // Changes has the variables that the caller of tend run has set, and that override the container's.
 }
 
 // WaitsForNothing reports whether After is the word none.
@@ -24,9 +26,8 @@ func (r OneOffRequest) WaitsForNothing() bool {
 	return len(r.After) == 1 && shellwords.IsNone(r.After[0])
 }
 
-// OneOff returns the plan of tend run. Its last entry is the command, and the
-// others are those of run.After. leftOut names the entries that one of them
-// would wait for, but that will not be started.
+// OneOff returns the plan of tend run. Its last entry is the command, and the others are those that run.After names. leftOut
+// names the entries that the command or those others would normally wait for, but that this plan does not start.
 func (p *Plan) OneOff(run OneOffRequest) (_ *Plan, leftOut []string, err error) {
 	if len(run.Argv) == 0 || run.Argv[0] == "" {
 		return nil, nil, errors.New("the command is missing")
@@ -55,14 +56,18 @@ func (p *Plan) OneOff(run OneOffRequest) (_ *Plan, leftOut []string, err error) 
 	e.Restart = Never
 	e.LogFormat = Inherit
 	e.Foreground = true
-	e.Creates = model.Creates // The command runs even if this path exists, but templates for the first boot are then not written again.
+	// The command runs even if the path of creates exists. The path is copied so that the templates which only the
+	// first boot writes are not written again.
+	e.Creates = model.Creates
 	e.Command = Command{Command: shellwords.Exact(run.Argv)}
 	if named != nil {
 		e.Command, e.Timeout = named.Command, named.Timeout
 		e.StopSignal, e.StopSignalSet = named.StopSignal, named.StopSignalSet
 		e.SignalTarget = named.SignalTarget
 	}
-	if named != model { // An env file may be missing only for the entry's own command, which may be what writes it.
+	// OptionalEnvFiles is kept only for an entry's own command, which may be what writes those
+	// files. For any other command they must exist.
+	if named != model {
 		e.OptionalEnvFiles = nil
 	}
 	if run.WaitsForNothing() {
@@ -94,8 +99,9 @@ func (p *Plan) find(name string) (*Entry, error) {
 	return nil, fmt.Errorf("no entry is named %q%s", name, phrase.Hint(name, names))
 }
 
-// startOnly replaces the plan's entries with copies of the named ones and then of last, each of which
-// waits for those before it. It returns the other entries that any of them would have waited for.
+// startOnly replaces the plan's entries with copies of the named entries, in their order of starting, followed by a copy of the
+// entry last. Each copy waits for all the copies before it. startOnly returns the names of the entries that were in a copy's
+// after setting, and are no longer in the plan.
 func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 	entries := slices.DeleteFunc(p.InOrder(), func(e *Entry) bool { return !slices.Contains(names, e.Name) })
 	p.Entries = nil
@@ -105,9 +111,9 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 			e.After = e.After[:len(e.After)-1]
 		}
 		leftOut = append(leftOut, e.After...)
-		// The success of a once entry must not stop tend before the command has run.
+		// A once entry other than the command loses critical, as its success would otherwise stop tend before the command has run.
 		e.Critical = e.Foreground || e.Critical && e.Kind != Once
-		// Without a limit, the command would wait for ever for an entry that cannot run.
+		// Restarts are limited to two, as the command would otherwise wait for ever for an entry that keeps failing.
 		e.MaxRestarts = min(e.MaxRestarts, 2)
 		e.After = namesOf(p.Entries)
 		e.Count = max(e.Count, 1)
@@ -116,8 +122,10 @@ func (p *Plan) startOnly(names []string, last *Entry) (leftOut []string) {
 	return slices.DeleteFunc(unique(leftOut), func(name string) bool { return slices.Contains(names, name) })
 }
 
-// chooseOneOffDefaults gives a command of tend run the defaults of the files with entries, or none if
-// those files disagree on a setting marked forRun. A file that only amends is ignored, unless it has a default for such a setting.
+// chooseOneOffDefaults sets plan.defaults, which a command of tend run gets if it names no entry. It compares the files that
+// have entries by their defaults for the settings marked forRun. If they disagree, plan.defaults becomes nil, and tend run
+// needs --as. If they agree, it becomes the first file's defaults, unless there are several files and none has a default marked
+// forRun. A file that only amends entries takes part only if it has such a default.
 func (b *builder) chooseOneOffDefaults(documents []*document) {
 	candidates := slices.DeleteFunc(slices.Clone(documents), func(doc *document) bool {
 		return len(doc.entries) == 0 || !doc.addsEntries && doc.oneOffDefaults() == nil
@@ -145,14 +153,14 @@ func (doc *document) oneOffDefaults() (lines []string) {
 	return lines
 }
 
-// defaultEntry returns what the file's defaults make of a once entry with no
-// settings, under a name that no entry has.
+// defaultEntry returns a once entry that has only the file's defaults, for a command of tend run that names no entry. Its name
+// is run, with underscores added if an entry has that name. It fails if the files' defaults disagree.
 func (p *Plan) defaultEntry() (*Entry, error) {
 	if p.defaults == nil {
 		return nil, errors.New("the Procfiles have defaults of their own; say whose with --as ENTRY")
 	}
 	plan := *p
-	plan.Notes = nil // The builder may add notes, and must not write to the slice of p, which is in use.
+	plan.Notes = nil // The copy drops Notes, as the builder may append to them, and must not write to the slice that p still uses.
 	b := (&Loader{}).newBuilder(&plan)
 	d := &draft{Entry: new(p.defaults.early), defaults: b.newDefaults(p.defaults, nil)}
 	d.Name = "run"

@@ -12,8 +12,8 @@ func namesOf(entries []*Entry) (names []string) {
 	return names
 }
 
-// A defaultAfter is an after setting among a file's defaults. It applies to every entry except
-// those that it names and all that they wait for, which would otherwise wait for themselves.
+// A defaultAfter is an after setting among a file's defaults. It applies to every entry except the entries that it names and
+// their prerequisites, as those would otherwise wait for themselves.
 type defaultAfter struct {
 	place
 	names  []string
@@ -25,7 +25,8 @@ func newDefaultAfter(e *Entry, at place) *defaultAfter {
 	return &defaultAfter{place: at, names: e.After, probes: e.AfterProbes, key: strings.Join(e.After, " ")}
 }
 
-// waitFor adds to what the entry waits for. If the entry has no list yet, it shares the given one to save a copy.
+// waitFor adds names and probes to what the entry waits for. Where the entry's list is still empty, it
+// takes the given slice itself, to save a copy.
 func (d *draft) waitFor(names []string, probes []*Probe) {
 	if len(d.After) > 0 {
 		names = unique(slices.Concat(d.After, names))
@@ -36,7 +37,7 @@ func (d *draft) waitFor(names []string, probes []*Probe) {
 	d.After, d.AfterProbes = names, probes
 }
 
-// checkNames checks that each name in an after is an entry's.
+// checkNames records a problem for each name in an after setting that no entry has.
 func (b *builder) checkNames(names []string, at place) {
 	for _, name := range names {
 		if b.byName[name] == nil {
@@ -45,10 +46,11 @@ func (b *builder) checkNames(names []string, at place) {
 	}
 }
 
-// checkAfter gives the entries their default afters, and checks that no after is circular.
+// checkAfter adds each default after setting to the entries that inherit it, except for those that the default itself waits
+// for. Then it records a problem for each cycle of entries that wait for each other.
 func (b *builder) checkAfter() {
 	entries := b.plan.Declared
-	awaited := map[string]map[string]bool{} // This maps each default's key to the entries that it waits for.
+	awaited := map[string]map[string]bool{} // awaited maps each defaultAfter.key to the entries that it names and their prerequisites.
 	for _, d := range b.drafts {
 		for _, after := range d.defaultAfters {
 			if awaited[after.key] == nil {
@@ -73,8 +75,9 @@ func (b *builder) checkAfter() {
 	})
 }
 
-// markOptionalEnvFiles lets a default env-file be missing for a once entry that the whole file waits
-// for, as that entry may be the one that writes it. The file may also be missing for that entry's prerequisites.
+// markOptionalEnvFiles lets the env files of a default env-file setting be missing for the entries that run
+// before all others: a once entry that is named release or that a default after waits for, and its
+// prerequisites. That once entry may be what writes the files.
 func (b *builder) markOptionalEnvFiles() {
 	var writers []string
 	for _, d := range b.drafts {
@@ -88,8 +91,9 @@ func (b *builder) markOptionalEnvFiles() {
 	}
 }
 
-// selectEntries puts in the plan the entries that were named, or all, and
-// checks what matters only to an entry that will run.
+// selectEntries fills plan.Entries with the entries that the command line names and their prerequisites, or
+// with all entries if it names none. It makes the checks that matter only to those entries, such as that
+// their shells exist, and has them wait for release.
 func (b *builder) selectEntries() {
 	for _, name := range b.Names {
 		if b.byName[name] == nil {
@@ -129,13 +133,14 @@ func (b *builder) dropDefaultCritical() {
 	}
 }
 
-// putReleaseFirst makes every entry wait for release, except those that release waits for.
+// putReleaseFirst makes every entry wait for the once entry named release, if the plan has one. It leaves
+// out release itself and its prerequisites.
 func (b *builder) putReleaseFirst() {
 	_, earlier := withPrerequisites(b.plan.Entries, []string{"release"}, nil)
 	if !earlier["release"] || b.byName["release"].Kind != Once {
 		return
 	}
-	var original, extended []string // Neighbours with the same After share the extended list too, which saves memory.
+	var original, extended []string // Consecutive entries with equal After lists share one extended list, which saves memory.
 	for _, e := range b.plan.Entries {
 		if earlier[e.Name] || slices.Contains(e.After, "release") {
 			continue
@@ -149,16 +154,16 @@ func (b *builder) putReleaseFirst() {
 	}
 }
 
-// InOrder returns the entries so that each follows all that it waits for, and
-// otherwise in file order.
+// InOrder returns the plan's entries in an order in which each comes after all the entries that it waits for.
+// Otherwise they keep the order of the file.
 func (p *Plan) InOrder() []*Entry {
 	order, _ := withPrerequisites(p.Entries, namesOf(p.Entries), nil)
 	return order
 }
 
-// withPrerequisites returns the entries that roots name and all that they wait for, prerequisites
-// first, and the set of their names. It passes each cycle that it meets to onCycle, which
-// may be nil and must not keep the slice.
+// withPrerequisites returns the entries that roots name, and all the entries that those wait for, directly or not. In order,
+// each entry comes after its prerequisites, and met is the set of their names. Each cycle that is found is passed to onCycle,
+// which may be nil and must not keep the slice.
 func withPrerequisites(entries []*Entry, roots []string, onCycle func(path []string)) (order []*Entry, met map[string]bool) {
 	byName := make(map[string]*Entry, len(entries))
 	for _, e := range entries {
@@ -187,7 +192,7 @@ func withPrerequisites(entries []*Entry, roots []string, onCycle func(path []str
 	return order, met
 }
 
-// unique drops the repeats from names, and keeps their order.
+// unique drops the repeats from names, in place, and keeps their order.
 func unique(names []string) []string {
 	seen := map[string]bool{}
 	return slices.DeleteFunc(names, func(name string) bool {

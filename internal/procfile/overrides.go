@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// overrides returns the settings from variables, then those from flags.
+// overrides returns the settings that TEND_ variables give, followed by those that flags give, so that a flag wins.
 func (b *builder) overrides() (overrides []assignment) {
 	for i := range Settings {
 		s := &Settings[i]

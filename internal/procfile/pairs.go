@@ -13,8 +13,8 @@ import (
 	"tend/internal/phrase"
 )
 
-// pairs reads a list of key:value, and calls add for each. add returns the key's
-// canonical form, so that two spellings of one key are refused as a repeat.
+// pairs reads a list of key:value, and calls add for each pair. add returns the key's canonical form, so that two spellings of
+// one key are refused as a repeat. example is a valid pair, for the error message.
 func (v *value) pairs(example string, add func(key, value string) string) {
 	items := splitList(v.text())
 	seen := map[string]bool{}

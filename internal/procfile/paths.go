@@ -48,7 +48,7 @@ func (v *value) pathAndMode(word shellwords.Value) (shellwords.Value, Mode) {
 	return path, Mode{uint32(bits), written}
 }
 
-// marker reads the path of creates.
+// marker reads the path of a creates setting, and leaves it unexpanded. It returns nil if the value is written as none.
 func (v *value) marker() *shellwords.Value {
 	if v.isWrittenAsNone() {
 		return nil

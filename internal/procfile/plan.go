@@ -20,7 +20,7 @@ const (
 	Forever = 100 * 365 * 24 * time.Hour
 	// NoLimit is the count that "none" stands for.
 	NoLimit = 1<<31 - 1
-	// NoSocket is the Socket of a plan that accepts no commands.
+	// NoSocket is the value of Plan.Socket that turns the control socket off.
 	NoSocket = "none"
 )
 
@@ -29,29 +29,33 @@ type Plan struct {
 	Entries    []*Entry // These entries are to run. They are in file order.
 	Files      []string // These are the absolute paths of the Procfiles.
 	EnvFiles   []string // These .env or -e files were read.
-	Notes      []string // Each warns of input that was read in a way that its author may not expect.
-	Amendments []string // Each of these sentences says which file amends an entry.
+	Notes      []string // Notes are warnings about input that is valid, but may not mean what its author expects.
+	Amendments []string // Amendments has a sentence for the log about each amendment, with its place and its entry.
 
 	environ.Base
 
 	Declared []*Entry // These are all the entries of the files, even those that are not to run.
 	MadeFrom *Plan    // In the plan of tend run, this is the loaded plan that OneOff copied. Otherwise it is nil.
 
-	Name          string
-	Socket        string // Socket is a path, NoSocket, or empty for the abstract socket alone.
+	Name string
+	// Socket is the path of a file for the control socket. If it is empty, tend listens only on its abstract socket, and
+	// with NoSocket it does not listen at all.
+	Socket        string
 	Logger        *Entry
 	OnSignal      map[syscall.Signal]SignalAction
 	SpawnInterval time.Duration
-	StopTimeout   StopTimeout    // This times the stop of processes that belong to no entry.
-	LogFormat     LogFormat      // This is the format of tend's own notices.
-	LogTime       string         // LogTime is "clock", "rfc3339" or "none".
-	Zone          *time.Location // The log shows its times in this zone.
-	Color         string         // Color is "auto", "always" or "never".
-	Notices       bool
-	Syslog        bool // tend serves /dev/log.
+	// StopTimeout is the default stop-timeout. When tend stops, the processes that belong to no entry get this long, or as
+	// long as any running entry if that is longer.
+	StopTimeout StopTimeout
+	LogFormat   LogFormat      // This is the format of tend's own notices.
+	LogTime     string         // LogTime is "clock", "rfc3339" or "none".
+	Zone        *time.Location // The log shows its times in this zone.
+	Color       string         // Color is "auto", "always" or "never".
+	Notices     bool
+	Syslog      bool // tend serves /dev/log.
 
 	exitCodes map[string]int
-	defaults  *defaults // A command of tend run gets these defaults. They are nil if the files' defaults disagree.
+	defaults  *defaults // A command of tend run that names no entry gets these defaults. They are nil if the files' defaults disagree.
 }
 
 // IsOneOff reports whether the plan is that of tend run.
@@ -62,7 +66,7 @@ func (p *Plan) IsOneOff() bool { return p.MadeFrom != nil }
 type Entry struct {
 	Name       string
 	Where      string   // This is the file and line of the entry's command.
-	Files      []string // The first file declares the entry, and the others amend it.
+	Files      []string // Files names the Procfile that declares the entry, and then those that amend it.
 	Kind       Kind
 	Count      int
 	Command    Command
@@ -73,11 +77,15 @@ type Entry struct {
 
 	Creates *shellwords.Value // While this path exists, a once entry counts as done.
 	Listen  *Address
-	// Expanded has, by key, the unexpanded value of each setting that the load has expanded, so that a start can check its variables.
-	Expanded          map[string]shellwords.Value
-	LogFormat         LogFormat
-	TTY               bool     // If TTY is set, LogFormat is never Inherit.
-	SharesResultsWith []*Entry // These earlier entries have a template with the same destination as one of this entry's.
+	// Expanded maps the key of each setting whose variables the load has filled in to its value as written,
+	// with the variables still in place. A start uses it to check that no secret in the value is empty, and
+	// that a socket's path comes from trusted variables.
+	Expanded  map[string]shellwords.Value
+	LogFormat LogFormat
+	TTY       bool // If TTY is set, LogFormat is never Inherit.
+	// SharesResultsWith lists earlier entries that write a template to the same destination as this entry does. A start
+	// checks that they would write the same content.
+	SharesResultsWith []*Entry
 
 	Restart         Restart
 	RestartDelay    *time.Duration // If RestartDelay is nil, the delay grows up to RestartDelayMax.
@@ -90,7 +98,7 @@ type Entry struct {
 	HealthRetries  int
 
 	StopSignal    syscall.Signal
-	StopSignalSet bool // A setting gave StopSignal, so tend does not replace it with the one that a known program prefers.
+	StopSignalSet bool // StopSignalSet says that a stop-signal setting gave StopSignal. Otherwise tend may send the signal that a known program prefers.
 	StopTimeout   StopTimeout
 	SignalTarget  SignalTarget
 	Timeout       time.Duration
@@ -101,31 +109,36 @@ type Entry struct {
 	Overlap        Overlap
 	UnhealthyAfter int // The entry is unhealthy after this many failed or skipped runs in a row, or never if it is 0.
 
-	Tubes        []string
-	Beanstalkd   Address
-	OnExit       map[string]beanstalk.Action // A key is an exit code, "timeout", "signal" or "default".
+	Tubes      []string
+	Beanstalkd Address
+	// OnExit maps the way in which a tube job's command has ended to what becomes of the job. A key is an
+	// exit code, "timeout", "signal" or "default".
+	OnExit       map[string]beanstalk.Action
 	ReleaseDelay time.Duration
 	MaxTries     int
 }
 
-// earlySettings holds the values of the settings that are applied first (see Setting.early), except for Port.
-// A command of tend run copies it from the entry that it runs as.
+// earlySettings holds the values of the settings marked early (see Setting.early), except for port, whose value is in
+// oneOffSettings. A command of tend run copies this struct from the entry that it runs as.
 type earlySettings struct {
 	environ.Settings
-	shell     string // This is the value of the shell setting, or empty.
-	needsPort bool   // The entry sets port or mentions $PORT. If it does neither, web gets a PORT only when it has several instances.
+	shell string // This is the value of the shell setting, or empty.
+	// needsPort says that the entry sets port or mentions $PORT, and so gets a PORT. Of the entries that do neither, only web gets
+	// one, and only if it has several instances.
+	needsPort bool
 }
 
-// oneOffSettings holds the other settings that a command of tend run copies from the entry that it runs as.
+// oneOffSettings holds the settings, apart from earlySettings, that a command of tend
+// run copies from the entry that it runs as.
 type oneOffSettings struct {
 	After        []string // The entry waits for the entries with these names.
 	AfterProbes  []*Probe // The entry also waits for these probes, which usually check services outside the container.
 	ReadyTimeout time.Duration
-	afterRelease bool // putReleaseFirst has appended release to After.
+	afterRelease bool // afterRelease says that the last name in After is a release that putReleaseFirst has added.
 
 	Dir       *shellwords.Value // Dir is the working directory, or nil if it is not set.
 	Umask     *int              // If Umask is nil, the entry inherits tend's.
-	Port      int               // Port is that of the first instance, or 0 if tend assigns none.
+	Port      int               // Port is the PORT of the first instance, or 0 if tend assigns none. See PortOf.
 	Folders   []Folder
 	Templates []Template
 }
@@ -133,7 +146,8 @@ type oneOffSettings struct {
 // ReadsFiles reports whether each start reads an env file, a secret or a template.
 func (e *Entry) ReadsFiles() bool { return len(e.EnvFiles)+len(e.Secrets)+len(e.Templates) > 0 }
 
-// Differences names the settings in which two entries differ. It covers only those whose change needs a restart and does not show in a prepare.Fingerprint.
+// Differences returns the keys of the settings in which two entries differ, so that a reload can tell whether to restart the
+// entry. It compares only the settings whose change needs a restart and does not show in a prepare.Fingerprint.
 func (e *Entry) Differences(other *Entry) (keys []string) {
 	add := func(key string, isSame bool) {
 		if !isSame {
@@ -193,9 +207,11 @@ type Folder struct {
 	Action FolderAction
 	Path   shellwords.Value
 	Mode   Mode
-	// IsWholeLine says that Path is the setting's whole value. If it expands to "none", it clears the earlier paths, as a written none does.
+	// IsWholeLine says that Path is the only word of its line, and has no mode. If such a path expands to "none" at a start, it
+	// clears the earlier paths of the same setting, as a written none does.
 	IsWholeLine bool
-	// KeepsOwner says that this entry runs as root, and so leaves the folder to the user of another entry that names it.
+	// KeepsOwner says that a start does not change the folder's owner. It is set if this entry's user is root, and an
+	// entry of another user names the same folder.
 	KeepsOwner bool
 }
 
@@ -207,7 +223,7 @@ const (
 	Chown FolderAction = "chown"
 )
 
-// A Mode is what may follow a path and a colon.
+// A Mode is the optional permissions after a path, as in /data:0700.
 type Mode struct {
 	Bits    uint32 // Bits is in the form that chmod takes.
 	Written bool   // Written is false if the path has no mode after it.

@@ -23,8 +23,9 @@ func (e *Entry) PortOf(n int) int {
 	return e.Port + n - 1
 }
 
-// assignPorts gives the base port to web. Each other entry that needs a port gets
-// the next block of 100 in which no instance has its port.
+// assignPorts sets Port for the entries that have no port setting. web gets the base port, which is base, or else $PORT, or
+// else 5000. Each other entry that mentions $PORT gets the first of base, base+100, base+200 and so on that starts a block of
+// 100 ports in which no other entry has one.
 func (b *builder) assignPorts(base int) {
 	baseIsBad := false
 	if text := strings.TrimSpace(b.plan.Env.Get("PORT")); base == 0 && text != "" {
