@@ -9,8 +9,8 @@ import (
 	"tend/internal/shellwords"
 )
 
-// probe reads ready or health. It parses variables even in a value from a flag,
-// as a probe is expanded for each instance.
+// probe reads the value of ready or health, and returns nil for none. Unlike most settings, a probe may hold variables even if
+// it comes from a flag or a TEND_ variable, as it is expanded for each instance.
 func (v *value) probe() *Probe {
 	v.literal = false
 	if words := strings.Fields(v.source); len(words) > 0 && strings.EqualFold(words[0], "exec") {
@@ -25,7 +25,8 @@ func (v *value) probe() *Probe {
 	if !hasScheme {
 		word, _ := target.Expand(v.lookup) // checkProbe reports the error.
 		probe.Notify = strings.EqualFold(word, "notify")
-	} else if scheme != "file" && scheme != "unix" && !strings.Contains(scheme, " ") { // A path may hold blanks, so it is not split into headers.
+	} else if scheme != "file" && scheme != "unix" && !strings.Contains(scheme, " ") {
+		// Words after the address are headers. A file: or unix: probe is not split into words, as its path may hold blanks.
 		words := v.words("")
 		if len(words) > 1 {
 			probe.target = words[0]
@@ -44,7 +45,7 @@ func (v *value) execProbe(text string) *Probe {
 	return &Probe{Shown: "exec " + command.Source, Exec: command}
 }
 
-// addHeader gives p the header that words start with, and returns the rest.
+// addHeader reads one HTTP header from the start of words, adds it to p, and returns the words that are left.
 func (v *value) addHeader(p *Probe, words []shellwords.Value) (rest []shellwords.Value) {
 	name, text, ok := words[0].Cut(":")
 	rest = words[1:]
@@ -73,10 +74,13 @@ func (v *value) setAfter() {
 	}
 }
 
-// prerequisites reads the entries and the probes of after. A name has no colon,
-// and exec takes the rest of the line, unless an entry is named exec.
+// prerequisites reads an after setting, and returns the names of entries and the probes in it. A word with a colon is a
+// probe, and one without is a name, or a variable that may hold either. The word exec starts a probe that takes the rest
+// of the line, unless an entry is named exec.
 func (v *value) prerequisites() (names []string, probes []*Probe) {
-	var last []*Probe // These probes go last, as they need the entry's env files and secrets, and an earlier probe may be waiting for those files.
+	// last has the exec probe, and the probes whose address is a variable. They go to the end of the list, as they need the entry's
+	// env files and secrets, and an earlier probe may be waiting for those files.
+	var last []*Probe
 	at := strings.Index(strings.ReplaceAll(" "+v.source, ",exec ", " exec "), " exec ")
 	if at >= 0 && !strings.Contains(v.source[:at], "#") && !slices.Contains(namesOf(v.plan.Declared), "exec") {
 		last = append(last, v.execProbe(v.source[at:]))
@@ -99,7 +103,9 @@ func (v *value) prerequisites() (names []string, probes []*Probe) {
 		v.check(err)
 		items := splitList(text)
 		isOneProbe := len(items) == 1 && strings.Contains(text, ":")
-		if text == "" || word.HasVariables() && (isOneProbe || !isList(text, v.plan.Declared)) { // The word is expanded at each start, when an env file or a secret may give its URL.
+		// A word is kept as one unexpanded probe if it is empty now, or if its variables give a single address or anything that
+		// isList refuses. It is expanded when the entry waits, as an env file or a secret may give its URL by then.
+		if text == "" || word.HasVariables() && (isOneProbe || !isList(text, v.plan.Declared)) {
 			last = extend(v, []*Probe{p}, last...)
 			continue
 		}
@@ -115,13 +121,15 @@ func (v *value) prerequisites() (names []string, probes []*Probe) {
 }
 
 // isList reports whether a variable's text is a list of entries and probes that was written for after, and not an
-// address that was written for a program. Several http:// URLs with no page are the hosts of one service, of which any may be down.
+// address that was written for a program. A text of only http:// URLs with no path is not a list: it names the hosts
+// of one service, of which any may be down.
 func isList(text string, entries []*Entry) bool {
 	items := splitList(text)
 	hasOnlyHosts := true
 	for i, item := range items {
 		scheme, rest, _ := strings.Cut(strings.ToLower(item), ":")
-		mayBeOfAQuery := strings.Contains(text, "?") && !slices.Contains(namesOf(entries), item) // A query may have commas.
+		// In a text with a "?", a word that names no entry may be a piece of a URL's query, which was split at a comma.
+		mayBeOfAQuery := strings.Contains(text, "?") && !slices.Contains(namesOf(entries), item)
 		isNameOrProbe := environ.IsName(item) && !mayBeOfAQuery || slices.Contains(probeSchemes, scheme)
 		if !isNameOrProbe && (i == 0 || !isServiceURL(item)) {
 			return false
@@ -131,8 +139,8 @@ func isList(text string, entries []*Entry) bool {
 	return !hasOnlyHosts
 }
 
-// checkProbe checks the probe of a setting, unless it depends on an env file
-// or a secret, which may not exist yet.
+// checkProbe records a problem if the address of a probe is bad, or is the entry's own listen socket, where a mere connection
+// always succeeds. It skips a probe with variables if the entry has env files or secrets, as those files may not exist yet.
 func (b *builder) checkProbe(d *draft, key string, p *Probe, lookup shellwords.Lookup) {
 	hasTarget := p != nil && !p.Notify && p.Exec == nil
 	if !hasTarget || len(d.EnvFiles)+len(d.Secrets) > 0 && p.HasVariables() {

@@ -7,7 +7,7 @@ import (
 	"tend/internal/phrase"
 )
 
-// maxProblems bounds the problems and the notes of a load. A file with more is probably not a Procfile.
+// maxProblems is how many problems a load reports, and how many notes. A file with more is probably not a Procfile.
 const maxProblems = 50
 
 // A Problem is one thing wrong with the input.
@@ -30,7 +30,7 @@ func (p Problem) Error() string {
 	return phrase.HidePasswords(text)
 }
 
-// Problems is the error that Load returns: everything wrong, together.
+// Problems is the error that Load returns. It lists all that is wrong with the input, so that one run shows every mistake.
 type Problems []Problem
 
 func (ps Problems) Error() string {

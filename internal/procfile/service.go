@@ -15,20 +15,21 @@ var usualPorts = map[string]string{
 	"amqp": "5672", "amqps": "5671", "mongodb": "27017",
 }
 
-// tcpSchemes are the other schemes whose services are known to listen on TCP.
+// tcpSchemes are the schemes, apart from those in usualPorts, whose services are known to listen on TCP.
 var tcpSchemes = []string{
 	"beanstalk", "beanstalkd", "bolt", "cassandra", "clickhouse", "cockroach", "cockroachdb", "ftp", "grpc", "imap", "imaps",
 	"kafka", "ldap", "ldaps", "memcache", "memcached", "mqtt", "mqtts", "mssql", "nats", "neo4j", "oracle", "pgsql", "pyamqp",
 	"sftp", "smtp", "smtps", "sqlserver", "ssh", "stomp", "tls", "ws", "wss",
 }
 
-// portVariables maps a usual port to the variable with which some drivers override it.
+// portVariables maps a port in usualPorts to the environment variable with which some database drivers override it.
 var portVariables = map[string]string{"5432": "PGPORT", "3306": "MYSQL_TCP_PORT"}
 
 // indirectSchemes are the schemes and drivers that make no TCP connection to the URL's host and port.
 var indirectSchemes = []string{"srv", "sentinel", "udp", "udp4", "udp6"}
 
-// addressKeys are the parameters of a query with which some driver goes to another address than the URL's own.
+// addressKeys are the query parameters, as in ?host=db, that make some drivers connect to
+// another address than the URL's host and port.
 var addressKeys = []string{
 	"host", "hostaddr", "port", "service", "servername", "portnumber",
 	"socket", "socketpath", "socketfactory", "localsocket", "unix_socket", "unix_sock",
@@ -66,7 +67,8 @@ func (u serviceURL) isKnownToUseTCP() bool {
 	return usualPorts[u.scheme] != "" || slices.Contains(tcpSchemes, u.scheme)
 }
 
-// address returns the URL's host and port, if they are certain.
+// address returns the URL's host and port, with usualPort as the default port. It fails if the program might connect elsewhere,
+// as with several hosts or an address in the query, or if an unencoded password makes the host uncertain.
 func (u serviceURL) address(usualPort string) (Address, error) {
 	hosts := u.authority[strings.LastIndexByte(u.authority, '@')+1:]
 	passwordIsCut := strings.Contains(u.path, "@") || u.path == "" && hosts == u.authority && strings.Contains(u.query, "@")

@@ -6,16 +6,24 @@ import (
 	"time"
 )
 
-// A Setting is one key, whether in a file, as --key or as TEND_KEY.
+// A Setting describes one key, which can be given in a Procfile, as the flag --key, or as the variable TEND_KEY.
 type Setting struct {
 	Key  string
 	Arg  string // Arg shows the form of the value in the help. It is empty for a boolean.
 	Help string
 
-	kinds    []Kind // The setting applies to entries of these kinds. If kinds is empty, it applies to the whole file.
-	repeats  bool   // The setting may be given on several lines, which add up.
-	early    bool   // An early setting is applied before the other settings, as their variables or commands may depend on it.
-	forRun   bool   // A default for this setting matters to a command of tend run, so several files must agree on it.
+	// kinds lists the kinds of entry that have the setting. Under an entry of another kind the setting is an error, and such an
+	// entry ignores it as a default. If kinds is empty, the setting is for the whole file.
+	kinds []Kind
+	// repeats allows several lines with this key, where a second line is otherwise an error. set is called for each line, the
+	// defaults first, and must add to what the earlier lines have stored.
+	repeats bool
+	// early has the setting applied before the entry's environment is worked out, as it shapes that environment or the entry's
+	// commands. So if set expands the value, it sees only tend's own variables and those of .env, and not the entry's.
+	early bool
+	// forRun says that a default for this setting affects a command of tend run. If several Procfiles with entries have different
+	// defaults for it, tend run refuses a command that names no entry, and asks for --as.
+	forRun   bool
 	onReload reloadEffect
 	set      func(*value) // set reads the value, and stores it in the entry or the plan.
 }
@@ -25,7 +33,8 @@ var (
 	wholeFile []Kind // A setting with no kinds belongs to the plan, and to no entry.
 )
 
-// A reloadEffect says what a reload does when a setting has changed.
+// A reloadEffect says what a reload does when a setting has changed. It only describes, for the help and for a test: the code
+// that uses the setting has to behave that way.
 type reloadEffect string
 
 const (
@@ -152,7 +161,7 @@ var Settings = []Setting{
 		Help:     "run to the end; a failure stops everything",
 		kinds:    []Kind{Daemon, Once},
 		onReload: restarts,
-		set:      func(v *value) { v.boolean() }, // This only checks the value, which kindOf has used already.
+		set:      func(v *value) { v.boolean() }, // set only checks the value, as kindOf has already made the entry's kind from it.
 	},
 	{
 		Key:      "creates",
@@ -459,13 +468,13 @@ var Settings = []Setting{
 // fits reports whether the setting applies to entries of a kind.
 func (s *Setting) fits(kind Kind) bool { return slices.Contains(s.kinds, kind) }
 
-// OnReload says in a word what a reload does when the setting has changed.
+// OnReload returns "live", "restart" or "fixed", which says what a reload does when the setting has changed.
 func (s *Setting) OnReload() string { return string(s.onReload) }
 
 // ForEntries reports whether the setting may stand under an entry.
 func (s *Setting) ForEntries() bool { return len(s.kinds) > 0 }
 
-// Variable returns the name of the variable that gives the setting.
+// Variable returns the name of the environment variable from which tend reads the setting, such as TEND_STOP_TIMEOUT.
 func (s *Setting) Variable() string {
 	return "TEND_" + strings.ToUpper(strings.ReplaceAll(s.Key, "-", "_"))
 }

@@ -10,8 +10,9 @@ import (
 	"tend/internal/shellwords"
 )
 
-// sharePaths handles the paths that several entries name. Expanding a path may read an env file,
-// so it looks at folders and at creates only if they could clash.
+// sharePaths handles the paths that several entries name. It fills in each entry's SharesResultsWith, and calls shareFolders
+// and checkCreates. Those two expand paths, which may read env files, so they are called only if entries with different users
+// have folders, or if an entry has creates.
 func (b *builder) sharePaths() {
 	hasCreates := false
 	users := map[string]bool{}
@@ -24,7 +25,7 @@ func (b *builder) sharePaths() {
 		for _, t := range e.Templates {
 			dest := t.Dest.String()
 			switch {
-			case e.Kind == Once: // A once entry has usually ended before the others start.
+			case e.Kind == Once: // A once entry is left out, as it has usually ended before the others start.
 			case writers[dest] != nil:
 				e.SharesResultsWith = append(e.SharesResultsWith, writers[dest])
 			case e.Count > 0:
@@ -41,8 +42,9 @@ func (b *builder) sharePaths() {
 	}
 }
 
-// shareFolders decides who owns a folder that entries of different users name, as each start would otherwise
-// change its owner. Root needs no ownership, and so leaves it to the other user. Two users that are not root are refused.
+// shareFolders handles a folder that entries of different users name in mkdir or chown, as each start would otherwise take
+// it from the other user. If one user is root, the folder goes to the other, as root can use it without owning it. If
+// neither is root, shareFolders records a problem.
 func (b *builder) shareFolders() {
 	type owner struct{ entry, user string }
 	owners := map[string]owner{}
@@ -51,7 +53,7 @@ func (b *builder) shareFolders() {
 		if d.User == nil || len(d.Folders) == 0 {
 			continue
 		}
-		user, _ := d.User.Expand(b.lookupFor(d)) // A start reports the error.
+		user, _ := d.User.Expand(b.lookupFor(d)) // An error is ignored here, as the entry's start reports it.
 		user, _, _ = strings.Cut(user, ":")
 		if user == "root" || user == "0" {
 			roots = append(roots, d)
@@ -80,11 +82,11 @@ func usersDiffer(a, b string) bool {
 	return a != b && isNumber(a) == isNumber(b)
 }
 
-// ErrSharedMarker is the error of a creates whose path is the same for several instances.
+// ErrSharedMarker is the error for a creates setting whose path is the same for several instances of its entry.
 var ErrSharedMarker = errors.New("its instances share it, so only some would run; give each its own, as with ${PS} in the name")
 
-// checkCreates refuses a creates setting whose path a mkdir, another entry's template or another
-// instance makes. The entry would count as done, and so never run.
+// checkCreates refuses a creates setting whose path would be made by a mkdir, by another entry's template, or by another
+// instance of the same entry. The entry would then count as done, and its command would never run.
 func (b *builder) checkCreates() {
 	folders, writers := map[string]bool{}, map[string][]*draft{}
 	for _, d := range b.drafts {
@@ -116,7 +118,8 @@ func (b *builder) checkCreates() {
 	}
 }
 
-// pathOf expands a path for an entry's first instance, and makes it absolute. It returns "" for one that is not known until a start.
+// pathOf expands a path for an entry's first instance, and makes it absolute. It returns "" if the path is not known until a
+// start, or if a variable turns it into none.
 func (b *builder) pathOf(d *draft, written shellwords.Value) string {
 	return b.pathForInstance(d, written, 1)
 }
@@ -124,7 +127,9 @@ func (b *builder) pathOf(d *draft, written shellwords.Value) string {
 func (b *builder) pathForInstance(d *draft, written shellwords.Value, n int) string {
 	lookup := b.lookupForInstance(d, n)
 	path, err := written.ExpandStrictly(func(name string) (string, bool) {
-		if d.User != nil && account.IsLoginVariable(name) { // HOME is unknown: a load that is not root, or runs before the user exists, finds one for all users.
+		// If the entry sets a user, HOME, USER and LOGNAME count as unknown. A load that is not root, or that runs before the user
+		// exists, would find the same values for all users, and so report clashes that are not real.
+		if d.User != nil && account.IsLoginVariable(name) {
 			return "", false
 		}
 		return lookup(name)

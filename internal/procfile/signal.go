@@ -33,7 +33,8 @@ func defaultSignalActions(env environ.Env, terminal bool) map[syscall.Signal]Sig
 	if env.Get("HAPROXY_VERSION") != "" {
 		actions[unix.SIGUSR1] = Stop
 	}
-	// The httpd and php:*-apache images stop on WINCH, but on a terminal that means a change of size.
+	// The httpd and php:*-apache images set STOPSIGNAL to WINCH, so WINCH stops tend there. It does not if tend is on a terminal,
+	// where WINCH means that the window has changed size.
 	isApache := env.Get("HTTPD_VERSION") != "" || env.Get("APACHE_CONFDIR") != ""
 	if isApache && !terminal {
 		actions[unix.SIGWINCH] = Stop

@@ -7,8 +7,8 @@ import (
 // A StopTimeout holds the two durations that time a stop. They are equal
 // if stop-timeout is set.
 type StopTimeout struct {
-	Grace time.Duration // Running jobs are signalled at half of Grace, and all else by three quarters of it.
-	Kill  time.Duration // Whatever still runs after this long is killed.
+	Grace time.Duration // Grace places the Jobs step of a stop, at half of it, and the Late step, at three quarters.
+	Kill  time.Duration // Whatever still runs this long after the start of a stop gets KILL.
 }
 
 // Jobs returns how long into a stop tend signals running jobs, and any child that keeps a script's trap waiting.
@@ -17,14 +17,17 @@ func (t StopTimeout) Jobs() time.Duration { return t.Grace / 2 }
 // Late returns how long into a stop tend signals every entry that has had no signal yet, as time is then short.
 func (t StopTimeout) Late() time.Duration { return t.Grace / 4 * 3 }
 
-// Hint returns how long a parent may keep the stop signal from its children before tend logs a hint.
+// Hint returns how long into a stop tend waits before it logs a hint that a process is not
+// passing the stop signal on to its children.
 func (t StopTimeout) Hint() time.Duration { return min(t.Jobs(), 5*time.Second) }
 
-// defaultKill is just within the 30 s that the most patient platforms allow a stop. It also applies
-// on platforms that allow less, so that tend does not kill early if a user has raised their limit.
+// defaultKill is when a stop sends KILL if stop-timeout is not set. It is just within the 30 s that
+// platforms such as Kubernetes allow. It also applies on platforms that allow less, so that tend does not
+// kill early if a user has raised the platform's limit.
 const defaultKill = 28 * time.Second
 
-// defaultStopTimeout signals everything within the 10 s that Docker gives.
+// defaultStopTimeout applies if stop-timeout is not set and no platform is recognised. It signals
+// everything within the 10 s that Docker gives.
 var defaultStopTimeout = StopTimeout{Grace: 10 * time.Second, Kill: defaultKill}
 
 // platforms lists the platforms that allow a stop more or less time than Docker does. Each is known by a variable that it sets.
@@ -41,7 +44,7 @@ var platforms = []struct {
 	{"NOMAD_ALLOC_ID", 5 * time.Second},
 }
 
-// DefaultStopTimeoutFor returns the default for the platform that the variables show.
+// DefaultStopTimeoutFor returns the default stop timeout of the platform that tend runs on, which it recognises by a variable.
 func DefaultStopTimeoutFor(getenv func(string) string) StopTimeout {
 	for _, p := range platforms {
 		if getenv(p.variable) != "" {

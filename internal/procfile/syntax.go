@@ -12,10 +12,10 @@ import (
 	"tend/internal/shellwords"
 )
 
-// A document is one Procfile, cut into its lines but not yet understood.
+// A document is one Procfile, cut into its entries and settings, with their values still as text.
 type document struct {
 	name     string
-	settings []assignment // These stand before the first entry.
+	settings []assignment // settings are the lines before the first entry: defaults, and settings of the whole file.
 	entries  []*declaration
 
 	defaults    *defaults // The file's entries inherit these. They are nil if it has no entries.
@@ -38,16 +38,19 @@ type assignment struct {
 	text    string
 	literal bool // The text comes from a flag or a variable, and so is not expanded again.
 
-	// If either of these is true, a setting that does not fit the entry's kind is ignored, and not refused.
-	isDefault bool // A later file, which amends the entry, has the setting as a default.
-	isAmended bool // A later file has amended the entry, and may have changed its kind.
+	// If isDefault or isAmended is true, a setting that does not fit the entry's kind is ignored, and not refused.
+	isDefault bool // The setting is a default in a file that amends the entry.
+	isAmended bool // The setting was written before a later file amended the entry, and perhaps changed its kind.
 }
 
-// readDocument cuts a Procfile into entries and settings. names has the entries of earlier files, and gains this file's.
+// readDocument cuts a Procfile into entries and settings. names is the set of the names of the entries in earlier files, and
+// readDocument adds the names in this file to it.
 func (b *builder) readDocument(name, text string, names map[string]bool) *document {
 	doc := &document{name: name}
 	var last *declaration
-	var disabled place // This is the last entry that is commented out. Its settings may have been left behind.
+	// disabled is the place of an entry that is commented out, until the next real entry. A setting indented under it is refused,
+	// as it would otherwise go to the wrong entry.
+	var disabled place
 	disabledIndent := 0
 	for number, line := range logicalLines(text, names) {
 		if len(b.problems) > maxProblems {
@@ -63,7 +66,8 @@ func (b *builder) readDocument(name, text string, names map[string]bool) *docume
 		case trimmed[0] == '#' || strings.HasPrefix(trimmed, "//"):
 			disabled, disabledIndent = at, indent
 			continue
-		case words[0] == "env" && len(words) > 1 && startsUpper(words[1]): // The problem omits the line, which may hold a secret.
+		case words[0] == "env" && len(words) > 1 && startsUpper(words[1]):
+			// The line is env NAME=value, which lacks the first =. The problem does not quote it, as it may hold a secret.
 			b.problem(b.newPlace(at.where), "write a variable as env = NAME=value")
 			continue
 		case startsWithSchedule(trimmed):
@@ -148,7 +152,8 @@ func unknownKey(key string) string {
 	return fmt.Sprintf("unknown setting %.60q%s", key, hint)
 }
 
-// separator returns the index of the first : or = outside brackets and ${…}.
+// separator returns the index of the first : or = outside brackets and braces, which ends an entry's header or a setting's key.
+// It returns -1 if a comment comes first. If it finds neither, it returns the index of any colon, or else -1.
 func separator(line string) int {
 	depth := 0
 	for i, c := range []byte(line) {
@@ -163,7 +168,7 @@ func separator(line string) int {
 			return -1
 		}
 	}
-	return strings.IndexByte(line, ':') // If a bracket is left open, parseHeader reports that.
+	return strings.IndexByte(line, ':') // A colon inside an unclosed bracket still makes the line an entry, so that parseHeader reports the bracket.
 }
 
 const crontabAdvice = "a schedule goes before the colon; write name[@0 3 * * *]: command"
@@ -194,8 +199,8 @@ func startsUpper(word string) bool { return 'A' <= word[0] && word[0] <= 'Z' }
 // proseLabels are the words that start a comment such as "# note: text", which would otherwise look like an entry.
 var proseLabels = []string{"note", "todo", "fixme", "see", "why", "warning", "example", "default", "renovate"}
 
-// hidesEntry reports whether a comment is an entry that is switched off, not prose.
-// A comment with no command counts only if it names an entry of an earlier file.
+// hidesEntry reports whether a comment is an entry that has been commented out, and not prose. A comment of the form "# name:",
+// with no command, counts only if the name is in names, which has the entries of earlier files.
 func hidesEntry(comment string, names map[string]bool) bool {
 	text := strings.TrimLeft(comment, "#/ \t")
 	label, _, _ := strings.Cut(text, ":")
@@ -205,9 +210,8 @@ func hidesEntry(comment string, names map[string]bool) bool {
 	return looksLikeEntry(text) && !startsUpper(text) && !slices.Contains(proseLabels, label)
 }
 
-// logicalLines yields each line that says something, joined with the lines that
-// continue it, and its first line's number. Of the comments it yields only those
-// that look like an entry.
+// logicalLines yields each line that is not blank, joined with the lines that continue it after a backslash, and with the
+// number of its first line. It drops comments, except for those that are an entry commented out: see hidesEntry.
 func logicalLines(text string, names map[string]bool) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		var joined strings.Builder
@@ -222,7 +226,8 @@ func logicalLines(text string, names map[string]bool) iter.Seq2[int, string] {
 				afterComment = !strings.HasSuffix(trimmed, `\`)
 				continue
 			}
-			// A \ that an edit has left behind does not swallow the next entry or setting.
+			// A line that looks like a setting or an entry starts a new logical line even after a backslash, unless a quote is open.
+			// Otherwise a backslash that an edit has left behind would swallow it.
 			words := strings.Fields(trimmed)
 			isSetting := len(words) > 1 && words[1][0] == '=' && findSetting(words[0]) != nil
 			isEntry := strings.HasPrefix(line, trimmed) && (afterComment || looksLikeEntry(line))

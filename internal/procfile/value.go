@@ -17,28 +17,28 @@ import (
 	"tend/internal/shellwords"
 )
 
-// A value reads the right side of a setting as one type or another. It keeps
-// its first error, which never holds what a variable expanded to.
+// A value is the text on the right of a setting's =, with methods that read it as one type or another. The methods return no
+// error: the first is kept in err, and never holds what a variable expanded to, which may be secret.
 type value struct {
 	source   string
 	literal  bool // The source comes from a flag or a variable, and so is not expanded.
 	lookup   shellwords.Lookup
 	loadZone func(name string) (*time.Location, error)
 	unset    string           // This names the first variable that the text method found unset and with no default.
-	expanded shellwords.Value // This is what the text method last expanded, with its variables still in place.
+	expanded shellwords.Value // expanded is the value that the text method last expanded, as written, with its variables still in place.
 	err      error
 
-	// A setting stores its value in one of these.
+	// A setting's set function stores what it has read in plan or in entry.
 	plan  *Plan
 	entry *Entry
 }
 
-// value returns the assignment's text as a value, to be read in an environment.
+// value returns a value for the assignment's text, whose variables will be looked up with lookup.
 func (a assignment) value(lookup shellwords.Lookup) *value {
 	return &value{source: a.text, literal: a.literal, lookup: lookup}
 }
 
-// check keeps err, unless there is an earlier error.
+// check records err as the value's error, unless it has one already. err may be nil.
 func (v *value) check(err error) {
 	if v.err == nil {
 		v.err = err
@@ -64,7 +64,8 @@ func (v *value) parse(text string) shellwords.Value {
 	return parsed
 }
 
-// deferred returns the value unexpanded, for each start to expand.
+// deferred returns the value with its variables unexpanded, for each start to expand with its instance's
+// variables. It fails if the value is empty.
 func (v *value) deferred() *shellwords.Value {
 	parsed := v.parse(v.source)
 	if parsed.String() == "" {
@@ -73,7 +74,8 @@ func (v *value) deferred() *shellwords.Value {
 	return &parsed
 }
 
-// text returns the value with its variables expanded now.
+// text expands the value's variables now, at the load, and returns the result with no blanks around it. All instances of the
+// entry then share that result. For a value that each start is to expand, use deferred.
 func (v *value) text() string {
 	parsed := v.parse(v.source)
 	text, err := parsed.Expand(v.lookup)
@@ -94,14 +96,17 @@ func (v *value) required() string {
 // isNone reports whether the value is the word none, as it is written or as its variables give it at the load.
 func (v *value) isNone() bool {
 	parsed, ok := v.asOneValue()
-	if !ok || parsed.HasVariables() && !parsed.HasOnlyVariables() { // Such a value is a list or a path, and its variables are not looked up.
+	// A value that does not parse as one, or that mixes text with variables, is a list or a path. It counts as not none, so
+	// that its variables need not be looked up.
+	if !ok || parsed.HasVariables() && !parsed.HasOnlyVariables() {
 		return false
 	}
 	text, _ := parsed.Expand(v.lookup)
 	return shellwords.IsNone(text)
 }
 
-// isWrittenAsNone is like isNone, but a variable never counts. It is for settings that each start expands and checks for none.
+// isWrittenAsNone reports whether the value is the word none itself, and not a variable that gives none. It is for settings
+// that each start expands, and then checks for none.
 func (v *value) isWrittenAsNone() bool { return !v.hasVariables() && v.isNone() }
 
 func (v *value) hasVariables() bool {
@@ -109,7 +114,8 @@ func (v *value) hasVariables() bool {
 	return parsed.HasVariables()
 }
 
-// asOneValue parses the source, and records no error, as a list may not parse as one value.
+// asOneValue parses the source as a single value, and reports whether it could. It records no
+// error in v, as the source may be a valid list.
 func (v *value) asOneValue() (parsed shellwords.Value, ok bool) {
 	scratch := value{literal: v.literal}
 	parsed = scratch.parse(v.source)
@@ -120,7 +126,8 @@ func splitList(text string) []string {
 	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
 }
 
-// words splits the value before it is expanded, so that a variable stays one word.
+// words splits the value at blanks and at the characters in separators. It does so before any expansion, so that a
+// variable stays one word whatever it holds.
 func (v *value) words(separators string) (words []shellwords.Value) {
 	if v.literal {
 		isSeparator := func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(separators, c) }
@@ -134,7 +141,8 @@ func (v *value) words(separators string) (words []shellwords.Value) {
 	return words
 }
 
-// maxItems bounds each list of an entry, as extend copies it for every entry. Package environ bounds the env lines.
+// maxItems is the most items that one list of an entry may have, such as its folders or its probes. The limit keeps a load
+// fast, as extend copies the list for each addition. Package environ limits the env lines.
 const maxItems = 256
 
 // extend returns a copy of list with more added, as other entries may share list.
@@ -146,7 +154,8 @@ func extend[T any](v *value, list []T, more ...T) []T {
 	return slices.Concat(list, more)
 }
 
-// oneOf returns the choice that word names, in any case.
+// oneOf returns the choice that equals word, ignoring case. If none does, it records an
+// error in v, and returns the first choice.
 func oneOf[T ~string](v *value, word string, choices ...T) T {
 	var names []string
 	for _, choice := range choices {
@@ -159,7 +168,7 @@ func oneOf[T ~string](v *value, word string, choices ...T) T {
 	return choices[0]
 }
 
-// ParseBool reads true, yes, on or 1, or their opposites, in any case.
+// ParseBool reads true, yes, on or 1, and false, no, off or 0, in upper or lower case. ok is false for any other text.
 func ParseBool(text string) (value, ok bool) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
@@ -201,7 +210,7 @@ func (v *value) limit(least int) int {
 	return v.number(least, NoLimit)
 }
 
-// limitOrZero is like limit, for a field in which 0 means no limit.
+// limitOrZero reads a number from 0 up, or none as 0. It is for a field in which 0 means no limit.
 func (v *value) limitOrZero() int {
 	n := v.limit(0)
 	if n == NoLimit {
@@ -266,7 +275,9 @@ func (v *value) socket() string {
 // addVariable reads an env setting.
 func (v *value) addVariable() {
 	if v.isNone() {
-		*v.entry.EnvLines = environ.Lines{} // applyEarly has made this layer, so clearing it changes no other entry.
+		// env = none drops all earlier env lines. applyEarly has made a new layer of lines for this use alone,
+		// so overwriting it changes no other entry.
+		*v.entry.EnvLines = environ.Lines{}
 		return
 	}
 	name, text, ok := strings.Cut(v.source, "=")
@@ -334,7 +345,7 @@ func (v *value) logger() *Entry {
 	return logger
 }
 
-// explain returns err, with the variable that is its likely cause.
+// explain adds a likely cause to an error about the value: a variable in it that is unset, or a value with quotes around it.
 func (v *value) explain(err error) error {
 	if v.literal && shellwords.IsQuoted(v.source) {
 		return shellwords.Literal(v.source).Blame(err, v.lookup)
