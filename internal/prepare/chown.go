@@ -17,7 +17,7 @@ import (
 	"tend/internal/threads"
 )
 
-// maxDepth is how deep a chown goes. It holds one descriptor for each level.
+// maxDepth is how many levels of subfolders a chown enters. There is a limit because it keeps a descriptor open for each level.
 const maxDepth = 256
 
 var (
@@ -26,8 +26,9 @@ var (
 	errHardLink = errors.New("it is root's, and may be a hard link that another user has planted")
 )
 
-// chown gives a folder, if it exists, and all in it to the entry's user, as far as it can. It fails
-// only if the folder is locked for another user, if it has to wait for another chown, or if it lacks a descriptor to begin.
+// chown gives a folder, if it exists, and everything in it to the entry's user. It does nothing for tend run, or if the folder
+// is to keep its owner. Files that it cannot change only get a warning. It fails if this tend or another has given the folder
+// to another user, or if descriptors run out before it begins. It returns a *ChownWait if it has to wait for another chown.
 func (s *setup) chown(f folder) error {
 	if f.to == nil || s.plan.IsOneOff() {
 		return nil
@@ -53,8 +54,8 @@ func (s *setup) chown(f folder) error {
 	return nil
 }
 
-// chownTree runs a pass over the folder at path. It returns an error that concerns that folder itself, or errTaken
-// for a locked folder below it. The pass counts the other errors, and goes on.
+// chownTree locks the folder at path, and runs the pass p over it. It returns an error that concerns that folder itself, or
+// errTaken for a folder below it that another tend has locked. Errors on other files are counted in p, and the pass goes on.
 func (s *setup) chownTree(p *chownPass, path string) error {
 	w, found, err := guard.WalkTo(path, true)
 	defer w.Release()
@@ -72,7 +73,8 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 	if err == nil {
 		err = lockFolder(path, w, p.to.UID)
 	}
-	isTaken := errors.Is(err, errTaken) // Another tend's lock is an error only if an owner has to change.
+	// Another tend's lock does not fail the chown yet. The pass fails only if it meets a file whose owner has to change.
+	isTaken := errors.Is(err, errTaken)
 	if err != nil && !isTaken {
 		return err
 	}
@@ -87,7 +89,9 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 		p.skipped[name] = append(p.skipped[name], filepath.Dir(path))
 	}
 	top := subfolder{path: w.Path, isTaken: isTaken}
-	if w.Stat.Uid != p.to.UID { // Most files will change owner, so a dry run first looks for a lock that would stop the chown halfway.
+	// If the top folder is not the user's yet, most files will change owner. So a dry run first looks for a subfolder that another
+	// tend has locked, which would stop the chown halfway.
+	if w.Stat.Uid != p.to.UID {
 		dryRun := *p
 		dryRun.isDryRun = true
 		if err := dryRun.give(w.Dir, ".", top); errors.Is(err, errTaken) {
@@ -99,16 +103,18 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 
 // A chownPass is one pass of a chown over a folder and all that is in it.
 type chownPass struct {
-	to      guard.Owner
-	entry   string // The pass renews this entry's lease on its thread, to show that it has not hung.
-	device  uint64
-	skipped map[string][]string // The pass leaves out these mount points and other users' folders. Each base name maps to its parents' paths.
+	to     guard.Owner
+	entry  string // entry is the entry whose lease the pass renews as it goes, so that a long chown is not taken for a hung one.
+	device uint64
+	// skipped has the mount points and other users' folders that the pass leaves out. It maps a base name to the paths of the
+	// parent folders in which that name is skipped.
+	skipped map[string][]string
 
 	isDryRun bool // A dry run only tests the locks of the folders, and changes nothing.
 
 	changed, left int
 	firstLeft     string // firstLeft has the path of the first file that was left as it is, and the cause.
-	firstMount    string // firstMount is a mount point inside the folder, or "".
+	firstMount    string // firstMount is a mount point inside the folder, for the notice that mounts are skipped, or "".
 }
 
 // A subfolder is a folder that a pass has reached. The top folder has depth 0.
@@ -118,7 +124,8 @@ type subfolder struct {
 	isTaken bool // Another tend has locked this folder, or the nearest locked one above it, for another user.
 }
 
-// takenError returns errTaken with the folder's path. The top folder needs none, as the caller names it.
+// takenError returns errTaken with the subfolder's path before it. For the top folder it
+// adds no path, as the caller names that folder.
 func (at subfolder) takenError() error {
 	if at.depth == 0 {
 		return errTaken
@@ -137,7 +144,8 @@ func (p *chownPass) String() string {
 	return text
 }
 
-// leave counts a file that could not be changed. It does nothing if cause is nil, or if the file has vanished.
+// leave counts a file whose owner could not be changed, and keeps the path and cause of the first one for the notice. It does
+// nothing if cause is nil, or if the file has vanished.
 func (p *chownPass) leave(path string, cause error) {
 	if cause == nil || errors.Is(cause, unix.ENOENT) {
 		return
@@ -148,7 +156,8 @@ func (p *chownPass) leave(path string, cause error) {
 	p.left++
 }
 
-// give changes the owner of all that a folder holds, and then of the folder.
+// give changes the owner of everything in the folder called name in parent, and then of the folder itself. It skips a folder on
+// another device, and a subfolder that this tend has locked for another user.
 func (p *chownPass) give(parent int, name string, at subfolder) error {
 	if at.depth > maxDepth {
 		return errTooDeep

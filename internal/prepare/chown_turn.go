@@ -18,7 +18,7 @@ type ChownWait struct {
 
 func (*ChownWait) Error() string { return "another chown is under way" }
 
-// A chownTurn is one chown of one path.
+// A chownTurn records one chown, under way or finished. Its number counts the chowns in the order in which they began.
 type chownTurn struct {
 	path   string
 	to     guard.Owner
@@ -26,7 +26,8 @@ type chownTurn struct {
 	entry  string
 }
 
-// A chownLog records the chowns under way and those finished, so that entries which name the same path can share one.
+// A chownLog records the chowns that are under way and those that have finished, so that a path which
+// several entries name is chowned only once.
 type chownLog struct {
 	sync.Mutex
 	begun    int
@@ -44,8 +45,9 @@ func ChownsBegun() int {
 	return chowns.begun
 }
 
-// begin returns a turn to chown a path or, if the caller has to wait, a channel that is closed when it may try again.
-// It returns neither if a recent chown has given the path to that owner: see Options.ChownsBefore, which is passed as before.
+// begin registers a chown of path to an owner, and returns its turn, which the caller must pass to end. If that path is being
+// chowned, or maxChowns are under way, it returns only a channel that is closed when the caller may try again. It returns
+// neither if the chown is not needed, because the same one has finished with a number above before (see Options.ChownsBefore).
 func (l *chownLog) begin(entry, path string, to guard.Owner, before int) (_ *chownTurn, busy <-chan struct{}) {
 	l.Lock()
 	defer l.Unlock()
@@ -73,7 +75,7 @@ func (l *chownLog) end(turn *chownTurn, isFinished bool) {
 	l.ended = make(chan struct{})
 }
 
-// turnsOf returns the last chown of a path for each owner.
+// turnsOf returns the finished chowns of a path: the last one for each owner that it was given to.
 func (l *chownLog) turnsOf(path string) []*chownTurn {
 	l.Lock()
 	defer l.Unlock()

@@ -9,10 +9,13 @@ import (
 	"tend/internal/procfile"
 )
 
-// A claim is a folder that some entries of a plan name in mkdir or chown. Another user's chown skips it.
+// A claim is a folder that entries of a plan name in mkdir or chown, with the users of those entries. A
+// chown for any other user skips that folder.
 type claim struct {
-	uids     []uint32      // The entries run as these users.
-	realPath func() string // realPath resolves the links only when it is called, as the folder may be on a dead mount.
+	uids []uint32 // The entries run as these users.
+	// realPath returns the folder's path with its links resolved. It is a function so that the folder, which may be on a
+	// dead mount, is touched only when needed.
+	realPath func() string
 }
 
 // A planClaims holds all the claims of a plan, by absolute path.
@@ -62,7 +65,8 @@ func realPath(path string) string {
 	return w.Target()
 }
 
-// othersFolders returns the real paths of the folders that only entries of other users name.
+// othersFolders returns the real paths of the folders that other users' entries name in mkdir or chown, and that no
+// entry of this user names. A chown skips them.
 func (s *setup) othersFolders() (theirs []string) {
 	for _, c := range claimsOf(s.plan) {
 		if !slices.Contains(c.uids, s.Account.UID()) {

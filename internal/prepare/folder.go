@@ -21,7 +21,9 @@ type folder struct {
 	to   *guard.Owner // to is nil if the folder keeps its owner.
 }
 
-// listFolders fills in s.folders. If two have the same action and path, the one written last wins.
+// listFolders expands the paths of the entry's mkdir and chown settings into s.folders. If two have the same action and
+// path, the one written last wins. A path that a variable turns into none is left out, and if it is alone on its line it
+// also drops the earlier paths of that setting.
 func (s *setup) listFolders() {
 	for _, written := range s.entry.Folders {
 		path, err := s.expandPath(written.Path)
@@ -58,9 +60,9 @@ func (s *setup) makeFolders() {
 	}
 }
 
-// sortKey puts the chowns first. Then come the folders that exist, each before its parent,
-// because once the user owns the parent they can swap what is in it. Last come the
-// missing folders, parents first, so that each is made with its own mode.
+// sortKey gives the order in which makeFolders handles folders. The chowns come first. Then come the mkdirs of folders that
+// exist, each before its parent, because a user who owns the parent could swap what is in it. Last come the missing folders,
+// parents first, so that each is made with its own mode.
 func (f folder) sortKey() int {
 	length := len(guard.Absolute(f.path))
 	if f.Action == procfile.Chown {
@@ -71,11 +73,13 @@ func (f folder) sortKey() int {
 	return length
 }
 
-// unfinishedMode is the first mode of a new folder that needs a chmod after its mkdir. No usual umask changes it, and
-// nobody else uses it. So if tend is killed between the two calls, the next start recognizes the folder and finishes it.
+// unfinishedMode is the mode with which tend makes a folder that needs a chmod after its mkdir. No usual umask
+// changes this mode, and other programs do not use it. So if tend is killed between the two calls, the next start
+// recognizes the folder and sets its mode.
 const unfinishedMode = 0o1700
 
-// mkdir makes what is missing of a folder's path, gives the folder to its owner, and locks it for them.
+// mkdir makes a folder and its missing parents, and gives the folder to the entry's user. It then locks the folder, so
+// that no other tend gives it to another user.
 func (s *setup) mkdir(f folder) error {
 	w, found, err := guard.WalkTo(f.path, true)
 	defer w.Release()
@@ -109,18 +113,22 @@ func (s *setup) mkdir(f folder) error {
 // isRoot reports whether the thread has the rights of root.
 func (s *setup) isRoot() bool { return os.Geteuid() == 0 && !s.asUser }
 
-// handOver sets the mode and the owner of the folder that a walk has reached.
+// handOver gives the folder that a walk has reached to the entry's user, and applies the mode of the mkdir setting. It fails if
+// this tend or another has given the folder to another user, or if guard refuses the handover. If tend is not root, it only
+// checks that it can write another user's folder.
 func (s *setup) handOver(f folder, w *guard.Walk) error {
 	user := s.Account.UID()
 	isTheirs := f.to == nil || w.Stat.Uid == user
 	refusal := w.CheckHandover()
-	if s.plan.IsOneOff() && f.to != nil && w.Stat.Uid != 0 { // A running container may be using the folder, with another PUID or PGID.
+	// tend run leaves a folder as it is unless it is root's, as a running container may be using it with another PUID or PGID.
+	if s.plan.IsOneOff() && f.to != nil && w.Stat.Uid != 0 {
 		if !isTheirs {
 			s.Warn("mkdir %s: it belongs to uid %d, and stays so; the command runs as uid %d", f.Path, w.Stat.Uid, user)
 		}
 		return nil
 	}
-	if w.Stat.Uid != user && user != 0 && guard.IsReadOnly(w.Dir) { // A read-only mount means that the user is only to read the folder.
+	// A folder on a read-only mount keeps its owner, and the start goes on, as the user is only meant to read it.
+	if w.Stat.Uid != user && user != 0 && guard.IsReadOnly(w.Dir) {
 		s.Warn("mkdir %s: it is read-only, and stays with uid %d", f.Path, w.Stat.Uid)
 		return nil
 	}
@@ -143,7 +151,8 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 			return fmt.Errorf("it belongs to uid %d, and tend, as uid %d, can neither write to it nor take it: %w; give the folder to uid %[2]d, or start the container as root", w.Stat.Uid, user, err)
 		}
 	} else if refusal == nil && !f.to.Owns(&w.Stat) {
-		if err := f.to.Give(w.Dir, "."); err != nil && !isTheirs { // If only the group is wrong, the user can still work in the folder.
+		// A failure is ignored if only the group is wrong, as the user can still work in the folder.
+		if err := f.to.Give(w.Dir, "."); err != nil && !isTheirs {
 			return err
 		}
 		w.Stat.Uid = user
@@ -151,7 +160,8 @@ func (s *setup) handOver(f folder, w *guard.Walk) error {
 	return nil
 }
 
-// setFolderMode removes the permissions that the mode in the mkdir setting lacks. An empty folder with unfinishedMode gets exactly that mode.
+// setFolderMode removes from a folder the permissions that the mode in its mkdir setting lacks. An empty folder that still has
+// unfinishedMode gets exactly the setting's mode instead. A failure only gets a warning.
 func (s *setup) setFolderMode(f folder, w *guard.Walk) {
 	was := w.Stat.Mode &^ unix.S_IFMT
 	mode := was & (f.Mode.Bits | 0o7000)
@@ -170,13 +180,15 @@ func (s *setup) setFolderMode(f folder, w *guard.Walk) {
 	}
 }
 
-// makeNext creates the walk's next name as a folder of exactly this mode, whatever the umask,
-// unless another start has just made it. With asRoot it fails unless the new folder belongs
-// to root: a mount that squashes root gives it to another user, and the entry's user could not use it.
+// makeNext creates the walk's next name as a folder with exactly this mode, whatever the umask. It does nothing if another
+// start has just made the folder. If asRoot is true, it fails when the new folder does not belong to root. That happens on a
+// mount that squashes root, where the entry's user could not use the folder.
 func makeNext(w *guard.Walk, mode procfile.Mode, asRoot bool) error {
 	name := w.Rest[0]
 	atFirst := mode.Bits | 0o700
-	if mode.Written && mode.Bits&^0o755 != 0 { // Modes within 0755 are left to mkdir, as they survive the usual umask and some shares refuse chmod.
+	// Only a mode with bits outside 0755 is set in two steps. Any other is passed to mkdir, as it survives the
+	// usual umask, and some shares refuse chmod.
+	if mode.Written && mode.Bits&^0o755 != 0 {
 		atFirst = unfinishedMode
 	}
 	if err := unix.Mkdirat(w.Dir, name, atFirst); err == unix.EEXIST {
@@ -189,12 +201,13 @@ func makeNext(w *guard.Walk, mode procfile.Mode, asRoot bool) error {
 		defer unix.Close(fd)
 		if asRoot && stat.Uid != 0 {
 			err = unix.EPERM
-		} else if !guard.HasFiles(fd) { // A folder with files in it is not the new one: someone has swapped it.
+		} else if !guard.HasFiles(fd) { // The mode is set only if the folder is empty. One with files in it is not the new folder: someone has swapped it.
 			err = guard.SetMode(fd, &stat, mode.Bits)
 		}
 	}
 	if err != nil {
-		unix.Unlinkat(w.Dir, name, unix.AT_REMOVEDIR) // If the folder stayed, the next start would accept it as it is.
+		// The new folder is removed, as the next start would otherwise accept it with its wrong mode or owner.
+		unix.Unlinkat(w.Dir, name, unix.AT_REMOVEDIR)
 	}
 	return err
 }

@@ -17,19 +17,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tend takes no folder from another running tend. Each holds a read lock on the folders that it has given to a user,
-// until it exits. It is an open file description lock, which works on a folder and does not collide with flock.
+// The locks in this file keep tend from taking a folder that another running tend has given to a user. Each tend
+// holds a read lock on the folders that it has given away, until it exits. It is an open file description lock, which
+// works on a folder and does not collide with flock.
 //
-// A container that mounts only a subfolder cannot open the locked folder above it. But /proc/locks lists such locks in
-// every container, each with its range of bytes, except on Linux 4.9 to 4.13. So the range says which folder is locked, and for whom.
+// A container that mounts only a subfolder cannot open the locked folder above it. But /proc/locks lists such locks in every
+// container, each with its range of bytes, except on Linux 4.9 to 4.13. So the range encodes the lock's meaning: its start says
+// which folder is locked, and its length says for which user.
 
-// A lockRange is the bytes that a lock covers. It has uid+1 of them.
+// A lockRange is the range of bytes that a folder's lock covers. It begins at start and is uid+1 bytes long, so that another
+// tend can read the user from the lock's length.
 type lockRange struct {
 	start int64 // start is what lockStart returns for the folder.
 	uid   uint32
 }
 
-// leastLockStart is far beyond the end of any file, so that no other program's lock is taken for a tend's.
+// leastLockStart is the lowest offset at which a folder's lock begins. It is far beyond the end of any file, so that no
+// other program's lock is taken for a tend's.
 const leastLockStart = 1 << 61
 
 // lockStart returns where the lock of a folder begins. It is a hash of the folder's linux.HostPath.
@@ -84,8 +88,8 @@ func lockedForOthers(uid uint32) map[string]uint32 {
 	return holders
 }
 
-// lockFolder locks the folder that a walk along path has reached. It fails only if descriptors
-// have run out, so that a start goes on where the file system has no locks.
+// lockFolder locks, for the user uid, the folder that a walk along path has reached. It fails only if descriptors have run out.
+// Other errors are ignored, so that a start goes on where the file system has no locks.
 func lockFolder(path string, w *guard.Walk, uid uint32) error {
 	path = guard.Absolute(path)
 	id := guard.IDOf(&w.Stat)
@@ -116,7 +120,9 @@ func lockFolder(path string, w *guard.Walk, uid uint32) error {
 func holderOf(dir int, id guard.FileID) (uid uint32, isLocked bool) {
 	locks.Lock()
 	defer locks.Unlock()
-	if own, isOwn := locks.byID[id]; isOwn && own.fd >= 0 { // A test through the descriptor that holds this tend's own lock sees only the locks of others.
+	// If this tend has locked the folder too, the test uses the descriptor that holds its
+	// lock, and so sees only the locks of others.
+	if own, isOwn := locks.byID[id]; isOwn && own.fd >= 0 {
 		dir = own.fd
 	}
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: leastLockStart}
@@ -124,7 +130,8 @@ func holderOf(dir int, id guard.FileID) (uid uint32, isLocked bool) {
 	return uint32(lock.Len - 1), err == nil && lock.Type != unix.F_UNLCK && lock.Start >= leastLockStart
 }
 
-// holderAt is like holderOf, but opens the folder. It fails only if descriptors have run out.
+// holderAt returns the user for whom another tend has locked the folder called name in dir.
+// It fails only if descriptors have run out.
 func holderAt(dir int, name string) (uid uint32, isLocked bool, err error) {
 	fd, stat, err := guard.OpenAt(dir, name, unix.O_RDONLY|unix.O_DIRECTORY)
 	if guard.LacksDescriptor(err) {
@@ -135,9 +142,9 @@ func holderAt(dir int, name string) (uid uint32, isLocked bool, err error) {
 	return uid, isLocked, nil
 }
 
-// holderAbove returns the user for whom another tend has locked the nearest locked folder above a path.
-// It opens the folders up to the mount point, because a HostPath is less sure: a folder
-// can be renamed, and NFS gives the top of every mount of one export the same HostPath.
+// holderAbove returns the user for whom another tend has locked the nearest locked folder above a path. Up to the mount point
+// it opens each folder and tests its lock. Only beyond that does it search /proc/locks by linux.HostPath, which is less sure: a
+// folder can be renamed, and NFS gives the top of every mount of one export the same HostPath.
 func holderAbove(path string) (uid uint32, isLocked bool, err error) {
 	mounts := linux.MountPoints()
 	for path != "/" && !slices.Contains(mounts, path) {
@@ -150,8 +157,9 @@ func holderAbove(path string) (uid uint32, isLocked bool, err error) {
 	return holderAboveMount(path)
 }
 
-// holderAboveMount is holderAbove for a mount point, whose file system's further folders cannot be opened.
-// To read /proc/locks takes milliseconds, and holds up the host's other locks meanwhile.
+// holderAboveMount returns the user for whom another tend has locked the nearest locked folder above a mount point, in the file
+// system that is mounted there. This container cannot open those folders, so it looks for their locks in /proc/locks. That is
+// the last resort, as the read takes milliseconds, and holds up the host's other locks meanwhile.
 func holderAboveMount(point string) (uid uint32, isLocked bool, err error) {
 	data, err := os.ReadFile("/proc/locks")
 	if guard.LacksDescriptor(err) {
@@ -166,7 +174,8 @@ func holderAboveMount(point string) (uid uint32, isLocked bool, err error) {
 	return 0, false, nil
 }
 
-// holdersIn returns the users of other tends' locks that begin at start. A line of procLocks ends with a lock's first and last byte.
+// holdersIn returns the users for whom other tends hold locks that begin at the offset start. procLocks is the text of
+// /proc/locks, in which each line ends with a lock's first and last byte.
 func holdersIn(procLocks string, start int64) (uids []uint32) {
 	for _, rest := range strings.Split(procLocks, fmt.Sprintf(" %d ", start))[1:] {
 		digits, _, _ := strings.Cut(rest, "\n")
@@ -177,15 +186,17 @@ func holdersIn(procLocks string, start int64) (uids []uint32) {
 	locks.Lock()
 	defer locks.Unlock()
 	for _, own := range locks.byID {
-		if i := slices.Index(uids, own.uid); i >= 0 && own.start == start { // Each own lock removes one match, as another tend may hold the same range.
+		// This tend's own lock is listed too. Only one match is removed for it, as another tend may hold the same range.
+		if i := slices.Index(uids, own.uid); i >= 0 && own.start == start {
 			uids = slices.Delete(uids, i, i+1)
 		}
 	}
 	return uids
 }
 
-// checkLocks returns errTaken if another tend has locked the folder that a walk has reached for a user other than uid.
-// If the folder has no lock, the nearest locked folder above it decides, unless it is uid's already, or is new: root's and empty.
+// checkLocks returns errTaken if another tend has locked, for a user other than uid, the folder that a walk has reached. If the
+// folder has no lock, the nearest locked folder above it decides. The folders above are not checked if the folder belongs to
+// uid already, or is new, which means that it is root's and empty.
 func checkLocks(w *guard.Walk, uid uint32) error {
 	if guard.IsReadOnly(w.Dir) { // tend can change no owner on a read-only mount.
 		return nil

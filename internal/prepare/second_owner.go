@@ -20,8 +20,8 @@ func isGivenToOther(w *guard.Walk, uid uint32) bool {
 	return w.Stat.Uid != uid && isLockedForOther(guard.IDOf(&w.Stat), uid) && !guard.IsReadOnly(w.Dir)
 }
 
-// secondOwnerError returns the error for uid wanting a folder that tend has given to another user.
-// For root it returns nil, as root can use the folder without owning it.
+// secondOwnerError returns the error for a start whose user, uid, wants a folder that this tend has given to another user. It
+// returns nil if uid is root, as root can use the folder without owning it.
 func secondOwnerError(uid uint32) error {
 	if uid == 0 {
 		return nil
@@ -55,7 +55,8 @@ func (f folder) equals(other folder) bool {
 	return f.Action == other.Action && guard.Absolute(f.path) == guard.Absolute(other.path) && *f.to == *other.to
 }
 
-// checkOwner is CheckOwners for one folder of an entry. isNew says that the entry did not have it before.
+// checkOwner returns errSecondOwner if this mkdir or chown would take files from a user or group to whom this tend has given
+// them. isNew says that the entry did not have this folder, with this action and owner, before the change.
 func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error {
 	w, _, err := guard.WalkTo(f.path, true)
 	defer w.Release()
@@ -64,10 +65,12 @@ func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error 
 		turns = chowns.turnsOf(guard.Absolute(f.path))
 	}
 	hasSameOwner := func(t *chownTurn) bool { return t.to == *f.to }
-	// Two entries of one plan may chown a path to one user but different groups. That is no conflict unless the setting is new.
+	// An earlier chown of the path to another owner is a conflict, with one exception: another entry made it, for the same user
+	// with another group, and this folder's setting has not changed. Two entries of one plan may do that.
 	conflicts := func(t *chownTurn) bool { return isNew || t.entry == entry || t.to.UID != f.to.UID }
 	switch {
-	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, hasSameOwner): // A start would take no file from anyone.
+	case err != nil, len(w.Rest) > 0, guard.IsReadOnly(w.Dir), slices.ContainsFunc(turns, hasSameOwner):
+		// There is no conflict if the folder is unreachable, missing or read-only, or if this tend has chowned it to this owner before.
 	case isGivenToOther(w, f.to.UID):
 		return secondOwnerError(f.to.UID)
 	case slices.ContainsFunc(turns, conflicts), isNew && f.overlapsLocks(plan, w.Stat.Uid):
@@ -76,9 +79,10 @@ func (f folder) checkOwner(plan *procfile.Plan, entry string, isNew bool) error 
 	return nil
 }
 
-// overlapsLocks reports whether giving away the folder, which now belongs to uid, would take files from a user for whom this
-// tend holds a lock. That is so if the folder is inside one that is locked for uid, or if f is a chown and a locked folder
-// is inside it. A locked folder that the plan names only for other users does not count, as the chown skips it.
+// overlapsLocks reports whether giving the folder f to its new owner would take files from another user for whom this
+// tend holds a lock. uid is the folder's present owner. The answer is true if f is inside a folder that is locked for
+// uid, or if f is a chown and a locked folder is inside it. A locked folder inside it that the plan names only for
+// other users does not count, as the chown skips it.
 func (f folder) overlapsLocks(plan *procfile.Plan, uid uint32) bool {
 	for locked, holder := range lockedForOthers(f.to.UID) {
 		if guard.IsWithin(f.path, locked) && uid == holder {
