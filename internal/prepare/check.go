@@ -14,28 +14,31 @@ import (
 	"tend/internal/shellwords"
 )
 
-// Check returns the files that a start of instance n would read, and the first error that the start or its
-// probes would meet. It changes nothing on disk, and so cannot tell whether the folders and results can
-// be made. find looks for a launch's dir and program.
+// Check tries a start of instance n without changing anything on disk. It returns the files that the start would read, and the
+// first error that the start or its probes would meet. It cannot tell whether the folders can be made, or the templates'
+// results written. The function find looks for a launch's dir and program.
 func Check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) (guard.Sources, error) {
 	s := check(plan, e, n, find)
 	return s.reader.Read, s.firstError()
 }
 
-// A Finding is one thing that tend check has to say of an entry.
+// A Finding is an error or a warning that tend check prints about an entry.
 type Finding struct {
-	Text     string
-	Expected bool // Expected marks a warning, or an error that is normal while an image is built, such as a missing secret.
+	Text string
+	// Expected marks a finding that does not fail tend check --strict: a warning, or an error that is normal while an
+	// image is built, such as a missing secret.
+	Expected bool
 }
 
-// Review makes the same checks as Check, and returns every error and warning for tend check.
+// Review makes the same checks as Check, for an entry's first two instances, and
+// returns every error and warning for tend check.
 func Review(plan *procfile.Plan, e *procfile.Entry) (findings []Finding) {
 	add := func(f Finding) {
 		if !slices.Contains(findings, f) {
 			findings = append(findings, f)
 		}
 	}
-	for n := 1; n <= min(e.Count, 2); n++ { // The second instance may clash with the first over a template.
+	for n := 1; n <= min(e.Count, 2); n++ { // The second instance is checked too, as it may clash with the first over a template.
 		s := check(plan, e, n, (*Launch).Find)
 		for _, warning := range s.Warnings {
 			add(Finding{phrase.HidePasswords(warning), true})
@@ -93,8 +96,8 @@ func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) e
 	return s
 }
 
-// checkCommand looks for a command's dir and program, but not for one that the
-// entry's own mkdir or template will make.
+// checkCommand records an error if find cannot find a command's dir or program. It does not ask for a dir that the entry's
+// mkdir will make, nor for a program with the same base name as a result of its templates.
 func (s *setup) checkCommand(command *procfile.Command, find func(l *Launch) error) {
 	var jobVariables []string
 	if s.entry.Kind == procfile.Tube {

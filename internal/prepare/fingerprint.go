@@ -44,7 +44,8 @@ func (f Fingerprint) Differences(other Fingerprint) (parts []string) {
 	return parts
 }
 
-// ForgetResults records that the templates' results are no longer on disk. The fingerprint then differs from that of any new start.
+// ForgetResults records that the files on disk are no longer the templates' results that this fingerprint was made from. The
+// fingerprint then differs from that of any new start, so the next reload writes the results again.
 func (f *Fingerprint) ForgetResults() { f[partTemplates] = 0 }
 
 // Fingerprint returns the fingerprint of a launch, which may be nil. It reads no file, and ignores Options.Variables.
@@ -53,7 +54,8 @@ func (l *Launch) Fingerprint() Fingerprint {
 		return Fingerprint{}
 	}
 	s := l.setup
-	argv, assigned, _ := s.entry.Command.Arguments(s.Lookup) // An error is ignored, as the variables of a tube job are missing here.
+	// An error is ignored, as the command may need a tube job's variables, which are left out here.
+	argv, assigned, _ := s.entry.Command.Arguments(s.Lookup)
 	var dir string
 	if s.entry.Dir != nil {
 		dir, _ = s.entry.Dir.Expand(s.Lookup)
@@ -90,7 +92,7 @@ func (l *Launch) Fingerprint() Fingerprint {
 func hash[T comparable](values ...T) uint32 {
 	var h maphash.Hash
 	h.SetSeed(seed)
-	maphash.WriteComparable(&h, len(values)) // On some CPUs an empty string adds next to nothing to a hash.
+	maphash.WriteComparable(&h, len(values)) // The number of values is hashed too, as on some CPUs an empty string adds next to nothing to a hash.
 	for _, value := range values {
 		maphash.WriteComparable(&h, value)
 	}

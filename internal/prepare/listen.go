@@ -23,8 +23,8 @@ func Listen(plan *procfile.Plan, e *procfile.Entry) (fd int, err error) {
 	s.listFolders()
 	s.folders = slices.DeleteFunc(s.folders, func(f folder) bool { return f.Action == procfile.Chown || !guard.IsWithin(path, f.path) })
 	s.Errors = nil
-	// The load filled in the path without checking whether its variables are trusted. CheckTrust
-	// sees only their present values, so those must still give the same path.
+	// The socket's path must use no variable from an untrusted file, which the load did not check when it filled the path in.
+	// CheckTrust sees only the variables as they are now, so they must first be shown to give the same path.
 	written := e.Expanded["listen"]
 	text, _ := written.Expand(s.Lookup)
 	now, _ := procfile.ParseAddress(strings.TrimSpace(text), "")

@@ -41,9 +41,12 @@ func (s *setup) findMarker() *Marker {
 	return m
 }
 
-// lookForMarker sets s.marker, unless creates is unset or none. If the entry is skipped, it removes the errors of unreadable secrets from s.Errors and
-// returns them, as only the first boot may have needed those secrets. For tend run, whose command runs in any case,
-// a marker that cannot be checked counts as found.
+// lookForMarker looks for the path of the entry's creates setting, and sets s.marker. It does nothing if creates is unset or
+// none, or if the setup has an error other than an unreadable secret that the path does not use.
+//
+// If the marker exists, the entry is skipped, and may no longer need its secrets. So their errors are
+// removed from s.Errors, and returned. For tend run, whose command runs in any case, the errors stay, and a
+// marker that cannot be checked counts as found.
 func (s *setup) lookForMarker() (secretErrors []error) {
 	if s.entry.Creates == nil {
 		return nil
@@ -72,7 +75,8 @@ func (s *setup) lookForMarker() (secretErrors []error) {
 	return secretErrors
 }
 
-// isSkipped reports whether the entry's command is not to run. The command of tend run is never skipped.
+// isSkipped reports whether the entry's command is skipped because the path of its creates setting exists.
+// The command of tend run is never skipped.
 func (s *setup) isSkipped() bool { return s.marker != nil && s.marker.Found && !s.entry.Foreground }
 
 // refuseSharedMarker fails if an instance has the same marker as instance 1, as one of the two would be skipped.
@@ -80,15 +84,15 @@ func (s *setup) refuseSharedMarker() {
 	if s.marker == nil || s.n == 1 || s.Errors != nil {
 		return
 	}
-	first, _ := newSetup(s.plan, s.entry, 1).expandPath(*s.entry.Creates) // Instance 1 reports its own error.
+	first, _ := newSetup(s.plan, s.entry, 1).expandPath(*s.entry.Creates) // An error is ignored here, as the start of instance 1 reports it.
 	if first == s.marker.path {
 		s.Fail("creates %s: %w", s.marker.Shown, procfile.ErrSharedMarker)
 	}
 }
 
-// firstBootResult reports whether a template's result is written at the first boot only. That is so if the entry has a marker,
-// and the result is that marker or is on a volume. isLeft says that such a result and the marker both exist already,
-// so the result is left as it is: someone may have edited it.
+// firstBootResult reports whether a template's result is written at the first boot only. That is so if the entry has a creates
+// setting, and the result is the path of that setting or is on a volume. isLeft is true if, in addition, the result and that
+// path both exist already. The result is then left as it is, as someone may have edited it.
 func (s *setup) firstBootResult(t procfile.Template) (isFirstBootOnly, isLeft bool) {
 	dest, err := s.expandPath(t.Dest)
 	if s.marker == nil || err != nil {

@@ -19,11 +19,12 @@ const (
 	// one there would blot out parts of ordinary words, and so give the secret away.
 	shortest = 4
 
-	// maxSecretBytes is how much a Masker holds before it forgets the oldest secrets. Small
-	// and large secrets each get this much, so that no large one pushes a small one out.
+	// maxSecretBytes is how many bytes of secrets a Masker holds before it forgets the oldest. Small secrets (see smallSecret) and
+	// large ones each have a limit of this size, so that no large secret pushes a small one out.
 	maxSecretBytes = 2 << 20
 
-	// smallSecret is the largest size of a small secret. Each small secret is counted as this size.
+	// smallSecret is the size, in bytes, up to which a secret is small. Towards maxSecretBytes,
+	// each small secret counts as this many bytes.
 	smallSecret = 2 << 10
 )
 
@@ -80,11 +81,12 @@ func newMaskedValue(value string) maskedValue {
 	}
 	add(strings.TrimSpace(value))
 	s.forms = append(s.forms, shellwords.Spellings(value)[1:]...)
-	asJSON, _ := json.Marshal(value) // Go's JSON encoder escapes more characters than tend's json filter does.
+	// The secret is also masked as Go's JSON encoder spells it, which escapes more characters than tend's json filter does.
+	asJSON, _ := json.Marshal(value)
 	s.forms = append(s.forms, string(asJSON[1:len(asJSON)-1]))
 	for line := range strings.Lines(value) {
 		line = strings.TrimSpace(line)
-		if len(line) >= shortest { // A short line, such as a lone brace, is no secret.
+		if len(line) >= shortest { // A short line of a secret, such as a lone brace, is not masked by itself.
 			add(line)
 		}
 	}
@@ -94,7 +96,7 @@ func newMaskedValue(value string) maskedValue {
 	slices.Sort(s.forms)
 	s.forms = slices.Compact(s.forms)
 	s.forms = slices.DeleteFunc(s.forms, func(form string) bool { return form == "" })
-	s.forms = slices.Clone(s.forms) // The copy frees the room of the duplicates.
+	s.forms = slices.Clone(s.forms) // The slice is cloned to free the memory that the removed duplicates took.
 	for _, form := range slices.Concat(s.forms, s.words) {
 		const stringHeader = 16
 		s.size += stringHeader + len(form)
@@ -102,13 +104,13 @@ func newMaskedValue(value string) maskedValue {
 	return s
 }
 
-// Mask returns text with *** for each URL's password, each secret, each line of a secret, and a secret
-// that is cut short by the end of the text. A secret of under four bytes is
-// masked only where it is a word of its own.
+// Mask returns text with *** in place of each URL's password, each secret, and each line of a secret. It also masks the start
+// of a secret that the end of the text cuts short. A secret of under four bytes is masked only where it is a word of its own.
 func (m *Masker) Mask(text string) string { return m.mask(text, false) }
 
-// MaskOutput is Mask for what a program has printed. It hides each word of a secret
-// too, as an unquoted $SECRET is split. Mask does not, as a gap in one of tend's known messages would give the word away.
+// MaskOutput is like Mask, for what a program has printed. It also hides each single word of a secret, as a
+// shell splits an unquoted $SECRET into words. Mask does not do so, because tend's own messages are known texts,
+// in which a masked word could be guessed.
 func (m *Masker) MaskOutput(text string) string { return m.mask(text, true) }
 
 func (m *Masker) mask(text string, words bool) string {
@@ -138,12 +140,14 @@ func (m *Masker) mask(text string, words bool) string {
 	return phrase.HidePasswords(out.String())
 }
 
-// markForm sets hidden for each byte of text that is part of form.
+// markForm finds each occurrence of form, which is one spelling of a secret, in text, and sets hidden for its bytes. An
+// occurrence that the end of the text cuts short counts too.
 func markForm(hidden []bool, text, form string) {
-	// If the text was cut off within a secret, half a character, an ellipsis or a closing quote may follow the cut.
+	// cut is the length of text without what may follow a place where it was cut off: half a character, an ellipsis or a closing
+	// quote. A partial match that reaches cut counts as a secret that was cut short.
 	cut := len(strings.TrimRight(text, "\ufffd?….\"') \r\n"))
 	head := form[:min(len(form), shortest)]
-	marked := 0 // Overlapping matches do not set the bytes before this offset again.
+	marked := 0 // marked is the offset up to which hidden has been set, so that overlapping matches do not set it again.
 	for start := 0; ; start++ {
 		skip := strings.Index(text[start:], head)
 		if skip < 0 {

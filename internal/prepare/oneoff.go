@@ -38,7 +38,7 @@ func OneOff(plan *procfile.Plan, run procfile.OneOffRequest, inUse func(path str
 		err = l.Find()
 	}
 	if err == nil {
-		l.Dir, err = filepath.Abs(l.Dir) // The client that runs the command may have another working directory.
+		l.Dir, err = filepath.Abs(l.Dir) // Dir is made absolute, as the client that runs the command may have another working directory.
 	}
 	if err != nil {
 		return l, exit.Errorf(exit.StatusOf(err, exit.CannotExecute), "%v", err)

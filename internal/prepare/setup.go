@@ -24,11 +24,12 @@ type setup struct {
 	results      []resultFile
 	reader       guard.Reader
 	used         shellwords.Bindings // used has the variables that the templates have looked up, for renderLike.
-	takesNoLocks bool                // With takesNoLocks, mkdir locks no folder. A lock would outlast the command of a tend run.
+	takesNoLocks bool                // If takesNoLocks is set, mkdir locks no folder. It is for tend run, as a lock would outlast the command.
 	asUser       bool                // asUser is true while the thread has the rights of a user other than root.
 }
 
-// newSetup returns a setup that has its variables and its account.
+// newSetup returns a setup of instance n in which only the variables and the user's account are
+// worked out. It may read env files and secrets.
 func newSetup(plan *procfile.Plan, e *procfile.Entry, n int) *setup {
 	return newSetupWith(plan, e, n, Options{})
 }
@@ -39,7 +40,8 @@ func newSetupWith(plan *procfile.Plan, e *procfile.Entry, n int, o Options) *set
 	return s
 }
 
-// readSetup returns a setup that also has its marker, its folders and its filled-in templates.
+// readSetup returns a setup of instance n with all that a start needs: its variables and account, its marker, its folders and
+// its filled-in templates. It reads files, and changes none.
 func readSetup(plan *procfile.Plan, e *procfile.Entry, n int, options Options) *setup {
 	s := newSetupWith(plan, e, n, options)
 	s.refuseUntrustedVariables()
@@ -56,7 +58,8 @@ func readSetup(plan *procfile.Plan, e *procfile.Entry, n int, options Options) *
 	return s
 }
 
-// start makes the folders, writes the results and returns the entry's launch.
+// start does the work of a start on disk: it adds the user's rows to /etc/passwd and /etc/group, makes and chowns the folders,
+// and writes the templates' results. It returns the entry's launch, or the setup's first error.
 func (s *setup) start() (*Launch, error) {
 	if s.Errors == nil {
 		s.addRows()
@@ -98,7 +101,8 @@ func (s *setup) firstError() error {
 
 var errEmptyPath = errors.New("the path is empty")
 
-// expandPath fills in a path that a setting names.
+// expandPath fills in the variables of a path that a setting names. It fails if a variable has neither a value nor a default,
+// comes from an untrusted file, or has quotes around its value, and if the path is empty.
 func (s *setup) expandPath(written shellwords.Value) (string, error) {
 	path, err := written.ExpandStrictly(s.Lookup)
 	if distrust := s.CheckTrust(written); distrust != nil {

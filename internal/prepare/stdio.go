@@ -6,10 +6,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LendStdio lets the launch's user open this process's stdin, stdout and stderr
-// by a name such as /dev/stdout, as docker run --user does. It changes only pipes, and
-// a terminal that a container made for this very command. Errors are ignored, as
-// the descriptors themselves still work.
+// LendStdio lets the launch's user open this process's stdin, stdout and stderr by a name such as /dev/stdout, as
+// docker run --user does. It makes a pipe readable and writable by all. It gives a terminal to the user only if this
+// process's parent is PID 1 or is outside the container, as the terminal was then made for this command. Errors are
+// ignored, as the descriptors themselves still work.
 func (l *Launch) LendStdio() {
 	if l.Credential == nil {
 		return

@@ -34,7 +34,9 @@ func (s *setup) workAsUser(work func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	c := s.Account.Credential
-	if !c.NoSetGroups { // With NoSetGroups, tend has a group that its user namespace does not map, and could not get it back.
+	// The thread takes the user's groups, unless NoSetGroups is set. tend then has a group that its user namespace does
+	// not map, and could not get that group back.
+	if !c.NoSetGroups {
 		var groups []int
 		for _, gid := range c.Groups {
 			groups = append(groups, int(gid))

@@ -25,8 +25,9 @@ func (s *setup) refuseUntrustedVariables() {
 	}
 }
 
-// mayWrite reports whether the account may be among a file's writers, and not among the Procfile's.
-// An account that could not be found counts as a writer, as a variable from that very file may have made the lookup fail.
+// mayWrite reports whether an account may be among the writers of a file, and is not among authors, who can
+// write the Procfile. Root does not count. An account that could not be found counts as a writer, as a variable
+// from that very file may have made the lookup fail.
 func mayWrite(a account.Account, writers, authors guard.Writers) bool {
 	if a.Owner == nil {
 		return true

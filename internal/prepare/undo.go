@@ -17,14 +17,17 @@ type Journal struct{ replaced []replacedFile }
 
 type replacedFile struct {
 	resultFile
-	owner    *guard.Owner // owner is nil if there was no file.
-	account  account.Account
-	unedited *string // For a first-boot result, this is what the start wrote. A file edited since is not put back.
-	lost     error   // lost says why the old file could not be saved.
+	owner   *guard.Owner // owner is nil if there was no file.
+	account account.Account
+	// unedited is the content that the start wrote, for a result that only the first boot writes, and is otherwise nil. If the file
+	// no longer has that content, someone has edited it, and it is not put back.
+	unedited *string
+	lost     error // lost says why the old file could not be saved.
 }
 
-// note saves the file that a walk has led to, unless the journal has that path already. j may be nil. The read
-// needs no check for planted links, as the content only ever goes back to the same place, with the same owner and mode.
+// note saves the file that a walk has led to, before result replaces it. It does nothing if j is nil, or if the
+// journal has that path already. The read needs no check for planted links, as the content only ever goes back to the
+// same place, with the same owner and mode.
 func (j *Journal) note(w *guard.Walk, result resultFile, by account.Account) {
 	if j == nil || slices.ContainsFunc(j.replaced, func(old replacedFile) bool { return old.path == result.path }) {
 		return

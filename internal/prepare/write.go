@@ -14,8 +14,8 @@ import (
 	"tend/internal/guard"
 )
 
-// write puts a result in place, unless an identical file is there. If the setting gives no mode, the result gets
-// no permission that the old file lacks, but for the owner's read and execute. If the destination
+// write writes a result to its destination, unless a file with the same content, owner and mode is there. If the setting gives
+// no mode, the result gets no permission that the old file lacks, apart from the owner's read and execute. If the destination
 // is a link that another user could have planted, the link itself is replaced.
 func (s *setup) write(f resultFile) error {
 	w, old, err := walkToResult(f.path)
@@ -33,7 +33,8 @@ func (s *setup) write(f resultFile) error {
 		}
 		content, _, err := guard.ReadFile(f.path, f.shown, len(f.content))
 		same := err == nil && content == f.content
-		folderIsForeign := to != nil && w.Stat.Uid != 0 && w.Stat.Uid != to.UID // The folder belongs to a third user, so another container may be using it.
+		// If the folder belongs neither to root nor to the entry's user, another container may be using it.
+		folderIsForeign := to != nil && w.Stat.Uid != 0 && w.Stat.Uid != to.UID
 		if f.inUse || s.plan.IsOneOff() && folderIsForeign {
 			if !same {
 				s.Warn("template %s: it is left as it is, as a running entry may have it", f.shown)
@@ -48,8 +49,8 @@ func (s *setup) write(f resultFile) error {
 				return err
 			}
 		}
-		// The file keeps its old group, by which a daemon may read it after dropping root.
-		// With a secret in it, it does so only if the setting gives a mode and the old file was root's.
+		// If the entry has no user and tend is root, the file keeps its old group, by which a daemon may read it after dropping root. A
+		// file with a secret keeps the group only if the setting gives a mode and the old file was root's.
 		if to == nil && os.Geteuid() == 0 && (!f.hasSecret || f.mode.Written && old.Uid == 0) {
 			to = &guard.Owner{UID: 0, GID: old.Gid}
 		}
@@ -62,7 +63,8 @@ func (s *setup) write(f resultFile) error {
 	return f.replace(w, to)
 }
 
-// walkToResult walks to the folder of a template's result, and returns the status of what is there.
+// walkToResult walks to the folder of a template's result, and returns the status of the file at path, or nil if there is none.
+// It fails if path is a folder, if its folder is missing, or if it leads through a planted link.
 func walkToResult(path string) (w *guard.Walk, old *unix.Stat_t, err error) {
 	w, old, err = guard.WalkTo(path, false)
 	switch {
@@ -77,8 +79,9 @@ func walkToResult(path string) (w *guard.Walk, old *unix.Stat_t, err error) {
 	return w, old, err
 }
 
-// replace writes a temporary file, and renames it to where a walk has led. Then it removes any temporary files that a killed tend has left
-// for that name. Another start or container may remove this write's temporary file in the same way, and the write then tries again.
+// replace writes the result to a temporary file, and renames that over the name that a walk has led to. Then it removes the
+// other temporary files for that name, which a killed tend may have left. Another start or container may remove this call's
+// temporary file in the same way, so replace tries again if the file has vanished.
 func (f resultFile) replace(w *guard.Walk, to *guard.Owner) (err error) {
 	const tries = 10
 	prefix := fmt.Sprintf(".tend-%08x-", crc32.ChecksumIEEE([]byte(w.Rest[0])))
@@ -121,8 +124,9 @@ func removeWithPrefix(dir int, prefix string) {
 	}
 }
 
-// isAloneInContainer reports whether this is tend run as a container's first
-// command. It is false with --after, by which the caller says that no other container is running.
+// isAloneInContainer reports whether the setup is for the command of a tend run that is PID 1 and starts no other entry.
+// Another container may then be running the application on the same volumes. With --after it is false, as the caller thereby
+// says that no other container is running.
 func (s *setup) isAloneInContainer() bool {
 	return s.entry.Foreground && len(s.plan.Entries) == 1 && os.Getpid() == 1
 }
