@@ -20,7 +20,7 @@ import (
 // An Account is what a user setting stands for. The zero value is the account that tend runs as.
 type Account struct {
 	Credential *syscall.Credential // Credential is nil if tend runs as that user already.
-	Owner      *guard.Owner        // Owner is nil in the zero value.
+	Owner      *guard.Owner        // Owner is the uid and gid that the entry's files are given. It is nil in the zero value.
 	Variables  []string            // Variables has HOME, USER and LOGNAME, as NAME=value.
 }
 
@@ -35,11 +35,11 @@ func (a Account) UID() uint32 {
 // IsLoginVariable reports whether a variable is one of those that an account sets.
 func IsLoginVariable(name string) bool { return name == "HOME" || name == "USER" || name == "LOGNAME" }
 
-// Find resolves USER or USER:GROUP, each of which is a name or a number. home is the container's HOME.
-// Only root can change user, so anyone else gets their own account.
+// Find returns the account for USER or USER:GROUP, each of which is a name or a number. home is the container's HOME. If tend
+// is not root, it cannot change user, so Find ignores user and returns the zero Account.
 //
-// It reads the files itself. Without cgo, os/user takes $USER for the name of
-// the current uid when that has no row, so that "user = app" could mean root.
+// Find parses /etc/passwd and /etc/group itself, and does not use os/user. Without cgo, that package takes $USER for the name
+// of the current uid when the uid has no row, so that "user = app" could mean root.
 func Find(user, home string) (Account, error) {
 	if os.Geteuid() != 0 {
 		return Account{}, nil
@@ -67,15 +67,15 @@ func Find(user, home string) (Account, error) {
 		return Account{}, err
 	}
 	if int(a.Owner.UID) == os.Geteuid() && int(a.Owner.GID) == os.Getegid() {
-		a.Credential = nil // There is nothing to change, so no capability is needed.
+		a.Credential = nil // tend has this uid and gid already, so the child skips the change of user, which would need capabilities.
 	} else if err := fitNamespace(a.Credential, inherited); err != nil {
 		return Account{}, err
 	}
 	return a, nil
 }
 
-// homeWithoutRow returns the HOME of a uid that has no row in /etc/passwd. That is the container's HOME,
-// or / if that is empty or is root's home, which Docker sets by default.
+// homeWithoutRow returns the HOME for a uid that has no row in /etc/passwd. That is home, the container's HOME. If home is
+// empty or is root's home, which Docker sets by default, the result is / instead.
 func homeWithoutRow(home string, users [][]string) string {
 	_, root, _ := findID(users, "0")
 	isRoots := home == "/root" || root != nil && home == root[5]
@@ -85,8 +85,8 @@ func homeWithoutRow(home string, users [][]string) string {
 	return home
 }
 
-// findAccount resolves spec by the rows of /etc/passwd and /etc/group. home is
-// for a uid that has no row, and inherited are tend's supplementary groups.
+// findAccount resolves spec, which is USER or USER:GROUP, by the rows of /etc/passwd and /etc/group. home is the HOME to use if
+// the uid has no row, and inherited are tend's own supplementary groups.
 func findAccount(spec, home string, users, groups [][]string, inherited []int) (Account, error) {
 	user, group, _ := strings.Cut(spec, ":")
 	user = strings.TrimSpace(user)
@@ -103,7 +103,9 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 	if row != nil {
 		name = row[0]
 		home = cmp.Or(row[5], "/")
-		if primary, ok := parseID(row[3]); ok && (primary != 0 || user == name) { // A user given as a number does not get root's group from its row.
+		// The row gives the primary group. But if that is 0 and the user is given as a number, the gid stays equal to the uid,
+		// so that the row does not give it root's group.
+		if primary, ok := parseID(row[3]); ok && (primary != 0 || user == name) {
 			gid = primary
 		}
 	}
@@ -128,7 +130,8 @@ func findAccount(spec, home string, users, groups [][]string, inherited []int) (
 	return Account{Credential: credential, Owner: &guard.Owner{UID: uid, GID: gid}, Variables: []string{"HOME=" + home, "USER=" + name, "LOGNAME=" + name}}, nil
 }
 
-// isGroupName reports whether a group is written by name. The user then gets no supplementary groups.
+// isGroupName reports whether the GROUP of USER:GROUP is a name, and not a number or empty. With a name, the user gets that
+// group alone, and no supplementary groups.
 func isGroupName(group string) bool { return strings.Trim(group, " 0123456789") != "" }
 
 // groupsOf returns the groups that list a user as a member.
@@ -141,8 +144,8 @@ func groupsOf(name string, groups [][]string) (gids []uint32) {
 	return gids
 }
 
-// grantedGroups returns those of tend's groups that the container was given, by
-// --group-add or fsGroup, and not those that tend has for being root.
+// grantedGroups returns those of tend's supplementary groups that the container was given, as by --group-add or fsGroup. It
+// leaves out group 0 and the groups that list root as a member, which tend has only for being root.
 func grantedGroups(inherited []int, groups [][]string) (gids []uint32) {
 	roots := append(groupsOf("root", groups), 0)
 	for _, gid := range inherited {
@@ -153,7 +156,8 @@ func grantedGroups(inherited []int, groups [][]string) (gids []uint32) {
 	return gids
 }
 
-// readTable returns the rows of a file like /etc/passwd, which may be missing.
+// readTable returns the rows of a file like /etc/passwd that have at least this many columns. A file that is
+// missing, or is not a regular file, has no rows.
 func readTable(path string, columns int) ([][]string, error) {
 	text, err := guard.ReadPath(path, math.MaxInt32)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && err != guard.ErrNotRegular {
@@ -188,12 +192,15 @@ func parseID(text string) (uint32, bool) {
 	return uint32(id), err == nil && id != math.MaxUint32
 }
 
-// fitNamespace checks that the user's ids are mapped in the user namespace, as they may not be in a rootless
-// container. An inherited group that is not mapped shows as nogroup, and setgroups could never set it again.
-// So if there is one, the child skips setgroups, and keeps exactly tend's supplementary groups.
+// fitNamespace returns an error if the credential's uid or one of its groups is not mapped in the user
+// namespace, as may happen in a rootless container.
+//
+// It also changes c if tend has inherited a group that is not mapped, which shows as nogroup. setgroups would drop that group
+// and could never set it again. So c gets NoSetGroups, and the child keeps exactly tend's supplementary groups.
 func fitNamespace(c *syscall.Credential, inherited []int) error {
 	const nogroup = 65534
-	const lastID = math.MaxUint32 - 1 // Only the host's user namespace maps this id, and there nogroup is a real group.
+	// lastID tells the host's user namespace from others, as only the host's maps it. On the host, nogroup is a real group.
+	const lastID = math.MaxUint32 - 1
 	if slices.Contains(inherited, nogroup) && !isMapped("gid", lastID) {
 		c.NoSetGroups = true
 		c.Groups = c.Groups[:1]

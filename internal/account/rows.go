@@ -26,7 +26,7 @@ const (
 
 var (
 	checkedMu sync.Mutex
-	checked   = map[guard.Owner]bool{} // AddRows has dealt with these owners.
+	checked   = map[guard.Owner]bool{} // checked has the owners that AddRows has dealt with, so that it does so once for each.
 
 	ownIDs = guard.Owner{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
 )
@@ -44,7 +44,8 @@ func (e *NoRowError) Error() string {
 func (e *NoRowError) Unwrap() error { return e.Cause }
 
 // AddRows adds the account's uid to /etc/passwd and its gid to /etc/group if they are missing, as Podman does, because
-// initdb, whoami and ssh need them. The number serves as the name too. Any error but a *NoRowError is a shortage of descriptors.
+// initdb, whoami and ssh need them. In a new row, the number is also the name. After a *NoRowError the start can go on.
+// Any other error means that descriptors have run out.
 func (a Account) AddRows(home string) error {
 	ids := *cmp.Or(a.Owner, &ownIDs)
 	checkedMu.Lock()
@@ -67,7 +68,8 @@ func (a Account) AddRows(home string) error {
 	return nil
 }
 
-// addRow appends a row for id, unless there is one, or the file is missing or read-only. It fails if the file may belong to the host.
+// addRow appends a row for id to /etc/passwd or /etc/group, with rest as the fields after the id. It does nothing if the id has
+// a row, or if the file is missing or tend cannot write it. It fails if the file may belong to the host.
 func addRow(path string, id uint32, rest string) error {
 	hasRow := func(rows [][]string) bool {
 		_, row, _ := findID(rows, fmt.Sprint(id))
@@ -100,15 +102,15 @@ func addRow(path string, id uint32, rest string) error {
 	}
 	_, err = file.WriteString(row)
 	if err != nil {
-		file.Truncate(int64(len(text))) // A full disk may have taken a part of the row.
+		file.Truncate(int64(len(text))) // The file is cut back to its old length, as a full disk may have taken only a part of the row.
 	}
 	return err
 }
 
 // checkBelongsToContainer returns an error unless tend is in a container, and the file in /etc is not mounted from outside.
 //
-// A container is known by its /etc/hosts, which runtimes mount and no host does. Fly.io does not mount it, and so is
-// known by a variable. /.dockerenv would prove nothing, as it can be left in a machine that was made from an image.
+// A container is recognised by a mount at /etc/hosts, which runtimes make and hosts do not. Fly.io makes no such mount, and so
+// is recognised by FLY_MACHINE_ID. /.dockerenv would prove nothing, as it can be left in a machine that was made from an image.
 func checkBelongsToContainer(path string) error {
 	mounts := linux.MountPoints()
 	switch {
@@ -120,7 +122,8 @@ func checkBelongsToContainer(path string) error {
 	return nil
 }
 
-// lockTable keeps another tend from adding the same row. It gives up after a second, as any user can take the lock.
+// lockTable takes an exclusive flock on the open /etc/passwd or /etc/group, so that another tend does not add the same row at
+// the same time. It fails after a second, as any user can take that lock and keep it.
 func lockTable(file *os.File) error {
 	for range 100 {
 		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)

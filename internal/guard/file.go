@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A FileID tells one file from all others.
+// A FileID identifies a file by its device and inode, whatever its path.
 type FileID struct{ device, inode uint64 }
 
 func IDOf(stat *unix.Stat_t) FileID { return FileID{uint64(stat.Dev), stat.Ino} }
@@ -39,7 +39,7 @@ func OpenFile(dir int, name string, flags int) (*os.File, unix.Stat_t, error) {
 	return os.NewFile(uintptr(fd), name), stat, nil
 }
 
-// IsWithin reports whether a path is folder or is below it, going by their names alone.
+// IsWithin reports whether path equals folder or is below it. It compares the absolute paths as text, and resolves no link.
 func IsWithin(path, folder string) bool {
 	return strings.HasPrefix(Absolute(path)+"/", Absolute(folder)+"/")
 }
@@ -50,7 +50,7 @@ func Absolute(path string) string {
 	return path
 }
 
-// HasFiles reports whether a folder holds anything. One that cannot be read counts as not empty.
+// HasFiles reports whether an open folder holds anything. A folder that cannot be read counts as not empty.
 func HasFiles(dir int) bool {
 	f, _, err := OpenFile(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {

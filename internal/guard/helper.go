@@ -10,10 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A child inherits each descriptor that any thread has open, and closes it at its exec. That close waits for the
-// server if the file is on FUSE, or is open for writing on any remote mount. So a file that was open when its server
-// died would hang every later fork, and the loop with it. tend therefore leaves such files to the file helper, which
-// is a child that runs tend's own program. tend passes it an O_PATH descriptor, whose close never waits.
+// The file helper is a child, running tend's own program, that reads or creates one file on a remote mount, so
+// that tend itself never has that file open.
+//
+// A child inherits each descriptor that any thread has open, and closes it at its exec. That close waits for the server if the
+// file is on FUSE, or is open for writing on any remote mount. So a file that tend had open when its server died would hang
+// every later fork, and the loop with it. tend passes the helper an O_PATH descriptor, whose close never waits.
 const (
 	// FileHelperFlag is the helper's one argument. Its request is on stdin, and its reply on stdout.
 	FileHelperFlag = "--file-helper"
@@ -75,10 +77,10 @@ func askFileHelper(target int, request fileRequest) ([]byte, error) {
 	}
 	request.UID, _ = unix.SetfsuidRetUid(-1) // Setting the id -1 changes nothing, and returns the current id.
 	request.GID, _ = unix.SetfsgidRetGid(-1)
-	json.NewEncoder(conn).Encode(request) // If this write fails, so does the read of the reply.
+	json.NewEncoder(conn).Encode(request) // An error of this write is ignored, as the read of the reply then fails too.
 	var reply fileReply
 	switch err := json.NewDecoder(conn).Decode(&reply); {
-	case err != nil: // The helper has died, as a Go program does when it cannot start its threads.
+	case err != nil: // No reply means that the helper has died, most likely as it could not start its threads, so the error is EAGAIN.
 		return nil, unix.EAGAIN
 	case reply.Failure != nil:
 		return nil, reply.Failure

@@ -19,12 +19,13 @@ func isMount(fd int, path string) bool {
 	return stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0
 }
 
-// StatName returns the owner and mode of a name in a folder, and whether the kernel says that it is a mount point.
-// Nlink only tells whether the file has more than one name.
+// StatName returns the owner and mode of a name in a folder, without following a link, and whether it is a mount point. isMount
+// is false where the kernel cannot tell. Of the other fields of stat, callers may rely only on whether Nlink is above 1.
 func StatName(dir int, name string) (stat unix.Stat_t, isMount bool, err error) {
 	var x unix.Statx_t
 	err = unix.Statx(dir, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &x)
-	if err == unix.ENOSYS || err == unix.EPERM || err == unix.EINVAL { // Linux before 4.11, an old Docker and gVisor refuse this statx.
+	// Fstatat is the fallback, as Linux before 4.11, an old Docker and gVisor refuse this statx.
+	if err == unix.ENOSYS || err == unix.EPERM || err == unix.EINVAL {
 		err = unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW)
 		return stat, false, err
 	}
@@ -41,7 +42,7 @@ func IsReadOnly(fd int) bool {
 	if unix.Fstatfs(fd, &mount) != nil {
 		return false
 	}
-	if mount.Flags == 0 { // Linux always sets some flag, but gVisor sets none.
+	if mount.Flags == 0 { // gVisor reports no flags, where Linux always sets some, so there access(2) is asked instead.
 		return unix.Access(pathOf(fd), unix.W_OK) == unix.EROFS
 	}
 	return mount.Flags&unix.ST_RDONLY != 0
@@ -84,7 +85,7 @@ func pathAt(dir int, name string) string {
 	return pathOf(dir) + "/" + name
 }
 
-// pathOf returns a path for an open file.
+// pathOf returns the path in /proc by which this process can reach an open descriptor.
 func pathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // IsOnRootDevice reports whether the walk's folder is on the same device as the root folder.

@@ -11,13 +11,13 @@ import (
 // A nil *Owner means that they keep the owner that they have.
 type Owner struct{ UID, GID uint32 }
 
-// Owns reports whether a file needs no change of owner.
+// Owns reports whether a file has o's user and group already. For a nil o it is always true, as no change of owner is needed.
 func (o *Owner) Owns(stat *unix.Stat_t) bool {
 	return o == nil || stat.Uid == o.UID && stat.Gid == o.GID
 }
 
-// Give changes the owner of a name in an open folder, and follows no link. If name is empty,
-// it changes the owner of fd itself, which gVisor refuses for an O_PATH descriptor.
+// Give makes o the owner of the file called name in the open folder fd, and follows no link. If name is empty, it changes the
+// owner of fd itself. fd must then not be an O_PATH descriptor, for which gVisor refuses the call.
 func (o *Owner) Give(fd int, name string) error {
 	err := unix.Fchownat(fd, name, int(o.UID), int(o.GID), unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW)
 	if err == unix.EPERM {
@@ -26,7 +26,7 @@ func (o *Owner) Give(fd int, name string) error {
 	return os.NewSyscallError("cannot give it to its user", err) // NewSyscallError returns nil if err is nil.
 }
 
-// SetMode gives an open file a mode, unless it has it.
+// SetMode sets the mode of an open file, unless its status, stat, shows that it has that mode already.
 func SetMode(fd int, stat *unix.Stat_t, mode uint32) error {
 	if stat.Mode&^unix.S_IFMT == mode {
 		return nil

@@ -18,8 +18,9 @@ type MissingError struct {
 	Shown string // Shown is the path with its variables unexpanded.
 }
 
-// Probe returns the probe that would wait for the file. It returns "" if the path has a variable,
-// because a probe's variables are made from the very files that it would wait for.
+// Probe returns the probe, such as file:/run/app.env, with which an after setting would wait for the missing file. It
+// returns "" if the path has a variable: to expand such a probe, tend would have to read the entry's env files and
+// secrets, and the missing file may be one of them.
 func (e *MissingError) Probe() string {
 	if strings.Contains(e.Shown, "$") {
 		return ""
@@ -34,8 +35,9 @@ func (e *MissingError) Error() string {
 
 func (*MissingError) Unwrap() error { return unix.ENOENT }
 
-// ReadFile returns up to limit+1 bytes of a regular file. It refuses a private file that another user could have
-// linked or moved to path. Even after an error, writers says who can write the file or could create it. shown is the path for messages.
+// ReadFile returns up to limit+1 bytes of a regular file, so that the caller can tell if it is over the limit. It refuses a
+// private file that another user could have linked or moved to path. Even after an error, writers says who can write the file
+// or could create it. shown is the path for messages.
 func ReadFile(path, shown string, limit int) (data string, writers Writers, err error) {
 	w, found, err := WalkTo(path, true)
 	defer w.Release()
@@ -56,7 +58,8 @@ func ReadFile(path, shown string, limit int) (data string, writers Writers, err 
 	return data, writers, err
 }
 
-// read returns up to limit+1 bytes of the file that the walk has led to.
+// read returns up to limit+1 bytes of the file that the walk has led to. It returns ErrPlanted or ErrMoved if the file is
+// private, and another user could have linked or moved it there.
 func (w *Walk) read(limit int) (string, error) {
 	f, err := openReadable(w.Dir, w.Rest[0], unix.O_NOFOLLOW)
 	if err != nil {
@@ -66,7 +69,8 @@ func (w *Walk) read(limit int) (string, error) {
 	data, err := f.readUpTo(limit + 1)
 	stat := f.stat
 	movable := w.othersCanWrite() && !isMount(f.fd, w.Target())
-	public := stat.Mode&0o044 == 0o044 && stat.Size > 0 // Files in /proc have no size, and need more rights than their mode says.
+	// A file of size 0 does not count as public, as files in /proc have that size, and need more rights than their mode says.
+	public := stat.Mode&0o044 == 0o044 && stat.Size > 0
 	viaOthersLink := slices.ContainsFunc(w.plantedLinkOwners, func(uid uint32) bool { return uid == 0 || uid != stat.Uid })
 	switch {
 	case err != nil, data == "":

@@ -13,7 +13,8 @@ import (
 
 // Every regular file that a start reads or writes is opened here, so that one on a remote mount can be left to the file helper.
 
-// A readable is a regular file that is ready to be read. It is no os.File, which would cost each start more system calls.
+// A readable is a regular file that is open for reading. It holds a bare descriptor, as an os.File
+// would cost each start more system calls.
 type readable struct {
 	fd          int
 	stat        unix.Stat_t
@@ -84,8 +85,9 @@ func ReadPath(path string, limit int) (string, error) {
 	return r.readUpTo(limit)
 }
 
-// ReadHead fills buffer with the start of a regular file, and returns the part that it filled, and what IsRemote would.
-// It returns no part of a file that cannot be read. Unlike ReadPath, it allocates nothing for the content, so it suits what every start reads.
+// ReadHead reads the start of a regular file into buffer, and returns the part of buffer that it has filled, which is empty if
+// the file cannot be read. isRemote is what IsRemote returns for the path. Unlike ReadPath it needs no new buffer for the
+// content, which matters as every start reads the head of its program.
 func ReadHead(path string, buffer []byte) (head []byte, isRemote bool) {
 	r, err := openReadable(unix.AT_FDCWD, path, 0)
 	if err != nil {
@@ -102,7 +104,8 @@ func ReadHead(path string, buffer []byte) (head []byte, isRemote bool) {
 	return buffer[:n], r.isRemote
 }
 
-// Create makes a new file in a folder. The file has mode 0600 until all its content is written.
+// Create makes a new file in the open folder dir, with this content and mode, and gives it to the owner to, unless that is nil.
+// It fails if the name exists. The file has mode 0600 until all its content is written.
 func Create(dir int, name, content string, mode uint32, to *Owner) error {
 	if usesFileHelper && IsRemote(pathAt(dir, ".")) {
 		_, err := askFileHelper(dir, fileRequest{Name: name, Content: []byte(content), Mode: mode, Owner: to})
@@ -114,7 +117,7 @@ func Create(dir int, name, content string, mode uint32, to *Owner) error {
 	}
 	_, err = out.WriteString(content)
 	if err == nil {
-		err = SetMode(int(out.Fd()), &stat, mode) // After the chown, a chmod would need CAP_FOWNER.
+		err = SetMode(int(out.Fd()), &stat, mode) // The mode is set before the owner, as a chmod after the chown would need CAP_FOWNER.
 	}
 	if err == nil && !to.Owns(&stat) {
 		err = to.Give(int(out.Fd()), "")

@@ -17,8 +17,8 @@ type Source struct {
 	Err      error
 	IsSecret bool
 
-	Result string  // Result is the absolute path of a template's result.
-	Mode   *uint32 // Mode is nil unless the file is a template.
+	Result string  // For a template, Result is the absolute path of the file that is made from it.
+	Mode   *uint32 // For a template, Mode is the file's permissions. For any other source it is nil.
 
 	text *string
 }
@@ -67,12 +67,13 @@ type Reader struct {
 	From Sources // A file that is in From is taken from there, and not from the disk.
 	Read Sources // Read lists the files that have been read, in order.
 
-	// If Lease is set, it names the entry on whose leased thread the files are read.
-	// A read that hangs then fails with threads.ErrNoAnswer.
+	// If Lease is set, each file is read with a timeout, on a thread that is leased to the entry of that name. A read that
+	// hangs then fails with threads.ErrNoAnswer.
 	Lease string
 }
 
-// ReadSource returns up to limit+1 bytes of a file, as ReadFile does. The pointer is valid until the next call.
+// ReadSource reads a file as ReadFile does, or takes it from r.From, and appends it to r.Read. Any error is in the Source's
+// Err. The result points into r.Read, and so is valid only until the next call.
 func (r *Reader) ReadSource(path, shown string, limit int) *Source {
 	source, isKnown := r.From.find(path)
 	if !isKnown {
@@ -100,8 +101,9 @@ func (r *Reader) readAnew(path, shown string, limit int) Source {
 // lastTexts has the text that was last read from each path, as a weak.Pointer[string].
 var lastTexts sync.Map
 
-// share returns a pointer to text. If the last read of the path gave the same text and that is still in use, it returns
-// that pointer, so that a hundred instances hold one copy. Package unique would do this too, but would copy the text first.
+// share returns a pointer to a string that equals text. If the last read of the path gave the same text, and something
+// still holds that copy, share returns the pointer to it, so that a hundred instances hold one copy. Package unique would
+// do this too, but would copy the text first.
 func share(path, text string) *string {
 	if last, ok := lastTexts.Load(path); ok {
 		if kept := last.(weak.Pointer[string]).Value(); kept != nil && *kept == text {

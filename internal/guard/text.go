@@ -10,8 +10,8 @@ import (
 // MaxTextSize is the largest size of a Procfile or an env file, in bytes.
 const MaxTextSize = 1 << 20
 
-// AsText takes the results of a read, and returns the text with Unix newlines and no byte order marks.
-// It refuses data that is too large or has a NUL byte.
+// AsText takes the data and the error of a read, and returns the text with Unix newlines and no byte order marks. It refuses
+// data that is over MaxTextSize or has a NUL byte. It returns the read's error without its path.
 func AsText(data string, err error) (string, error) {
 	switch {
 	case err != nil:
@@ -23,6 +23,6 @@ func AsText(data string, err error) (string, error) {
 	}
 	text := strings.ReplaceAll(data, "\r\n", "\n")
 	text = strings.ReplaceAll(text, "\r", "\n")
-	text = strings.ReplaceAll(text, "\n\ufeff", "\n") // Files that were joined have a mark at the start of each part.
+	text = strings.ReplaceAll(text, "\n\ufeff", "\n") // Files that were concatenated may have a byte order mark at the start of each part.
 	return strings.TrimPrefix(text, "\ufeff"), nil
 }

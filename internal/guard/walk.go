@@ -16,23 +16,22 @@ import (
 // maxLinks is how many symbolic links Linux follows in one path.
 const maxLinks = 40
 
-// The guard has one rule: root does nothing for another user through a name that the user
-// could have linked or moved there. Root creates and chowns nothing through such a link,
-// and neither reads nor chowns a private file of its own that the user could have moved.
+// These errors enforce the package's one rule: root does nothing for another user through a name that this user could have
+// linked or moved into place. A link that another user could have made or moved is called planted. Root creates and chowns
+// nothing through a planted link, and neither reads nor chowns a private file of its own that another user could have moved.
 var (
 	ErrPlanted = errors.New("the path has a symbolic link that another user could have planted; name the real path")
 	ErrMoved   = errors.New("it is private, and another user could have moved it there; give it to the owner of its folder, or keep it in a folder of root's")
 )
 
-// A Walk resolves a path one name at a time, by descriptors, so that nothing
-// can be swapped between a check and its use. It follows every symbolic link
-// and records those that another user could have planted: its caller may
-// inspect what is behind one, but must not change it.
+// A Walk resolves a path one name at a time, by descriptors, so that nothing can be swapped between a check and its
+// use. It follows symbolic links, and records those that another user could have planted. Its caller may inspect what
+// is behind a planted link, but must not change it.
 type Walk struct {
 	Dir  int         // Dir is the folder that the walk has reached, open with O_PATH.
 	Stat unix.Stat_t // Stat is the status of Dir.
 	Path string      // Path is the path of Dir, with no link in it.
-	Rest []string    // Rest has the names that are left. It is empty if the whole path leads to Dir.
+	Rest []string    // Rest has the names of the path that are still to be resolved. It is empty if the whole path leads to Dir.
 
 	rootDevice uint64
 
@@ -43,8 +42,8 @@ type Walk struct {
 	linksFollowed int
 	linkWriters   Writers // These users can replace a link that the walk has followed.
 
-	// plantedLinkOwners has the owner of each followed link that another user could have planted.
-	// For a link of root's, it has the owner of the link's folder.
+	// plantedLinkOwners has the uid of the owner of each planted link that the walk has followed. For a link that root owns, it has
+	// the owner of the link's folder instead, who could have moved the link there.
 	plantedLinkOwners []uint32
 }
 
@@ -151,8 +150,9 @@ func (w *Walk) enter(fd int, stat unix.Stat_t) {
 	w.Rest = w.Rest[1:]
 }
 
-// whoCanRename returns who can rename a file in Dir that has this status, or a folder above that file.
-// In a sticky folder only an owner can rename a name.
+// whoCanRename returns who, other than root, can rename a file in Dir that has this status, or a folder above that file.
+// If Dir is a sticky folder of root's, such as /tmp, and only root can write the file, the writers of Dir do not count, as
+// the sticky bit lets only an owner rename the file.
 func (w *Walk) whoCanRename(stat *unix.Stat_t) Writers {
 	if w.Stat.Uid == 0 && w.Stat.Mode&unix.S_ISVTX != 0 && !IsShared(stat) {
 		return w.parentWriters
@@ -160,13 +160,16 @@ func (w *Walk) whoCanRename(stat *unix.Stat_t) Writers {
 	return slices.Concat(w.parentWriters, writersOf(&w.Stat))
 }
 
-// writers returns who, other than root, can decide what the walk has led to.
-// found is its status, or nil if it is missing.
+// writers returns who, other than root, can decide the content of the file that the walk has led to: by writing the file, by
+// replacing it or a folder above it, or by replacing a link on the way. found is the file's status, or nil if it is missing.
+// The result is empty unless tend is root.
 func (w *Walk) writers(found *unix.Stat_t) Writers {
 	if os.Geteuid() != 0 || w.Dir < 0 {
 		return nil
 	}
-	folderWriters := w.whoCanRename(cmp.Or(found, &w.Stat)) // All who can write a sticky folder can make a missing file.
+	// For a missing file, the folder's own status is passed, so that all who can write the folder count even if it
+	// is sticky: any of them can make the file.
+	folderWriters := w.whoCanRename(cmp.Or(found, &w.Stat))
 	if IsReadOnly(w.Dir) {
 		folderWriters = nil
 	}
@@ -207,16 +210,18 @@ func (w *Walk) follow(fd int, link *unix.Stat_t) error {
 // of root's may be planted, as whoever can write to a folder can move links into it.
 func (w *Walk) mayBePlanted(link *unix.Stat_t) bool {
 	if self := os.Geteuid(); self != 0 {
-		// tend has no privilege to abuse, so the rule of Linux's protected_symlinks is enough.
+		// If tend is not root, it has no privilege to abuse. So a link counts as planted only by the rule
+		// of Linux's protected_symlinks: it is in a sticky folder that all can write, and belongs neither
+		// to tend's user nor to the folder's owner.
 		const public = unix.S_ISVTX | unix.S_IWOTH
 		return w.Stat.Mode&public == public && link.Uid != uint32(self) && link.Uid != w.Stat.Uid
 	}
 	return link.Uid != 0 || w.othersCanWrite()
 }
 
-// othersCanWrite reports whether a user other than root can decide what is in
-// Dir. None can on a read-only mount, such as Kubernetes makes for a secret:
-// that folder has mode 1777, and each file in it is a link.
+// othersCanWrite reports whether a user other than root can decide what is in Dir, by writing it or by renaming it or a
+// folder above it. It is false on a read-only mount, whatever the modes say. That matters for a Kubernetes secret, whose
+// folder has mode 1777, and holds only links.
 func (w *Walk) othersCanWrite() bool {
 	return (w.parentWriters != nil || IsShared(&w.Stat)) && !IsReadOnly(w.Dir)
 }

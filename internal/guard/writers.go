@@ -39,8 +39,8 @@ func (ws Writers) AreAmong(others Writers) bool {
 	return !slices.ContainsFunc(ws, isMissing)
 }
 
-// writersOf returns who, other than root, can write a file or folder. Root's own
-// group does not count: COPY often leaves /etc with mode 0775.
+// writersOf returns who, other than root, can write a file or folder by its owner and mode. Group 0 does not count, as a
+// Dockerfile's COPY often leaves /etc with mode 0775.
 func writersOf(stat *unix.Stat_t) (writers Writers) {
 	if stat.Uid != 0 {
 		writers = append(writers, Writer{Kind: ByUser, ID: stat.Uid})
