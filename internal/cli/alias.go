@@ -12,8 +12,8 @@ import (
 
 const dumbInit = "dumb-init"
 
-// StandIn runs wrap mode under the name of another init, with that init's flags,
-// defaults and variables.
+// StandIn runs wrap mode when tend is called by the name of another init, such as tini or dumb-init. It takes that init's
+// flags, defaults and environment variables.
 func (c *CLI) StandIn(name string, args []string) (err error) {
 	if len(args) > 0 && (args[0] == "--version" || args[0] == "-V") {
 		return show("%s (tend %s)\n", name, c.Version)
@@ -31,8 +31,9 @@ func (c *CLI) StandIn(name string, args []string) (err error) {
 	return wrap.Run(c.Kernel, &o.Options)
 }
 
-// dropSeparator turns "node -- --flag" into "node --flag". Entrypoints have such a --
-// because otherwise tini, when built with glibc, takes the program's flags for its own.
+// dropSeparator removes a -- from a program's words if no other word that starts with a dash comes before it, so
+// "node -- --flag" becomes "node --flag". Entrypoints have such a -- because otherwise tini, when built with
+// glibc, takes the program's flags for its own.
 func dropSeparator(words []string) []string {
 	i := slices.IndexFunc(words, func(word string) bool { return strings.HasPrefix(word, "-") })
 	if i < 0 || words[i] != "--" {
@@ -41,7 +42,8 @@ func dropSeparator(words []string) []string {
 	return slices.Delete(words, i, i+1)
 }
 
-// optionsOf returns the options of dumb-init, or else of tini.
+// optionsOf returns the flags and defaults of the init with this name, with its environment variables applied.
+// Any name but dumb-init gets those of tini.
 func optionsOf(name string) *wrapOptions {
 	if name == dumbInit {
 		o := newWrapOptions(procfile.Group)

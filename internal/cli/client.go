@@ -11,7 +11,8 @@ import (
 	"tend/internal/shellwords"
 )
 
-// defineRemote declares the flags that choose a tend, and returns a function that finds that tend.
+// defineRemote declares the flags --name and --socket, which choose among running tends. It returns a function that finds the
+// chosen tend, to be called once the flags are parsed.
 func defineRemote(f *Flags) func() (*control.Remote, error) {
 	var name, socket string
 	f.Text(&name, "--name", "NAME", "which tend (PID 1, or else the only one)")
@@ -57,7 +58,7 @@ func defineRequest(f *Flags) action {
 	}
 }
 
-// noteOf returns the lines of an answer that are for stderr, whatever its status.
+// noteOf returns an answer's Note for printing on stderr, with "tend: " before each line and control characters escaped.
 func noteOf(answer control.Response) (text string) {
 	for line := range strings.Lines(answer.Note) {
 		text += "tend: " + printable(strings.TrimSuffix(line, "\n")) + "\n"

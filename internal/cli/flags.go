@@ -33,7 +33,8 @@ type option struct {
 	set   func(string) error
 }
 
-// Add declares a flag. With no arg it is a switch, and set gets true or false.
+// Add declares a flag, and has set called with its value each time that it is given. arg is the help's word for the value. If
+// arg is empty, the flag is a switch, and set gets "true" or "false".
 func (f *Flags) Add(name, arg, help string, set func(string) error) {
 	f.options = append(f.options, &option{name: name, arg: arg, help: help, set: set})
 }
@@ -65,7 +66,7 @@ func (f *Flags) find(name string) *option {
 	return nil
 }
 
-// Help returns a table's row for each flag.
+// Help returns a line for each flag that has a help text, with a tab between the columns, for show to align.
 func (f *Flags) Help() (rows string) {
 	for _, o := range f.options {
 		names := o.name

@@ -24,7 +24,7 @@ func (c *CLI) defineHelp(*Flags) action {
 	}
 }
 
-// explainAll prints the overview, which fits 24 lines of 80 columns.
+// explainAll prints the overview of tend help, which must fit a terminal of 24 lines and 80 columns.
 func (c *CLI) explainAll() error {
 	var rows string
 	for _, cmd := range c.commands() {

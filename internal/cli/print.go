@@ -21,7 +21,7 @@ func show(format string, args ...any) error {
 	return table.Flush()
 }
 
-// align returns the lines of a table.
+// align pads the cells of rows so that their columns line up, and returns a line for each row.
 func align(rows [][]string) (lines []string) {
 	var text bytes.Buffer
 	table := newTable(&text)

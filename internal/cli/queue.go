@@ -39,14 +39,15 @@ func (c *CLI) defineServer(f *Flags) func(tube string) (procfile.Address, error)
 	}
 }
 
-// serverOfEntry returns the server of the entry that has a tube, or "" if none has. It
-// asks the running tend, or reads the Procfile if there is no tend that this user may ask.
+// serverOfEntry returns the beanstalkd address of the entries that watch a tube, or "" if it finds none. It asks the running
+// tend, or loads the Procfile if there is no tend that this user may ask.
 func (c *CLI) serverOfEntry(tube string) (string, error) {
 	t, err := defineRemote(new(Flags))()
 	isRunning := err != control.ErrNotRunning
 	if err == nil {
 		defer t.Close()
-		answer, _ := t.Ask(control.Request{Command: "server", Args: []string{tube}}) // After an error there is no Tube.
+		// After an error answer.Tube is nil, and the Procfile is tried instead.
+		answer, _ := t.Ask(control.Request{Command: "server", Args: []string{tube}})
 		switch {
 		case answer.Tube == nil:
 		case answer.Tube.Conflict != "":

@@ -12,8 +12,8 @@ import (
 	"tend/internal/proctree"
 )
 
-// status asks for a report, and adds each instance's use of memory and CPU. The client
-// reads those, so that PID 1 need not walk /proc.
+// status asks a running tend for its report, and adds each instance's use of memory and CPU. This process reads those figures
+// from /proc itself, so that PID 1 need not.
 func status(t *control.Remote, names []string) (*control.Report, error) {
 	r, err := t.Report(names)
 	if err != nil {

@@ -104,7 +104,7 @@ func watchTop(t *control.Remote, caught <-chan syscall.Signal) error {
 func (v *topView) sample(r *control.Report, now time.Time) {
 	histories := map[string]*history{}
 	for _, in := range r.Instances {
-		if histories[in.Proc] != nil { // Overlapping runs of a cron job share a name, and the first is used.
+		if histories[in.Proc] != nil { // Overlapping runs of a cron job share a name, so only the first of them is sampled.
 			continue
 		}
 		h := cmp.Or(v.histories[in.Proc], new(history))
@@ -125,7 +125,7 @@ func (v *topView) sample(r *control.Report, now time.Time) {
 	v.histories = histories
 }
 
-// draw returns at most height lines, each narrower than width.
+// draw returns the lines of top's screen: at most height of them, each narrower than width.
 func (v *topView) draw(width, height int) []string {
 	rows := [][]string{{"PROC", "STATE", "PID", "UPTIME", "RESTARTS", "CPU", "MEMORY"}}
 	for _, in := range v.report.Instances {
@@ -158,7 +158,8 @@ func (v *topView) draw(width, height int) []string {
 	return lines
 }
 
-// graph draws the latest samples that fit, from zero up to their peak.
+// graph returns a bar chart of the latest samples that fit in width, one character for each,
+// scaled from zero to the largest of them.
 func graph(samples []int64, width int) string {
 	bars := []rune(" ▁▂▃▄▅▆▇") // The full block is left out, as it would run into the row above.
 	samples = samples[len(samples)-min(max(width, 1), len(samples)):]

@@ -22,7 +22,8 @@ type wrapOptions struct {
 	Flags
 }
 
-// newWrapOptions returns the defaults, with the one flag that every init has.
+// newWrapOptions returns wrap mode's default options, with target as the processes that get signals. It declares only -v and
+// --verbose, which tend takes under every name.
 func newWrapOptions(target procfile.SignalTarget) *wrapOptions {
 	o := &wrapOptions{
 		Options: wrap.Options{Target: target, Rewrites: map[syscall.Signal]syscall.Signal{}, Successes: map[int]bool{}},
@@ -33,7 +34,7 @@ func newWrapOptions(target procfile.SignalTarget) *wrapOptions {
 	return o
 }
 
-// setTarget returns the setter of a switch that chooses who gets signals.
+// setTarget returns the set function for a switch, such as -g, that makes target the processes that get signals.
 func (o *wrapOptions) setTarget(target procfile.SignalTarget) func(string) error {
 	return func(isOn string) error {
 		if isOn == "true" {
@@ -89,8 +90,8 @@ func tendOptions() *wrapOptions {
 	return o
 }
 
-// Wrap runs the program in args to its end. If it cannot be started, the error
-// hints at an entry or a command that may have been meant.
+// Wrap runs wrap mode: it parses the flags in args, and runs the program that follows them to its end. If the program cannot be
+// started, the error hints at an entry or a command of tend's that may have been meant.
 func (c *CLI) Wrap(args []string) (err error) {
 	o := tendOptions()
 	o.Program, err = o.Parse(args)
@@ -121,7 +122,7 @@ func (c *CLI) Wrap(args []string) (err error) {
 	return err
 }
 
-// isProgram reports whether PATH has a program, even one that cannot run.
+// isProgram reports whether a search of PATH finds a file of this name, even one that cannot be run.
 func isProgram(name string) bool {
 	call := program.Call{Argv: []string{name}, Env: os.Environ()}
 	return !errors.Is(call.Find(), program.ErrNotFound)
