@@ -19,7 +19,7 @@ const (
 	// MaxBody is the largest job that beanstalkd can be told to accept.
 	MaxBody = 1 << 30
 
-	maxLine  = 1024 // The protocol's longest line is 224 bytes.
+	maxLine  = 1024 // maxLine is the size of the buffer for a reply's line. The protocol's longest is 224 bytes.
 	maxStats = 4096
 	maxTries = 3 // A command is sent up to this many times if the server is out of memory.
 )
@@ -31,7 +31,7 @@ type Refusal string
 // These are the refusals that get special handling.
 const (
 	NotFound Refusal = "NOT_FOUND"
-	Buried   Refusal = "BURIED" // The server buries a job that it has no memory to put or release.
+	Buried   Refusal = "BURIED" // The server replies BURIED if it had no memory to queue a job on a put or a release, and buried it instead.
 	TooBig   Refusal = "JOB_TOO_BIG"
 
 	outOfMemory  Refusal = "OUT_OF_MEMORY"
@@ -55,7 +55,7 @@ type Conn struct {
 type timedConn struct {
 	net.Conn
 	timeout time.Duration
-	wait    time.Duration // The server was asked to wait this long, so the next read allows for it.
+	wait    time.Duration // wait is added to the next read's deadline only, as Reserve asks the server to wait this long.
 }
 
 func (c *timedConn) Read(b []byte) (int, error) {
@@ -84,8 +84,8 @@ type Job struct {
 	Body     int // Body is the descriptor of a file that holds the body. A Worker opens and closes it.
 }
 
-// New speaks the protocol on conn. A command fails if the server is silent for longer than timeout
-// while a reply is due.
+// New returns a Conn that speaks beanstalkd's protocol over conn. A command fails if the server is silent for
+// longer than timeout while a reply is due.
 func New(conn net.Conn, timeout time.Duration) *Conn {
 	timed := &timedConn{Conn: conn, timeout: timeout}
 	return &Conn{timed, bufio.NewReaderSize(timed, maxLine)}
@@ -114,10 +114,9 @@ func (c *Conn) Watch(tubes []string) error {
 	return err
 }
 
-// Reserve takes a job, or returns nil if none came within wait. Before it reads
-// the body, it asks open where one of that size is to go. If open returns nil
-// the body is skipped, and Fetch can get it later. open must not wait, as the job's TTR is running
-// and Touch cannot be used until the body has been read.
+// Reserve takes a job, or returns nil if none came within wait. It calls open with the size of the job's body, and copies the
+// body to the writer that open returns. If open returns nil, the body is discarded, and Fetch can get it later. open must not
+// block, as the job's TTR is running, and Touch cannot be used until the body has been read.
 func (c *Conn) Reserve(wait time.Duration, open func(size int64) io.Writer) (*Job, error) {
 	c.conn.wait = wait
 	reply, err := c.ask(fmt.Sprint("reserve-with-timeout ", seconds(wait)), "RESERVED")
@@ -144,7 +143,7 @@ func (c *Conn) Reserve(wait time.Duration, open func(size int64) io.Writer) (*Jo
 	return job, c.describe(job)
 }
 
-// Fetch copies the body that Reserve skipped.
+// Fetch asks the server for a reserved job's body again, and copies it to body. It is for a body that Reserve has discarded.
 func (c *Conn) Fetch(job *Job, body io.Writer) error {
 	reply, err := c.ask(fmt.Sprint("peek ", job.ID), "FOUND")
 	if err != nil {
@@ -203,25 +202,26 @@ func (c *Conn) Touch(job *Job) error {
 // An Action is what the server is told to do with a job. Each is a command of the protocol.
 type Action string
 
-// These are the actions.
 const (
 	Delete  Action = "delete"
 	Release Action = "release"
 	Bury    Action = "bury" // A buried job is set aside until it is kicked.
 )
 
-// Done returns the action's past participle, which is also the server's reply.
+// Done returns "deleted", "released" or "buried". In upper case, that word is the server's reply to the action.
 func (a Action) Done() string {
 	return map[Action]string{Delete: "deleted", Release: "released", Bury: "buried"}[a]
 }
 
-// A Verdict is what becomes of a job. Only Release has a Delay.
+// A Verdict says what the server is to do with a job that has been run. Delay is how long a released job waits until it is
+// ready again, and the other actions ignore it.
 type Verdict struct {
 	Action Action
 	Delay  time.Duration
 }
 
-// Settle ends a job's reservation. A job that is not deleted keeps its priority.
+// Settle ends a job's reservation: it has the server delete, release or bury the job, as the verdict says.
+// A job that is not deleted keeps its priority.
 func (c *Conn) Settle(job *Job, v Verdict) error {
 	command := fmt.Sprint(v.Action, " ", job.ID)
 	if v.Action != Delete {
@@ -242,9 +242,9 @@ func (c *Conn) Put(tube string, body *io.SectionReader, priority uint32, delay, 
 	return c.exchange(fmt.Sprint("put ", priority, seconds(delay), seconds(ttr), body.Size()), body, "INSERTED")
 }
 
-// Kick makes up to most of a tube's buried jobs ready, the oldest first, and no more than are
-// buried now. It kicks each job by its id, as the server's kick command would take delayed jobs if
-// none were buried.
+// Kick makes a tube's buried jobs ready again, the oldest first, and returns how many. It kicks no more than
+// most, and no more than are buried when it begins. It kicks each job by its id, as the server's kick command
+// would take delayed jobs if none were buried.
 func (c *Conn) Kick(tube string, most uint64) (kicked uint64, err error) {
 	if _, err := c.ask("use "+tube, "USING"); err != nil {
 		return 0, err
@@ -259,7 +259,7 @@ func (c *Conn) Kick(tube string, most uint64) (kicked uint64, err error) {
 			kicked++
 		}
 	}
-	if err == NotFound { // Another client has kicked or deleted the job first.
+	if err == NotFound { // NotFound is no failure: it means that another client has kicked or deleted the job first.
 		err = nil
 	}
 	return kicked, err
@@ -281,7 +281,7 @@ func (c *Conn) kickOldest() error {
 	return err
 }
 
-// ask sends a command that has no body, as exchange does.
+// ask is exchange for a command that has no body.
 func (c *Conn) ask(command, want string) (string, error) { return c.exchange(command, nil, want) }
 
 // send sends a command, and its body unless that is nil. If the body cannot all be
@@ -298,7 +298,9 @@ func (c *Conn) send(command string, body *io.SectionReader) error {
 	return err
 }
 
-// exchange sends a command, and returns what follows want in the reply.
+// exchange sends a command, with its body unless that is nil, and reads the reply's line. If the line's first word is want, it
+// returns the rest of the line. A known error of the server's is returned as a Refusal. After OUT_OF_MEMORY it sends the
+// command again, up to maxTries times in all.
 func (c *Conn) exchange(command string, body *io.SectionReader, want string) (string, error) {
 	for try := 1; ; try++ {
 		if err := c.send(command, body); err != nil {
@@ -333,7 +335,7 @@ func parseSize(announced string, limit int64) (int64, error) {
 	return size, nil
 }
 
-// readChunk copies the data that a reply announced to w.
+// readChunk copies to w the size bytes of data that follow a reply's line, and reads the CRLF that ends them.
 func (c *Conn) readChunk(w io.Writer, size int64) error {
 	if _, err := io.CopyN(w, c.in, size); err != nil {
 		return err

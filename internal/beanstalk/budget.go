@@ -21,8 +21,8 @@ type share struct {
 	granted chan struct{} // granted is closed when the share is granted.
 }
 
-// request queues for a share, and reports whether it was granted at once. A size that could never
-// fit gets an empty share, which is never granted.
+// request joins the queue for a share of size bytes, and reports whether the share was granted at once. If not, the caller
+// waits on the share's granted channel. A size above the whole budget gets an empty share, which is never granted.
 func (b *Budget) request(size int64) (room *share, granted bool) {
 	if size > b.Size {
 		return new(share), false

@@ -16,16 +16,17 @@ const (
 	serverTimeout = 5 * time.Second
 )
 
-// A Worker takes one job at a time from its reservation to its verdict. It has only one connection
-// in its life, as a job's id is valid only on the connection that reserved it.
+// A Worker reserves jobs one at a time, passes each to its caller, and keeps the job reserved until the caller sends a verdict.
+// It never reconnects, as a job's id is valid only on the connection that reserved it.
 type Worker struct {
 	Dial     func(context.Context) (net.Conn, error)
 	Tubes    []string
 	Bodies   *Budget
-	Verdicts chan Verdict // The caller sends one verdict for each job. The channel is buffered, so that never blocks.
+	Verdicts chan Verdict // The caller sends one verdict for each job. It must give the channel a buffer, so that its send never blocks.
 
-	// The worker calls these to report its progress. A job that is too large for Bodies comes with
-	// no body.
+	// The worker calls these functions to report its progress: Watching once it watches its tubes, Reserved for
+	// each job, and Settled with the result of sending that job's verdict. A job whose Size is above that of
+	// Bodies is passed to Reserved with an empty body.
 	Watching func()
 	Reserved func(*Job)
 	Settled  func(error)
@@ -33,8 +34,8 @@ type Worker struct {
 	*Conn
 }
 
-// Work serves until ctx is cancelled or the connection fails. If a job has been passed to Reserved,
-// Work first waits for its verdict.
+// Work connects to the server, and takes jobs until ctx is cancelled or the connection fails. If a job has been passed to
+// Reserved, Work waits for its verdict before it returns.
 func (w *Worker) Work(ctx context.Context) error {
 	socket, err := w.Dial(ctx)
 	if err != nil {
@@ -71,8 +72,8 @@ func (w *Worker) serve(ctx context.Context) error {
 	var job *Job
 	room, received := new(share), false
 	defer func() {
-		// A process that the job left behind may have the file as its stdin, which would keep the
-		// memory in use.
+		// The body's file is emptied before it is closed, if the job has read it all. A process that the job left behind may still have
+		// the file as its stdin, which would otherwise keep the memory in use.
 		raw.EmptyIfRead(body)
 		raw.Close(body)
 		w.Bodies.release(room)
@@ -122,7 +123,9 @@ func (w *Worker) hold(job *Job) error {
 	return w.Settle(job, v)
 }
 
-// touchUntil keeps a job's TTR from running out until a value comes from awaited.
+// touchUntil waits for a value from awaited, and returns it. Meanwhile it touches the job at every third of its
+// TTR, so that the server does not take the job back. It fails if cancelled is closed or the connection fails,
+// and ignores a touch that the server refuses.
 func touchUntil[T any](c *Conn, job *Job, awaited <-chan T, cancelled <-chan struct{}) (value T, err error) {
 	touch := time.NewTicker(job.TTR / 3)
 	defer touch.Stop()

@@ -7,8 +7,8 @@ import "time"
 // ZoneBounds are avoided, as neither is reliable around a change of offset.
 const (
 	oneDay = 24 * 60 * 60
-	// The longest wait of a schedule that fires at all is 40 years: 29 February
-	// on a given weekday, across a century that skips its leap day.
+	// horizon is how far ahead, in seconds, Next looks for a match. A schedule that fires at all does so within 40 years: the
+	// longest wait is for 29 February on a given weekday, across a century year that has no leap day.
 	horizon = 41 * 366 * oneDay
 )
 
@@ -29,7 +29,9 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 	now := after.Unix()
 	end := now + horizon
 	offset := z.offset(now)
-	// passed is the latest wall time that is over. After the clock is set back, it is ahead of the clock.
+	// passed is the latest wall time that the clock has shown, and the search begins after it. If the clock has been set back
+	// within the last day, passed may be ahead of the clock, so that a repeated hour does not fire twice. A Wildcard schedule does
+	// fire again, so for it passed is simply the clock's time.
 	passed := now + offset
 	if change, ok := z.change(now-oneDay, now); ok && !s.Wildcard {
 		passed = max(passed, change-1+z.offset(change-1))
@@ -44,8 +46,8 @@ func (s Schedule) Next(after time.Time) (next time.Time, ok bool) {
 			if now == due {
 				return time.Unix(due, 0).In(z.Location), true
 			}
-			// A change of offset can no longer repeat the last match, so skip ahead to
-			// the changes that are near enough to move the next one.
+			// The offset has held for a day, so the search jumps to three days before the match. Only a change of offset within those last
+			// days can move the instant at which the match fires.
 			now = max(now, due-3*oneDay)
 			offset = z.offset(now)
 			continue
@@ -101,8 +103,8 @@ func (z zone) offset(instant int64) int64 {
 	return int64(offset)
 }
 
-// change returns the instant in (from, to] at which the offset changes. The
-// bounds must be at most a day apart, as no zone changes twice in a day.
+// change returns the instant in (from, to] at which the zone's offset changes, or false if it does not change. The bounds must
+// be at most a day apart: the search assumes a single change, and no zone changes twice in a day.
 func (z zone) change(from, to int64) (instant int64, ok bool) {
 	before := z.offset(from)
 	if z.offset(to) == before {

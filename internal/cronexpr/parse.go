@@ -18,19 +18,27 @@ const minInterval = 100 * time.Millisecond
 
 // A Schedule says when a job fires. Schedules can be compared with ==.
 type Schedule struct {
-	Reboot bool          // @reboot fires once, when tend starts.
-	Every  time.Duration // @every fires at this interval, whatever the calendar says.
-	// Wildcard is set if the minute or hour starts with *. Such a schedule follows
-	// whatever the clock shows, and does not make up for times that the clock skips.
+	Reboot bool          // Reboot is set for @reboot, which fires once, when tend starts.
+	Every  time.Duration // Every is the interval of @every, which ignores the calendar. It is 0 for other schedules.
+	// Wildcard is set if the minute or the hour field starts with *. Such a schedule fires whenever the clock shows a match, so at
+	// a change of daylight saving it fires again in a repeated hour, and does not make up for a skipped one.
 	Wildcard bool
 
 	minutes, hours, days, months, weekdays set
 
-	lastDay, lastWorkday bool   // The day of month has L or LW.
-	lastWeekdays         set    // 5L, the month's last Friday, puts 5 here.
-	nthWeekdays          [5]set // 1#2, the second Monday, puts 1 in nthWeekdays[1].
+	// lastDay is set if the day of month has L, the month's last day. lastWorkday is set if it has LW, the
+	// month's last day that is a Monday to Friday.
+	lastDay, lastWorkday bool
+	// lastWeekdays has the weekdays, with Sunday as 0, that match only on their last occurrence in a month. For
+	// example, 5L means the last Friday, and adds 5.
+	lastWeekdays set
+	// nthWeekdays[n-1] has the weekdays, with Sunday as 0, that match only on their nth occurrence in a month. For example, 5#2
+	// means the second Friday, and adds 5 to nthWeekdays[1].
+	nthWeekdays [5]set
 
-	bothDays bool // If either day field starts with *, both must match. Otherwise one is enough.
+	// bothDays says that a date must match both the day of month and the day of week. It is set if either field starts with *.
+	// Otherwise a match of one field is enough.
+	bothDays bool
 }
 
 // A set holds numbers from 0 to 63.
@@ -45,7 +53,7 @@ func (s *set) remove(n int) { *s &^= 1 << n }
 type field struct {
 	name     string
 	min, max int
-	names    []string // The first name stands for min, and so on.
+	names    []string // names are the words that may stand for the numbers, in order from min.
 }
 
 var (
@@ -61,7 +69,8 @@ var (
 	}}
 )
 
-// macros lists the schedules that start with @. The last two have no form in five fields.
+// macros lists the schedules that start with @, each with the five fields that it stands for. @reboot and @every have no such
+// fields, and parseMacro handles them itself.
 var macros = []struct{ name, fields string }{
 	{"@hourly", "0 * * * *"},
 	{"@daily", "0 0 * * *"},
@@ -150,7 +159,7 @@ func parseMacro(name string, args []string) (Schedule, error) {
 	return Parse(macros[i].fields)
 }
 
-// ParseDuration reads 500ms, 1h30m or plain seconds.
+// ParseDuration reads a duration such as 500ms or 1h30m. A number with no unit is in seconds. It refuses a negative duration.
 func ParseDuration(text string) (time.Duration, error) {
 	if strings.Trim(text, "0123456789. ") == "" {
 		text += "s"
@@ -198,7 +207,8 @@ func (s *Schedule) addWeekday(item string) error {
 	return err
 }
 
-// add reads one item of a list: *, N or N-M, with or without /step.
+// add parses one item of a field's comma-separated list, and adds the values that it matches to the set into. An item is *, N
+// or N-M, with or without /step. N/step runs from N to the field's last value.
 func (f field) add(into *set, item string) (err error) {
 	span, stepText, stepped := strings.Cut(item, "/")
 	from, to, ranged := strings.Cut(span, "-")
@@ -217,7 +227,7 @@ func (f field) add(into *set, item string) (err error) {
 		}
 	}
 	if f.name == weekday.name && last == 0 && first > 0 {
-		last = 7 // A range such as sat-sun ends at the Sunday that is 7.
+		last = 7 // Sunday at the end of a range, as in sat-sun, counts as 7, so that the range is not reversed.
 	}
 	if first > last {
 		return fmt.Errorf("%s range %s is reversed; to wrap around, write %d-%d%s,%d-%d%[5]s", f.name, span, first, f.max, item[len(span):], f.min, last)
@@ -234,12 +244,12 @@ func (f field) add(into *set, item string) (err error) {
 	return nil
 }
 
-// step reads what follows a slash. It may be the field's size, as in */60,
-// which matches only the first value.
+// step parses the number after a slash. It must be from 1 to the count of the field's values, so */60 is
+// allowed for minutes, and matches only minute 0.
 func (f field) step(text string) (int, error) {
 	size := f.max + 1 - f.min
 	if f.name == weekday.name {
-		size-- // Sunday is both 0 and 7.
+		size-- // The week has 7 values and not 8, as Sunday is both 0 and 7.
 	}
 	step, err := strconv.ParseUint(text, 10, 31)
 	switch n := int(step); {

@@ -37,7 +37,7 @@ func LoadZone(name string) (*time.Location, error) {
 	return nil, fmt.Errorf("unknown time zone %.80q; write a name such as Europe/Berlin, America/New_York or UTC", name)
 }
 
-// maxZoneFile is far more than the size of any real zone file.
+// maxZoneFile is the most bytes that loadZoneFile reads, which is far more than any real zone file has.
 const maxZoneFile = 1 << 20
 
 // loadZoneFile reads a TZif file. It refuses a pipe or a device, which could
@@ -54,12 +54,12 @@ func loadZoneFile(path string) (*time.Location, error) {
 	return zone, nil
 }
 
-// posixZone returns the zone of a POSIX rule, or nil if it is none. Package
-// time reads such a rule only as the footer of a TZif file, so it is given a
-// file that has little else. That file's one offset has no name, so an empty name in
-// the result means that the footer could not be read.
+// posixZone returns the zone of a POSIX rule such as CST-8, or nil if rule is not valid. Package time reads such a rule only as
+// the footer of a TZif file, so posixZone builds a minimal file with the rule as its footer. The file's only other offset has
+// an empty name, so an empty name in the result means that package time could not read the rule.
 func posixZone(rule string) *time.Location {
-	// Package time allows any byte in a rule's zone name, so it would read the unknown zone Etc/GMT+15 as a rule.
+	// A rule with a character such as / before its first comma is refused here. Package time allows any byte in a rule's zone name,
+	// and so would read the unknown zone Etc/GMT+15 as a rule.
 	names, _, _ := strings.Cut(rule, ",")
 	if strings.Trim(strings.ToLower(names), "abcdefghijklmnopqrstuvwxyz0123456789+-:<>") != "" {
 		return nil
@@ -85,8 +85,8 @@ func posixZone(rule string) *time.Location {
 	return zone
 }
 
-// nearestZone returns a zone that is one typo away from name. The built-in
-// data cannot be listed, so each possible correction is tried instead.
+// nearestZone returns the name of a zone that differs from name only in case or by one typo, or "" if there is none. The
+// built-in zone data cannot be listed, so it tries to load each possible correction.
 func nearestZone(name string) string {
 	if len(name) > 40 {
 		return ""

@@ -1,5 +1,5 @@
-// Package exit numbers the ways in which tend and its children end. It never
-// exits: only main does.
+// Package exit defines the exit statuses of tend and its children, and an error that
+// carries one. It never exits: only main does.
 package exit
 
 import (
@@ -21,8 +21,7 @@ const (
 	Terminated    = Signal + int(unix.SIGTERM)
 )
 
-// An Error is an error that has an exit status of its own. With no cause
-// it ends tend in silence.
+// An Error is an error that carries the status with which tend exits. If Cause is nil, tend exits with no message.
 type Error struct {
 	Status int
 	Cause  error
@@ -45,10 +44,11 @@ func Errorf(status int, format string, args ...any) error {
 	return &Error{status, fmt.Errorf(format, args...)}
 }
 
-// Usagef formats an error about bad usage or a bad file.
+// Usagef formats an error that ends tend with the status Usage, as for a bad command line or a bad Procfile.
 func Usagef(format string, args ...any) error { return Errorf(Usage, format, args...) }
 
-// Status returns a process's end as a shell would number it.
+// Status returns the exit status of a process as a shell would give it: its exit code, or 128
+// plus the number of the signal that killed it.
 func Status(status unix.WaitStatus) int {
 	if status.Signaled() {
 		return Signal + int(status.Signal())
@@ -56,7 +56,7 @@ func Status(status unix.WaitStatus) int {
 	return status.ExitStatus()
 }
 
-// Describe completes a sentence about a process that has ended.
+// Describe says how a process has ended, in words that can follow its name, such as "exited with status 1".
 func Describe(status unix.WaitStatus) string {
 	if status.Signaled() {
 		return "was killed by " + linux.SignalName(status.Signal())

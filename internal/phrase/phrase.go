@@ -11,7 +11,7 @@ import (
 	"unicode"
 )
 
-// List joins the first few names, and counts the rest.
+// List joins up to eight names with commas. If there are more, it ends with their count, as in "and 3 more".
 func List(names []string) string {
 	const few = 8
 	if len(names) > few {
@@ -20,7 +20,8 @@ func List(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// OneLine makes another program's text safe to put in a notice.
+// OneLine makes another program's text safe to put in a notice: each run of blanks, line breaks and control characters becomes
+// one space, and invalid UTF-8 becomes "?".
 func OneLine(text string) string {
 	words := strings.FieldsFunc(text, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) })
 	return strings.ToValidUTF8(strings.Join(words, " "), "?")
@@ -46,7 +47,7 @@ func isVariable(text string) bool {
 	return strings.HasPrefix(text, "$") && strings.Trim(text, "${}ABCDEFGHIJKLMNOPQRSTUVWXYZ_") == ""
 }
 
-// Duration rounds a duration to the precision that a person cares about.
+// Duration rounds a duration for a message: to 1 ms below a second, to 100 ms below a minute, and otherwise to a second.
 func Duration(d time.Duration) time.Duration {
 	switch {
 	case d < time.Second:
@@ -57,8 +58,8 @@ func Duration(d time.Duration) time.Duration {
 	return d.Round(time.Second)
 }
 
-// Zone names the zone of t. For the local zone it gives the abbreviation, as /etc/localtime holds no
-// name.
+// Zone returns the name of t's time zone, such as Europe/Berlin. For the system's local zone it returns the abbreviation, such
+// as CET, as /etc/localtime holds no name.
 func Zone(t time.Time) string {
 	if t.Location() == time.Local {
 		return t.Format("MST")
@@ -66,7 +67,8 @@ func Zone(t time.Time) string {
 	return t.Location().String()
 }
 
-// WithoutPath strips the path from a file error, as a path may hold a variable's value, which no message shows.
+// WithoutPath returns the cause inside an *fs.PathError, and any other error as it is. The path is dropped because it may hold
+// a variable's value, which may be secret.
 func WithoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err

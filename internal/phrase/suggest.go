@@ -5,9 +5,8 @@ import (
 	"strings"
 )
 
-// Nearest returns the candidate closest to word, or "" if none is close enough
-// to be what was meant. It allows one typo for every four letters, at least one
-// and at most three, and it ignores case.
+// Nearest returns the candidate closest to word, or "" if none is close enough to be what was meant. It allows one typo for
+// every four letters, at least one and at most three, but none in a word of one letter. It ignores case.
 func Nearest(word string, candidates []string) string {
 	word = strings.ToLower(word)
 	maxTypos := min(max(len(word)/4, 1), len(word)-1, 3)
@@ -23,8 +22,8 @@ func Nearest(word string, candidates []string) string {
 	return nearest
 }
 
-// Hint ends an error message about word: it offers the nearest candidate, or
-// else all of them if they are few.
+// Hint returns a suffix for an error message about an unknown word. The suffix suggests the nearest candidate, or else lists
+// all the candidates if there are at most 12. Otherwise it is empty.
 func Hint(word string, candidates []string) string {
 	if nearest := Nearest(word, candidates); nearest != "" {
 		return fmt.Sprintf("; did you mean %q?", nearest)

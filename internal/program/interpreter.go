@@ -48,17 +48,19 @@ func (c *Call) checkInterpreter(path string) error {
 	return nil
 }
 
-// headSize takes in the start of a program, where linkers put the program headers and the loader's name.
+// headSize is how many bytes of a program's start are read. That covers the place where linkers put
+// the program headers and the loader's name.
 const headSize = 4096
 
-// IsText reports whether the call's program may be a script, as its start has no NUL byte.
+// IsText reports whether the call's program may be a script, which is so if its first headSize bytes have no NUL. A
+// file that cannot be read counts as text.
 func (c *Call) IsText() bool {
 	head, _ := guard.ReadHead(c.Resolve(c.Path), make([]byte, headSize))
 	return !bytes.ContainsRune(head, 0)
 }
 
-// elfLoader returns the PT_INTERP of an ELF file in this CPU's byte order, or "".
-// It does not use debug/elf, which would make tend larger.
+// elfLoader returns the path of the dynamic loader (PT_INTERP) that head, the start of an ELF file in this CPU's byte order,
+// names. It returns "" for a static program or any other file. It does not use debug/elf, which would make tend larger.
 func elfLoader(head []byte) string {
 	if len(head) < 64 || string(head[:4]) != "\x7fELF" {
 		return ""

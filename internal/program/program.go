@@ -18,10 +18,10 @@ import (
 // ErrNotFound says that no file has the program's name.
 var ErrNotFound = errors.New("not found")
 
-// A Call is a program with its arguments, and what decides where it is looked for.
+// A Call is a program with its arguments, and with the environment and working directory in which it is looked for.
 type Call struct {
 	Argv []string
-	Env  environ.Env // Env is not sorted in wrap mode, so Lookup does not work there.
+	Env  environ.Env // Env is not sorted in wrap mode, so this package must not use Env.Lookup, which needs it sorted.
 	Dir  string
 
 	// ShownProgram and ShownDir are for messages, and have their variables unexpanded.
@@ -32,8 +32,9 @@ type Call struct {
 	IsRemote bool // The program, its interpreter or Dir is on a mount that can hang.
 }
 
-// Find looks for the program in the call's own PATH and directory, and sets Path. It may block. It visits each path that
-// the spawn will use, so that a dead mount hangs only this thread. A child that hung before its exec would hang all of tend.
+// Find looks for the program by the call's own PATH and Dir, and sets Path and IsRemote. It may block. It also visits every
+// other path that the spawn will use, which are Dir and the program's interpreters, so that a dead mount hangs only this
+// thread. A child that hung on one before its exec would hang all of tend.
 func (c *Call) Find() (err error) {
 	if c.Dir != "" {
 		if err := unix.Access(c.Dir+"/.", unix.X_OK); err != nil {
@@ -88,7 +89,7 @@ func (c *Call) search() (string, error) {
 // searchPath returns the PATH in which to look for a program with no slash.
 func (c *Call) searchPath() string {
 	folders := "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	for _, pair := range c.Env { // Env.Lookup would not do, as wrap mode leaves Env unsorted.
+	for _, pair := range c.Env { // Env is searched pair by pair, as Env.Lookup needs it sorted, which in wrap mode it is not.
 		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
 			folders = value
 		}
