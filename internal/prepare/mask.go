@@ -38,7 +38,7 @@ type Masker struct {
 type maskedValue struct {
 	value string
 	forms []string // forms are the ways in which a message may spell the value, or one of its lines.
-	words []string // words has each word of a value that has several, for MaskOutput.
+	words []string // words has the value's words, if it has several, for MaskOutput. Words under shortest bytes are left out.
 	size  int
 }
 
@@ -108,7 +108,7 @@ func newMaskedValue(value string) maskedValue {
 // of a secret that the end of the text cuts short. A secret of under four bytes is masked only where it is a word of its own.
 func (m *Masker) Mask(text string) string { return m.mask(text, false) }
 
-// MaskOutput is like Mask, for what a program has printed. It also hides each single word of a secret, as a
+// MaskOutput is like Mask, for what a program has printed. It also hides each word of a secret that is not too short, as a
 // shell splits an unquoted $SECRET into words. Mask does not do so, because tend's own messages are known texts,
 // in which a masked word could be guessed.
 func (m *Masker) MaskOutput(text string) string { return m.mask(text, true) }

@@ -173,7 +173,7 @@ func separator(line string) int {
 
 const crontabAdvice = "a schedule goes before the colon; write name[@0 3 * * *]: command"
 
-// startsWithSchedule reports whether text looks like a line of a crontab.
+// startsWithSchedule reports whether text starts with the five fields of a line of a crontab.
 func startsWithSchedule(text string) bool {
 	words := strings.Fields(text)
 	if len(words) < 6 || strings.Trim(words[0], "0123456789*/,-") != "" {

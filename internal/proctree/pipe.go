@@ -118,8 +118,9 @@ func (m *member) isFirstReader() bool {
 
 // holdOutput is called just before writer gets its signal. It holds the pipes that writer writes to,
 // apart from those that stay left to a script, so that their readers do not see the end of their
-// input when writer exits. It notes that each pipe's fate depends on writer's exit status. If a pipe
-// is cut already, as when it cannot be held, its reader is signalled now, before writer.
+// input when writer exits. It adds writer's watch to each pipe, for settlePipes to judge, unless writer
+// is itself a reader or may not be the real writer. If a pipe is cut already, as when it cannot be
+// held, its reader is signalled now, before writer.
 func (f *family) holdOutput(writer *member) {
 	// Take writer out of the state reading. Otherwise, if the pipes form a ring, signalling its
 	// readers below would lead back to writer without end.

@@ -37,7 +37,7 @@ func (f *family) traps(m *member, sig syscall.Signal) bool {
 	return f.isShell(m) && (f.handles(m, sig) || f.disposition(m, sig) == Ignored)
 }
 
-// isUnderTrap reports whether m, or a member above it, has trapped or ignored its signal.
+// isUnderTrap reports whether m, or a member above it, is a shell that traps or ignores the signal that it got.
 func (m *member) isUnderTrap() bool { return m != nil && (m.trap != nil || m.above.isUnderTrap()) }
 
 // noteForegrounds sets holdsUp on each command that a signalled script is waiting for in the

@@ -25,7 +25,7 @@ var errCancelled = errors.New("cancelled")
 type task struct {
 	name    string
 	number  int               // Tasks are numbered in the order in which they were asked for.
-	work    func() stepResult // work is called whenever an instance has changed, until it is done or fails.
+	work    func() stepResult // work is called each time the queue wakes, from the task's turn until it is done or fails.
 	change  *change           // change is nil unless the task is a change. Changes run one at a time.
 	begun   bool
 	dropped <-chan struct{} // dropped is closed when nobody waits for the answer any more.
