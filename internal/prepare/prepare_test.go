@@ -155,7 +155,7 @@ func TestFileThatHoldsASecretIsPrivate(t *testing.T) {
 		{name: "through a filter", source: "${QUOTED}", want: "%24%7BX%7D%20%231", mode: "-rw-------"},
 		{name: "through two", source: "${TWICE}", want: "%2524%257BX%257D%2520%25231", mode: "-rw-------"},
 		{name: "only whether it is set", source: "${PW:+yes}", want: "yes", mode: "-rw-r--r--"},
-		{name: "not used", source: "$PW $${PW}", want: "$PW ${PW}", mode: "-rw-r--r--"},
+		{name: "not used", source: "${$}PW $${PW}", want: "$PW ${PW}", mode: "-rw-r--r--"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			inFolder(t, "echo '${X} #1' > pw; printf %s '"+c.source+"' > in")
