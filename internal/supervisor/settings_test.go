@@ -120,6 +120,27 @@ func TestEachSettingIsAppliedAsItIsMarked(t *testing.T) {
 	}
 }
 
+// A new shell restarts an entry whose exec probe runs in it, even if the entry's command needs no shell.
+func TestNewShellRestartsOnlyAnEntryThatUsesIt(t *testing.T) {
+	for probe, want := range map[string]bool{
+		"ready = exec a | b":  true,
+		"health = exec a | b": true,
+		"health = exec a":     false,
+	} {
+		t.Run(probe, func(t *testing.T) {
+			w := newWorld(t, "e: x\n shell = /bin/sh\n "+probe)
+			w.run(0)
+			w.write("e: x\n shell = /bin/../bin/sh\n " + probe)
+			w.ask("reload")
+			w.run(2 * sec)
+			isRestarted := slices.ContainsFunc(w.log, func(line string) bool { return strings.HasSuffix(line, "TERM e.1") })
+			if isRestarted != want {
+				t.Errorf("restarted: %t, want %t; the log is %q", isRestarted, want, w.log)
+			}
+		})
+	}
+}
+
 // reloaded boots with one value, and reloads with another.
 func (c settingCase) reloaded(t *testing.T, from, to string) *world {
 	t.Chdir(t.TempDir())
