@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -94,10 +95,14 @@ func executeUnder(argv []string, filter []unix.SockFilter) {
 	execute(argv)
 }
 
-// rootless takes GID ARGV…. It runs ARGV as root of a user namespace with 65,537
-// ids, and leaves it the outer group GID, as podman --group-add keep-groups does.
+// rootless takes GID,… ARGV…. It runs ARGV as root of a user namespace with 65,537
+// ids, and leaves it these outer groups, as podman --group-add keep-groups does.
 func rootless(args []string) {
-	check(syscall.Setgroups([]int{number(args[0])}))
+	var groups []int
+	for gid := range strings.SplitSeq(args[0], ",") {
+		groups = append(groups, number(gid))
+	}
+	check(syscall.Setgroups(groups))
 	ids := []syscall.SysProcIDMap{{Size: 1}, {ContainerID: 1, HostID: 100000, Size: 65536}}
 	cmd := exec.Command(args[1], args[2:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr

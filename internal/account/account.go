@@ -57,7 +57,10 @@ func Find(user, home string) (Account, error) {
 		return Account{}, err
 	}
 	_, group, _ := strings.Cut(user, ":")
-	if isGroupName(group) {
+	// A group that is not mapped can be kept only with all of tend's others: see fitNamespace. USER:GID does without it rather
+	// than get one of root's.
+	hasRootsGroup := len(grantedGroups(inherited, groups)) < len(inherited)
+	if isGroupName(group) || group != "" && hasRootsGroup && hasUnmappedGroup(inherited) {
 		inherited = nil
 	}
 	// The rows that tend has added are ignored, so that a later boot finds the same account as the first.
@@ -195,13 +198,10 @@ func parseID(text string) (uint32, bool) {
 // fitNamespace returns an error if the credential's uid or one of its groups is not mapped in the user
 // namespace, as may happen in a rootless container.
 //
-// It also changes c if tend has inherited a group that is not mapped, which shows as nogroup. setgroups would drop that group
+// It also changes c if tend has inherited a group that is not mapped. setgroups would drop that group
 // and could never set it again. So c gets NoSetGroups, and the child keeps exactly tend's supplementary groups.
 func fitNamespace(c *syscall.Credential, inherited []int) error {
-	const nogroup = 65534
-	// lastID tells the host's user namespace from others, as only the host's maps it. On the host, nogroup is a real group.
-	const lastID = math.MaxUint32 - 1
-	if slices.Contains(inherited, nogroup) && !isMapped("gid", lastID) {
+	if hasUnmappedGroup(inherited) {
 		c.NoSetGroups = true
 		c.Groups = c.Groups[:1]
 	}
@@ -215,6 +215,14 @@ func fitNamespace(c *syscall.Credential, inherited []int) error {
 		}
 	}
 	return nil
+}
+
+// hasUnmappedGroup reports whether one of tend's groups is not mapped in this user namespace. Such a group shows as nogroup.
+func hasUnmappedGroup(inherited []int) bool {
+	const nogroup = 65534
+	// lastID tells the host's user namespace from others, as only the host's maps it. On the host, nogroup is a real group.
+	const lastID = math.MaxUint32 - 1
+	return slices.Contains(inherited, nogroup) && !isMapped("gid", lastID)
 }
 
 // isMapped reports whether a uid or a gid exists in this user namespace.
