@@ -13,6 +13,7 @@ import (
 	"tend/internal/beanstalk"
 	"tend/internal/control"
 	"tend/internal/exit"
+	"tend/internal/phrase"
 	"tend/internal/procfile"
 	"tend/internal/sock"
 )
@@ -56,7 +57,12 @@ func (c *CLI) serverOfEntry(tube string) (string, error) {
 			return answer.Tube.Server, nil
 		}
 	}
-	plan, err := defineFiles(new(Flags)).Load()
+	loader := defineFiles(new(Flags))
+	loader.SparesStreams = true
+	plan, err := loader.Load()
+	if err == nil && isRunning {
+		return likelyServer(plan, tube)
+	}
 	if err == nil {
 		return plan.ServerOf(tube)
 	}
@@ -65,6 +71,26 @@ func (c *CLI) serverOfEntry(tube string) (string, error) {
 		fmt.Fprintf(os.Stderr, "tend: using %s, as this user can neither ask a tend nor load its Procfile; to name the server, give --beanstalkd\n", procfile.DefaultBeanstalkd.Addr)
 	}
 	return "", nil
+}
+
+// likelyServer returns the server of a tube by a plan that the running tend may not have, as it may have been given another
+// Procfile. If the plan names a server of its own, likelyServer says so, or fails if TEND_BEANSTALKD names another.
+func likelyServer(plan *procfile.Plan, tube string) (string, error) {
+	server, err := plan.ServerOf(tube)
+	if server == "" {
+		return "", err
+	}
+	variable := os.Getenv("TEND_BEANSTALKD")
+	fallback, _ := procfile.ParseAddress(cmp.Or(variable, procfile.DefaultBeanstalkd.Addr), "11300") // The load has checked it.
+	files := phrase.List(plan.Files)
+	switch {
+	case server == fallback.Absolute():
+	case variable != "":
+		return "", exit.Usagef("TEND_BEANSTALKD and %s name different servers, and this user cannot ask the running tend; give --beanstalkd", files)
+	default:
+		fmt.Fprintf(os.Stderr, "tend: using %s, from %s, as this user cannot ask the running tend; to name the server, give --beanstalkd\n", server, files)
+	}
+	return server, nil
 }
 
 // dialQueue connects to beanstalkd. The connection stays open until this process exits.

@@ -130,6 +130,6 @@ func isProgram(name string) bool {
 
 // isEntry reports whether the Procfile that start would read has an entry of that name.
 func isEntry(name string) bool {
-	plan, err := (&procfile.Loader{Environ: os.Environ()}).Load()
+	plan, err := (&procfile.Loader{Environ: os.Environ(), SparesStreams: true}).Load()
 	return err == nil && slices.ContainsFunc(plan.Entries, func(e *procfile.Entry) bool { return e.Name == name })
 }
