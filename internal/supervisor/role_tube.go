@@ -41,6 +41,7 @@ type tubeWorker struct {
 	failures         int    // This counts the tries in a row that could not run the command.
 	unmappedFailures int    // This counts the jobs in a row that have failed in a way that on-exit does not name.
 	startError       string // This says why tend could not start the last job.
+	prepareError     string // This says why the worker could not get as far as connecting.
 	reconnects       int    // This counts the connections in a row that have failed.
 	counts           map[beanstalk.Action]int
 }
@@ -54,7 +55,7 @@ type link struct {
 
 func (w *tubeWorker) reset() {
 	w.failures, w.unmappedFailures = 0, 0
-	w.startError = ""
+	w.startError, w.prepareError = "", ""
 	w.lostAt = never
 }
 
@@ -115,6 +116,7 @@ func (w *tubeWorker) connect(s *supervisor) {
 		Settled:  func(err error) { s.events <- func() { w.settled(s, l, err) } },
 	}
 	w.link = l
+	w.prepareError = ""
 	w.connectedAt = never
 	w.lostAt = earliest(w.lostAt, s.now)
 	in.boot = booted
@@ -164,7 +166,7 @@ func (w *tubeWorker) notStarted(s *supervisor, err error) {
 	default:
 		text := in.recordNotStarted(s, err).text
 		s.fail("%s %s", in.tag, text)
-		w.startError = text
+		w.prepareError = text
 		w.backOff(s, text)
 	}
 }
@@ -242,6 +244,8 @@ func (w *tubeWorker) unhealthy(s *supervisor) string {
 	case in.want != up:
 	case !w.lostAt.IsZero() && s.now.Sub(w.lostAt) >= lostTimeout:
 		return in.tag + " " + cmp.Or(in.lastError, "has no answer from beanstalkd")
+	case w.prepareError != "":
+		return in.tag + " " + w.prepareError
 	case w.startError != "" && !hasNothingToTry:
 		return in.tag + " " + w.startError
 	case e.checkErr != nil:

@@ -345,3 +345,12 @@ func TestADaemonIsNotRenamedUnderTheJobsThatAreAfterIt(t *testing.T) {
 	w.expect("start|TERM", "8s TERM old.1, 8s start new.1")
 	w.expectStates("new.1 running, j.1 idle, j.2 idle")
 }
+
+func TestAWorkerIsHealthyOnceAWaitThatHadTimedOutHasPassed(t *testing.T) {
+	w := newWorld(t, "w: x\n tube = t\n after = tcp://:1\n ready-timeout = 5")
+	w.run(7 * sec)
+	w.expectAnswer(w.ask("health"), 1, "after tcp://:1")
+	w.probe("w.1", nil)
+	w.connectWorkers()
+	w.expectAnswer(w.ask("health"), 0, "")
+}
