@@ -284,7 +284,7 @@ func (c *change) setCount(e *entry, count int) error {
 // finish, and awaitLeft does not wait for it. But if an entry of another kind has the same name, as in the undo of
 // a change of kind, the run is stopped, because the two entries use the same tags.
 func (c *change) leave(in *instance, next want) {
-	in.beginSpawned()
+	in.beginSpawned(c.supervisor)
 	isNamesake := func(e *entry) bool { return e.Name == in.entry.Name && e.Kind != in.entry.Kind }
 	if !in.isService && in.run != nil && in.isRunning() && !slices.ContainsFunc(c.entries, isNamesake) {
 		c.retire(in, next)

@@ -242,7 +242,7 @@ func (in *instance) detail(s *supervisor) string {
 		return in.entry.files.String()
 	case state == waiting && !in.entry.dependenciesReady:
 		return "after " + in.entry.awaited()
-	case state == starting && in.run != nil:
+	case state == starting && in.run != nil && !in.run.exited():
 		return in.run.readiness.String()
 	case in.isLeftToFinish():
 		return "removed, and left to finish"

@@ -22,8 +22,8 @@ type start struct {
 	outside *outsideWait // outside is nil unless the start is waiting for a probe in after.
 	then    func()       // then is called when that wait is over.
 
-	awaitsChown bool   // The start is tried again when another start's chown ends.
-	beginRun    func() // beginRun makes the spawned process a run. It is set while tend waits for the exec helper.
+	awaitsChown bool // The start is tried again when another start's chown ends.
+	spawned     *run // spawned is set while tend waits for the exec helper to report on this run.
 }
 
 func (st *start) deadline() time.Time {
@@ -172,9 +172,9 @@ func (in *instance) awaitChown(s *supervisor, wait *prepare.ChownWait, again fun
 
 // beginSpawned ends a start's wait for its exec helper, if any, and makes the process a run so that it can
 // be stopped.
-func (in *instance) beginSpawned() {
-	if in.start != nil && in.start.beginRun != nil {
-		in.start.beginRun()
+func (in *instance) beginSpawned(s *supervisor) {
+	if in.start != nil && in.start.spawned != nil {
+		in.start.spawned.begin(s)
 	}
 }
 

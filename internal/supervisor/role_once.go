@@ -49,7 +49,10 @@ func (o *once) mark(s *supervisor) {
 	marker, hasFinished := m.run.marker, m.hasFinished()
 	var ctx context.Context
 	ctx, m.cancel = context.WithCancel(context.Background())
-	if m.giveUpAt.IsZero() || in.roleState != stopping {
+	switch {
+	case !hasFinished: // Only a notice depends on the answer, so a dead mount must not hold up a stop.
+		m.giveUpAt = s.after(stuckAfter)
+	case m.giveUpAt.IsZero() || in.roleState != stopping:
 		m.giveUpAt = s.after(min(fileTimeout, in.live.StopTimeout.Grace+stuckAfter))
 	}
 	m.retryAt = never

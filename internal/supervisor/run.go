@@ -120,7 +120,7 @@ func (r *run) watchTree(s *supervisor) {
 // instance is dismissed before that.
 func (r *run) awaitExec(s *supervisor, await func() error) {
 	in, st := r.instance, r.instance.start
-	st.beginRun = func() { r.begin(s) }
+	st.spawned = r
 	s.background(func() event {
 		err := await()
 		return func() {
@@ -364,10 +364,18 @@ func (r *run) closeNotify() {
 	}
 }
 
-// notified takes a message from the run's sd_notify socket.
+// notified takes a message from the run's sd_notify socket. The message may come before the exec helper's
+// report. It shows just as well that the program has been executed, and so begins the run.
 func (r *run) notified(s *supervisor, message string) {
+	in := r.instance
+	if r.exited() {
+		return
+	}
+	if in.start != nil && in.start.spawned == r {
+		r.begin(s)
+	}
 	for line := range strings.SplitSeq(message, "\n") {
-		if r.instance.run != r || r.instance.state() != starting {
+		if in.run != r || in.state() != starting {
 			return
 		}
 		if status, ok := strings.CutPrefix(line, "STATUS="); ok {

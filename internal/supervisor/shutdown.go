@@ -241,7 +241,7 @@ func (d *shutdown) enter(s *supervisor, next phase) {
 	case endingLogger:
 		logger := s.logger.instances[0]
 		d.remindAt = s.after(firstReminder)
-		logger.beginSpawned()
+		logger.beginSpawned(s)
 		s.dropStart(logger)
 		if logger.run != nil {
 			logger.run.dismissed = true

@@ -80,7 +80,7 @@ func (s *supervisor) revive(in *instance) {
 // dismiss cancels the instance's start, and begins to stop its run and its role's work. It raises in.want to next
 // but never lowers it, so passing up, as a restart does, leaves in.want as it is.
 func (s *supervisor) dismiss(in *instance, next want) {
-	in.beginSpawned()
+	in.beginSpawned(s)
 	in.want = max(next, in.want)
 	in.boot = booted
 	s.dropStart(in)
