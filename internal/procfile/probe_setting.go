@@ -121,15 +121,21 @@ func (v *value) prerequisites() (names []string, probes []*Probe) {
 }
 
 // isList reports whether a variable's text is a list of entries and probes that was written for after, and not an
-// address that was written for a program. A text of only http:// URLs with no path is not a list: it names the hosts
-// of one service, of which any may be down.
+// address that was written for a program. A text that names an entry is a list unless it may be one URL, so that a bad
+// item is refused, and does not drop the wait for that entry. A text of only http:// URLs with no path, with commas between
+// them, is not a list: it names the hosts of one service, of which any may be down.
 func isList(text string, entries []*Entry) bool {
 	items := splitList(text)
-	hasOnlyHosts := true
+	isEntry := func(item string) bool { return slices.Contains(namesOf(entries), item) }
+	mayBeOneURL := len(items) > 0 && strings.Contains(items[0], "://") && len(strings.Fields(text)) == 1
+	if !mayBeOneURL && slices.ContainsFunc(items, isEntry) {
+		return true
+	}
+	hasOnlyHosts := strings.Contains(text, ",")
 	for i, item := range items {
 		scheme, rest, _ := strings.Cut(strings.ToLower(item), ":")
 		// In a text with a "?", a word that names no entry may be a piece of a URL's query, which was split at a comma.
-		mayBeOfAQuery := strings.Contains(text, "?") && !slices.Contains(namesOf(entries), item)
+		mayBeOfAQuery := strings.Contains(text, "?") && !isEntry(item)
 		isNameOrProbe := environ.IsName(item) && !mayBeOfAQuery || slices.Contains(probeSchemes, scheme)
 		if !isNameOrProbe && (i == 0 || !isServiceURL(item)) {
 			return false

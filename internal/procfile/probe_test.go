@@ -109,6 +109,20 @@ func TestAListMayHaveAQuery(t *testing.T) {
 	}
 }
 
+func TestABadItemDoesNotSkipAListThatNamesAnEntry(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, list := range []string{"m 127.0.0.1:5432", "127.0.0.1:5432,m", "m,https://api/", "https://api/ m"} {
+		_, err := load(t, "a: a\n after = $D\nm: m", Loader{Environ: []string{"D=" + list}})
+		expectError(t, err, "not a probe")
+	}
+}
+
+func TestURLsWithBlanksBetweenThemAreAList(t *testing.T) {
+	t.Chdir(t.TempDir())
+	e := mustLoad(t, "a: a\n after = $D", Loader{Environ: []string{"D=http://a:8081 http://b:8082"}}).Entries[0]
+	expect(t, len(e.AfterProbes), 2)
+}
+
 func TestASecretIsNotCutInAProbe(t *testing.T) {
 	t.Chdir(t.TempDir())
 	_, err := mustLoad(t, "a: a\n secret = PW\n health = http://h/up?token=$PW", Loader{}).Entries[0].Health.Target(environ.Env{"PW=a+b#c"}, "a+b#c")
