@@ -64,7 +64,7 @@ func (f *File) IsEmpty() bool { return len(f.lines) == 0 }
 
 // Contradiction finds a variable that both f and the file lower set, and to which f gives a different value. It returns the
 // FILE:LINE in f and the variable's name, or two empty strings if there is none. A line of f that names a variable of lower but
-// cannot be parsed counts as different. The argument with is the environment after lower was applied. Variables for which
+// cannot be parsed or expanded counts as different. The argument with is the environment after lower was applied. Variables for which
 // isFixed is true are ignored.
 func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bool) (where, name string) {
 	isOfLower := map[string]bool{}
@@ -73,7 +73,10 @@ func (f *File) Contradiction(lower *File, with Env, isFixed func(name string) bo
 	}
 	layered := (&Environment{Env: with}).withLines(f.lines)
 	for _, v := range f.lines {
-		if isOfLower[v.name] && layered.Get(v.name) != with.Get(v.name) {
+		if !isOfLower[v.name] {
+			continue
+		}
+		if _, err := v.value.Expand(layered.Lookup); err != nil || layered.Get(v.name) != with.Get(v.name) {
 			return v.where, v.name
 		}
 	}

@@ -75,8 +75,8 @@ func (b *builder) checkDotenvOverrides() {
 	}
 	for _, suffix := range b.overrideSuffixes() {
 		path := b.dotenv.Name + suffix
-		data, _, err := guard.ReadFile(path, path, guard.MaxTextSize)
-		text, _ := guard.AsText(data, err) // A file that cannot be read overrides nothing.
+		// The read is not guarded, as no value is used or shown. A file that cannot be read overrides nothing.
+		text, _ := guard.AsText(guard.ReadPath(path, guard.MaxTextSize+1))
 		where, name := environ.ParseFile(path, text).Contradiction(b.dotenv.File, b.dotenv.env, b.plan.IsOwn)
 		if name != "" {
 			b.problem(b.newPlace(where), "%s differs from %s, which tend would export and so make win; give tend start -e none to leave these files to the application, or -e %[2]s to export that one (TEND_ENV_FILE does the same)", name, b.dotenv.Name)

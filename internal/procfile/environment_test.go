@@ -206,6 +206,7 @@ func TestAFileThatOverridesDotenv(t *testing.T) {
 		"production differs":      {file: ".env.production", text: "DB=SECRET", wantError: "-e none"},
 		"the mode's file differs": {file: ".env.test.local", text: "DB=SECRET", loader: Loader{Environ: []string{"NODE_ENV=test"}}, wantError: "-e .env"},
 		"beyond tend":             {file: ".env.local", text: "DB=$(SECRET)", wantError: "DB differs"},
+		"cannot be expanded":      {file: ".env.local", text: "DB=${SECRET:?}", wantError: "DB differs"},
 		"another mode":            {file: ".env.production", text: "DB=real", loader: Loader{Environ: []string{"RAILS_ENV=test"}}, want: "dev [.env]"},
 		"the same":                {file: ".env.local", text: "DB='dev'\nOTHER=1\nstray", want: "dev [.env]"},
 		"set already":             {file: ".env.local", text: "DB=real", loader: Loader{Environ: []string{"DB=own"}}, want: "own [.env]"},
