@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -56,3 +57,13 @@ func writersOf(stat *unix.Stat_t) (writers Writers) {
 
 // IsShared reports whether a file or folder can be written by a user other than root.
 func IsShared(stat *unix.Stat_t) bool { return writersOf(stat) != nil }
+
+// WritersOfDeleted returns who, other than root, could write the deleted file that a descriptor's path, such as /dev/stdin, leads
+// to. Such a file is in no folder, so only its own owner and mode count. The result is empty for a pipe, or unless tend is root.
+func WritersOfDeleted(path string) Writers {
+	var stat unix.Stat_t
+	if os.Geteuid() != 0 || unix.Stat(path, &stat) != nil || !HasType(&stat, unix.S_IFREG) {
+		return nil
+	}
+	return writersOf(&stat)
+}
