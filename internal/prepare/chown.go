@@ -83,8 +83,9 @@ func (s *setup) chownTree(p *chownPass, path string) error {
 	if i := slices.IndexFunc(mounts, func(point string) bool { return strings.HasPrefix(point, w.Path+"/") }); i >= 0 {
 		p.firstMount = mounts[i]
 	}
+	p.isOfOthers = claimsOf(s.plan).onlyOfOthers(s.Account.UID())
 	p.skipped = map[string][]string{}
-	for _, path := range slices.Concat(s.othersFolders(), mounts) {
+	for _, path := range mounts {
 		name := filepath.Base(path)
 		p.skipped[name] = append(p.skipped[name], filepath.Dir(path))
 	}
@@ -106,9 +107,11 @@ type chownPass struct {
 	to     guard.Owner
 	entry  string // entry is the entry whose lease the pass renews as it goes, so that a long chown is not taken for a hung one.
 	device uint64
-	// skipped has the mount points and other users' folders that the pass leaves out. It maps a base name to the paths of the
+	// skipped has the mount points that the pass leaves out. It maps a base name to the paths of the
 	// parent folders in which that name is skipped.
 	skipped map[string][]string
+	// isOfOthers reports whether only the entries of other users name a folder.
+	isOfOthers func(guard.FileID) bool
 
 	isDryRun bool // A dry run only tests the locks of the folders, and changes nothing.
 
@@ -157,7 +160,7 @@ func (p *chownPass) leave(path string, cause error) {
 }
 
 // give changes the owner of everything in the folder called name in parent, and then of the folder itself. It skips a folder on
-// another device, and a subfolder that this tend has locked for another user.
+// another device, and a subfolder that is meant for another user, or that this tend has locked for one.
 func (p *chownPass) give(parent int, name string, at subfolder) error {
 	if at.depth > maxDepth {
 		return errTooDeep
@@ -168,10 +171,11 @@ func (p *chownPass) give(parent int, name string, at subfolder) error {
 	}
 	defer dir.Close()
 	fd := int(dir.Fd())
-	if uint64(stat.Dev) != p.device || at.depth > 0 && isLockedForOther(guard.IDOf(&stat), p.to.UID) {
+	id := guard.IDOf(&stat)
+	if uint64(stat.Dev) != p.device || at.depth > 0 && (isLockedForOther(id, p.to.UID) || p.isOfOthers(id)) {
 		return nil
 	}
-	if holder, isLocked := holderOf(fd, guard.IDOf(&stat)); isLocked {
+	if holder, isLocked := holderOf(fd, id); isLocked {
 		at.isTaken = holder != p.to.UID && !guard.IsReadOnly(fd)
 	}
 	if at.isTaken && !p.to.Owns(&stat) {

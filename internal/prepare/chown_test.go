@@ -20,6 +20,13 @@ func chownNotices(l *Launch) []string {
 	return slices.DeleteFunc(l.Warnings, func(notice string) bool { return !strings.HasPrefix(notice, "chown") })
 }
 
+// realPath resolves the links in a path.
+func realPath(path string) string {
+	w, _, _ := guard.WalkTo(path, true)
+	defer w.Release()
+	return w.Target()
+}
+
 func TestChown(t *testing.T) {
 	needRoot(t)
 	inFolder(t, `mkdir -p outside data/a/b data/pg/base data/cache data/2; touch outside/x data/a/b/x data/pg/base/x data/right data/cache/x

@@ -5,33 +5,30 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"tend/internal/guard"
 	"tend/internal/procfile"
 )
 
-// A claim is a folder that entries of a plan name in mkdir or chown, with the users of those entries. A
-// chown for any other user skips that folder.
-type claim struct {
-	uids []uint32 // The entries run as these users.
-	// realPath returns the folder's path with its links resolved. It is a function so that the folder, which may be on a
-	// dead mount, is touched only when needed.
-	realPath func() string
-}
+// claims maps the absolute path of each folder that a plan names in mkdir or chown to the users of the entries that name it.
+// A chown for any other user skips that folder.
+type claims map[string][]uint32
 
-// A planClaims holds all the claims of a plan, by absolute path.
+// A planClaims holds all the claims of a plan.
 type planClaims struct {
-	plan   *procfile.Plan
-	byPath map[string]*claim
+	plan *procfile.Plan
+	claims
 }
 
 // lastClaims caches the result of claimsOf, so that each chown does not evaluate every entry again.
 var lastClaims atomic.Pointer[planClaims]
 
-func claimsOf(plan *procfile.Plan) map[string]*claim {
+func claimsOf(plan *procfile.Plan) claims {
 	if last := lastClaims.Load(); last != nil && last.plan == plan {
-		return last.byPath
+		return last.claims
 	}
-	claims := map[string]*claim{}
+	all := claims{}
 	areAllKnown := true
 	for _, e := range plan.Declared {
 		if len(e.Folders) == 0 {
@@ -42,36 +39,35 @@ func claimsOf(plan *procfile.Plan) map[string]*claim {
 			s.listFolders()
 			areAllKnown = areAllKnown && s.Errors == nil // After an error the claims are not cached, as a missing env file may yet be written.
 			for _, f := range s.folders {
-				path := guard.Absolute(f.path)
-				if claims[path] == nil {
-					claims[path] = &claim{realPath: sync.OnceValue(func() string { return realPath(path) })}
-				}
-				if c := claims[path]; !slices.Contains(c.uids, s.Account.UID()) {
-					c.uids = append(c.uids, s.Account.UID())
+				if path := guard.Absolute(f.path); !slices.Contains(all[path], s.Account.UID()) {
+					all[path] = append(all[path], s.Account.UID())
 				}
 			}
 		}
 	}
 	if areAllKnown {
-		lastClaims.Store(&planClaims{plan, claims})
+		lastClaims.Store(&planClaims{plan, all})
 	}
-	return claims
+	return all
 }
 
-// realPath resolves the links in a path, even if the end of the path does not exist yet.
-func realPath(path string) string {
-	w, _, _ := guard.WalkTo(path, true) // After an error, the rest of the path is left unresolved.
-	defer w.Release()
-	return w.Target()
+// onlyOfOthers returns a function that reports whether a folder is claimed, and not by the user uid. It goes by a folder's
+// id, as a link or a bind mount gives a folder a second path. The paths are looked up only when needed, since they may be
+// many, or on a dead mount.
+func (all claims) onlyOfOthers(uid uint32) func(guard.FileID) bool {
+	own := sync.OnceValue(func() map[guard.FileID]bool { return all.idsWhere(uid, true) })
+	others := sync.OnceValue(func() map[guard.FileID]bool { return all.idsWhere(uid, false) })
+	return func(id guard.FileID) bool { return others()[id] && !own()[id] }
 }
 
-// othersFolders returns the real paths of the folders that other users' entries name in mkdir or chown, and that no
-// entry of this user names. A chown skips them.
-func (s *setup) othersFolders() (theirs []string) {
-	for _, c := range claimsOf(s.plan) {
-		if !slices.Contains(c.uids, s.Account.UID()) {
-			theirs = append(theirs, c.realPath())
+// idsWhere returns the ids of the existing folders whose path the user uid claims, or does not claim.
+func (all claims) idsWhere(uid uint32, isClaimant bool) map[guard.FileID]bool {
+	ids := map[guard.FileID]bool{}
+	for path, uids := range all {
+		var stat unix.Stat_t
+		if slices.Contains(uids, uid) == isClaimant && unix.Stat(path, &stat) == nil {
+			ids[guard.IDOf(&stat)] = true
 		}
 	}
-	return theirs
+	return ids
 }

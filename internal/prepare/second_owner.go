@@ -89,8 +89,8 @@ func (f folder) overlapsLocks(plan *procfile.Plan, uid uint32) bool {
 			return true
 		}
 		if f.Action == procfile.Chown && guard.IsWithin(locked, f.path) {
-			c := claimsOf(plan)[locked]
-			if c == nil || slices.Contains(c.uids, f.to.UID) {
+			uids := claimsOf(plan)[locked]
+			if uids == nil || slices.Contains(uids, f.to.UID) {
 				return true
 			}
 		}
