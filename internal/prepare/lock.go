@@ -13,6 +13,7 @@ import (
 
 	"tend/internal/guard"
 	"tend/internal/linux"
+	"tend/internal/procfile"
 
 	"golang.org/x/sys/unix"
 )
@@ -114,6 +115,22 @@ func lockFolder(path string, w *guard.Walk, uid uint32) error {
 	locks.byPath[path] = id
 	locks.byID[id] = folderLock{fd, bytes}
 	return nil
+}
+
+// MostLocks returns how many folders tend may hold open to lock them for count instances of an entry. A path with a variable
+// may differ for each instance.
+func MostLocks(e *procfile.Entry, count int) (most int) {
+	if e.User == nil && os.Geteuid() == 0 { // A folder that stays root's is not locked.
+		return 0
+	}
+	for _, f := range e.Folders {
+		if f.Path.HasVariables() {
+			most += count
+		} else {
+			most += min(count, 1)
+		}
+	}
+	return most
 }
 
 // holderOf returns the user for whom another tend has locked a folder, which must be open for reading.

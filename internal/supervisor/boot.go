@@ -7,6 +7,7 @@ import (
 	"tend/internal/control"
 	"tend/internal/exit"
 	"tend/internal/linux"
+	"tend/internal/prepare"
 	"tend/internal/procfile"
 )
 
@@ -83,7 +84,7 @@ func (s *supervisor) checkLimits(plan *procfile.Plan, counts map[string]int) err
 			each++
 		}
 		instances += count
-		descriptors += count * each
+		descriptors += count*each + prepare.MostLocks(e, count)
 	}
 	if instances > procfile.MaxInstances {
 		return exit.Usagef("over the limit of %d instances in all", procfile.MaxInstances)
