@@ -16,6 +16,9 @@ func (s *setup) refuseUntrustedVariables() {
 			continue
 		}
 		other := newSetup(s.plan, e, 1).Account
+		if other.Owner == nil && !e.User.HasVariables() { // A user that does not exist yet can write nothing.
+			continue
+		}
 		for _, file := range s.UntrustedFiles {
 			if mayWrite(other, file.Writers, s.plan.Authors) {
 				s.Fail("it runs as root, and the user of %s may be able to write %s, and so to run code as root; make that file and its folders root's, or read-only, or leave it to the application: with tend start -e none, or if env-file names it, with env-file = none", e.Name, file.Shown)
