@@ -55,10 +55,15 @@ func Review(plan *procfile.Plan, e *procfile.Entry) (findings []Finding) {
 // isAwaitedFile reports whether err is about a missing file for which the entry waits with after.
 func isAwaitedFile(err error, e *procfile.Entry) bool {
 	missing, ok := errors.AsType[*guard.MissingError](err)
-	if !ok || missing.Probe() == "" {
+	if !ok {
 		return false
 	}
-	return slices.ContainsFunc(e.AfterProbes, func(p *procfile.Probe) bool { return p.Shown == missing.Probe() })
+	probe := missing.Probe()
+	// A template's path may have variables, as a probe can be expanded without that file.
+	if slices.ContainsFunc(e.Templates, func(t procfile.Template) bool { return t.Source.String() == missing.Shown }) {
+		probe = "file:" + missing.Shown
+	}
+	return slices.ContainsFunc(e.AfterProbes, func(p *procfile.Probe) bool { return p.Shown == probe })
 }
 
 func check(plan *procfile.Plan, e *procfile.Entry, n int, find func(l *Launch) error) *setup {

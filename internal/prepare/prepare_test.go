@@ -484,7 +484,8 @@ func TestAMissingFileIsExpectedOnlyIfTheEntryWaitsForIt(t *testing.T) {
 		"template = late out\n after = file:late":  true,
 		"template = late out":                      false,
 		"template = late out\n after = file:other": false,
-		"template = $V out\n after = file:$V":      false,
+		"template = $V out\n after = file:$V":      true,
+		"env-file = $V\n after = file:$V":          false,
 	} {
 		plan, e := load(t, settings, "V=late")
 		if got := Review(plan, e); len(got) != 1 || got[0].Expected != want {
