@@ -60,14 +60,28 @@ func (cur *cursor) followURL(c byte) {
 	case c == '/' && strings.HasSuffix(cur.before(), ":/"):
 		cur.inURL, cur.inPath = true, false
 		authority := cur.after()
-		if end := strings.IndexAny(authority, urlEnds+"/?#;"); end >= 0 {
+		if end := strings.IndexAny(authority, urlEnds+"/?#"); end >= 0 {
 			authority = authority[:end]
 		}
+		authority = withoutProperties(authority)
 		if end := strings.LastIndexByte(authority, '@'); end >= 0 {
 			cur.userinfoEnd = cur.at + 1 + end
 			cur.hasPassword = strings.Contains(authority[:end], ":")
 		}
 	}
+}
+
+// withoutProperties cuts a URL's authority where a list of properties begins, as in db:1433;user=app@server, so that an @ in
+// the list is not taken for the end of a password. A single semicolon before the first colon is part of a user, as in
+// CORP;tom:password@nas.
+func withoutProperties(authority string) string {
+	first, rest, _ := strings.Cut(authority, ";")
+	second, _, _ := strings.Cut(rest, ";")
+	beforeAt, _, hasAt := strings.Cut(second, "@")
+	if hasAt && strings.Contains(beforeAt, ":") && !strings.ContainsAny(first, ":@") {
+		return authority[:len(first)+1+len(second)]
+	}
+	return first
 }
 
 // followQuotes opens or closes a quote. A mark that the line never closes, such as an apostrophe, is text.
