@@ -39,6 +39,13 @@ func TestKnownDaemonsGetTheirGracefulSignal(t *testing.T) {
 			fork php-fpm c [forked]
 			exit b 0      -> QUIT php-fpm`,
 	}, {
+		name: "php-fpm does not wait for a worker that tend may not signal",
+		tree: `
+			php-fpm [catches=QUIT]
+				a [forked catches=QUIT protected]`,
+		steps: `
+			graceful QUIT -> QUIT php-fpm`,
+	}, {
 		name: "php-fpm is signalled at the Late step if a worker takes too long",
 		tree: `
 			php-fpm [catches=QUIT]
