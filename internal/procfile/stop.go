@@ -11,8 +11,17 @@ type StopTimeout struct {
 	Kill  time.Duration // Whatever still runs this long after the start of a stop gets KILL.
 }
 
-// Jobs returns how long into a stop tend signals running jobs, and any child that keeps a script's trap waiting.
+// Jobs returns how long into a stop tend signals running jobs.
 func (t StopTimeout) Jobs() time.Duration { return t.Grace / 2 }
+
+// Traps returns how long into a stop tend signals a command that keeps a script's trap waiting. That is at the Jobs step. A
+// stop with no timeout has no such step, and takes the default one, as a server would otherwise never be told to stop.
+func (t StopTimeout) Traps() time.Duration {
+	if t.Kill == Forever {
+		return defaultStopTimeout.Jobs()
+	}
+	return t.Jobs()
+}
 
 // Late returns how long into a stop tend signals every entry that has had no signal yet, as time is then short.
 func (t StopTimeout) Late() time.Duration { return t.Grace / 4 * 3 }

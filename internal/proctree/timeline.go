@@ -8,7 +8,8 @@ import (
 
 // A Timeline has the times of a stop's Jobs, Late and Kill steps, which docs/lifecycle.md
 // describes. It serves a run, tend's own stop and wrap mode alike. A step whose time is zero
-// never comes, so the zero Timeline stands for no stop, or for one with no timeout.
+// never comes, so the zero Timeline stands for no stop. JobsAt concerns only scripts with a
+// trap: see procfile.StopTimeout.Traps.
 type Timeline struct {
 	JobsAt, LateAt, KillAt time.Time
 }
@@ -16,9 +17,9 @@ type Timeline struct {
 // NewTimeline returns the timeline of a stop that began at the given time.
 func NewTimeline(timeout procfile.StopTimeout, began time.Time) Timeline {
 	if timeout.Kill == procfile.Forever {
-		return Timeline{}
+		return Timeline{JobsAt: began.Add(timeout.Traps())}
 	}
-	return Timeline{JobsAt: began.Add(timeout.Jobs()), LateAt: began.Add(timeout.Late()), KillAt: began.Add(timeout.Kill)}
+	return Timeline{JobsAt: began.Add(timeout.Traps()), LateAt: began.Add(timeout.Late()), KillAt: began.Add(timeout.Kill)}
 }
 
 // orphanTimeout is the least time from TERM to KILL for what a run has left behind.
@@ -35,11 +36,7 @@ func OrphansKillAt(step, termAt time.Time) time.Time {
 
 // At says how far the stop has come at the time now.
 func (t Timeline) At(now time.Time) Timing {
-	// distant is the value of UntilJobs if the stop has no Jobs step. It is only half of Forever, so
-	// that a script's idle sleep 2147483647 still counts as lasting beyond the step, and is
-	// signalled.
-	const distant = procfile.Forever / 2
-	timing := Timing{UntilJobs: distant, Late: hasCome(t.LateAt, now)}
+	timing := Timing{UntilJobs: procfile.Forever, Late: hasCome(t.LateAt, now)}
 	if !t.JobsAt.IsZero() {
 		timing.UntilJobs = t.JobsAt.Sub(now)
 	}

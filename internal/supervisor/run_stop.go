@@ -114,9 +114,9 @@ func (r *run) sendStopSignal(s *supervisor) {
 	if needed && !r.exited() && r.failure == "" {
 		s.warn("%s has to be stopped while something that is after it still runs; to give that more time, raise stop-timeout", in.tag)
 	}
-	// If the signal comes late, the Jobs and Late steps are put off until at least an eighth of Grace
-	// from now, so that the run can act on the signal first. The Kill step is not put off.
-	leastTime := s.after(spec.StopTimeout.Grace / 8)
+	// If the signal comes late, the Jobs and Late steps are put off until at least a quarter of the time
+	// of the Jobs step from now, so that the run can act on the signal first. The Kill step is not put off.
+	leastTime := s.after(spec.StopTimeout.Traps() / 4)
 	r.JobsAt = latest(r.JobsAt, leastTime)
 	r.LateAt = latest(r.LateAt, leastTime)
 	r.signal = spec.StopSignal
